@@ -1,0 +1,103 @@
+//! A case: a program, the ranks it runs on and what it needs.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Flavor, Fp8Encoding, Program, Version, named_enum};
+
+/// The most ranks a case may have.
+pub const MAX_RANKS: u32 = 1024;
+
+named_enum! {
+    /// How ranks map to processes and threads.
+    pub enum Mode: "mode" {
+        /// One thread drives all ranks.
+        Single = "single",
+        /// One process, with a thread for each rank.
+        Threads = "threads" | "thread",
+        /// A process for each rank.
+        Processes = "processes" | "process",
+    }
+}
+
+/// Everything that is fixed when workers start. Cases of one layout share workers.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Layout {
+    pub env: BTreeMap<String, String>,
+    pub blocking: bool,
+    pub ranks: u32,
+    /// Neighbouring ranks put on one GPU on purpose. At 1, ranks share only if GPUs run out.
+    pub ranks_per_gpu: u32,
+    pub mode: Mode,
+}
+
+impl Layout {
+    pub fn new(mode: Mode, ranks: u32) -> Self {
+        Self { env: BTreeMap::new(), blocking: true, ranks, ranks_per_gpu: 1, mode }
+    }
+}
+
+impl fmt::Display for Layout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/r{}", self.mode, self.ranks)?;
+        if self.ranks_per_gpu > 1 {
+            write!(f, " {} a GPU", self.ranks_per_gpu)?;
+        }
+        if !self.blocking {
+            write!(f, " non-blocking")?;
+        }
+        self.env.iter().try_for_each(|(name, value)| write!(f, " {name}={value}"))
+    }
+}
+
+/// What must hold for a case to run. A case whose requirement fails is skipped.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Requirements {
+    /// Any of these; empty means any library.
+    pub libraries: Vec<Flavor>,
+    pub min_version: Option<Version>,
+    /// Every GPU's architecture starts with one of these; empty means any.
+    pub architectures: Vec<String>,
+    /// No GPU's architecture starts with one of these.
+    pub excluded_architectures: Vec<String>,
+    pub min_gpus: u32,
+    pub min_ranks: u32,
+    pub fp8: Option<Fp8Encoding>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Work {
+    Program(Program),
+    /// Reads the stack size of each kernel from the library's code objects. Needs no ranks.
+    StackSize,
+    /// A function registered under the test's name through the Rust API.
+    Function,
+    /// Stands for a test that has no valid case in this run, and says why.
+    Impossible(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Case {
+    /// Starts with the test's name, then `/`.
+    pub id: String,
+    pub layout: Arc<Layout>,
+    pub requires: Arc<Requirements>,
+    pub work: Work,
+}
+
+impl Case {
+    /// `Suite.Name`.
+    pub fn test(&self) -> &str {
+        self.id.split('/').next().unwrap_or_default()
+    }
+
+    pub fn program(&self) -> Option<&Program> {
+        match &self.work {
+            Work::Program(program) => Some(program),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! The library and the devices under test.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Fp8Encoding, named_enum};
+
+named_enum! {
+    pub enum Flavor: "library" {
+        Nccl = "nccl" | "",
+        Rccl = "rccl",
+        Msccl = "msccl",
+        Reference = "reference",
+    }
+}
+
+named_enum! {
+    pub enum RuntimeKind: "runtime" {
+        Cuda = "cuda",
+        Hip = "hip" | "rocm",
+        Host = "host" | "cpu",
+    }
+}
+
+named_enum! {
+    /// A part of the API that not every library exports.
+    pub enum Feature: "feature" {
+        SendRecv = "send_recv",
+        Gather = "gather",
+        Scatter = "scatter",
+        AllToAll = "all_to_all",
+        AllToAllV = "all_to_all_v",
+        LegacyBroadcast = "legacy_broadcast",
+        PreMulSum = "premul_sum",
+        NonBlocking = "non_blocking",
+        Split = "split",
+        MemAlloc = "mem_alloc",
+        Register = "register",
+        Window = "window",
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Version(pub u32, pub u32, pub u32);
+
+impl Version {
+    /// From the number that `ncclGetVersion` gives, whose scale changed in 2.9.
+    pub fn from_code(code: u32) -> Self {
+        let major = if code < 10_000 { 1000 } else { 10_000 };
+        Self(code / major, code % major / 100, code % 100)
+    }
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}.{}", self.0, self.1, self.2)
+    }
+}
+
+impl FromStr for Version {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let parts: Result<Vec<u32>, _> = text.trim().split('.').map(str::parse).collect();
+        match parts.as_deref() {
+            Ok(&[major, minor]) => Ok(Self(major, minor, 0)),
+            Ok(&[major, minor, patch]) => Ok(Self(major, minor, patch)),
+            _ => Err(format!("`{text}` is not a version such as 2.28 or 2.28.9")),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LibraryInfo {
+    /// The file that was loaded; none for the built-in reference.
+    pub path: Option<String>,
+    pub flavor: Flavor,
+    pub version: Version,
+    pub features: BTreeSet<Feature>,
+}
+
+named_enum! {
+    pub enum DeviceStatus: "device status" {
+        Compatible = "compatible",
+        Nonexistent = "nonexistent",
+        /// It works, but the library has no code for it.
+        Incompatible = "incompatible",
+        NonFunctional = "non-functional",
+        /// Busy: out of memory, or held exclusively by another process.
+        Unavailable = "unavailable",
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DeviceProperties {
+    pub name: String,
+    /// `sm_90`, `gfx942` or `cpu`.
+    pub architecture: String,
+    pub total_bytes: u64,
+    pub compute_units: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Device {
+    pub index: u32,
+    pub properties: DeviceProperties,
+    pub free_bytes: u64,
+    pub status: DeviceStatus,
+    /// Why the status is not `compatible`.
+    pub problem: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Target {
+    pub library: LibraryInfo,
+    pub runtime: RuntimeKind,
+    pub fp8: Fp8Encoding,
+    pub devices: Vec<Device>,
+}
+
+impl Target {
+    pub fn usable_devices(&self) -> impl Iterator<Item = &Device> + Clone {
+        self.devices.iter().filter(|device| device.status == DeviceStatus::Compatible)
+    }
+
+    /// The GPUs that ranks may use; none on the host runtime, which has room for any rank count.
+    pub fn gpus(&self) -> Option<u32> {
+        (self.runtime != RuntimeKind::Host).then(|| self.usable_devices().count() as u32)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn version_codes_of_both_scales_are_read() {
+        assert_eq!(Version::from_code(22105), Version(2, 21, 5));
+        assert_eq!(Version::from_code(2708), Version(2, 7, 8));
+        assert_eq!("2.20".parse(), Ok(Version(2, 20, 0)));
+        assert!("2.x".parse::<Version>().is_err());
+    }
+}

@@ -1,0 +1,89 @@
+//! What the harness needs from a GPU runtime: memory, streams, events and graphs.
+
+use std::time::Duration;
+
+use crate::model::{CallError, DeviceProperties, DeviceStatus};
+
+pub type Result<T> = std::result::Result<T, CallError>;
+
+/// An address in device, managed or pinned host memory.
+pub type Address = usize;
+
+/// The runtime's own stream pointer, which the library takes as it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stream(pub usize);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Event(pub usize);
+
+/// A captured graph, ready to launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Graph(pub usize);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Space {
+    Device,
+    Managed,
+    /// Host memory that the device can copy to and from while the host goes on.
+    Pinned,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    ToDevice,
+    ToHost,
+    OnDevice,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Transfer {
+    pub from: Address,
+    pub to: Address,
+    pub bytes: usize,
+    pub direction: Direction,
+}
+
+/// CUDA's semantics throughout. Calls act on the device that this thread last selected. A handle
+/// must come from the same runtime and is dead once destroyed.
+pub trait Runtime: Send + Sync {
+    /// 0, not an error, when the runtime works and there is no device.
+    fn device_count(&self) -> Result<u32>;
+    fn properties(&self, device: u32) -> Result<DeviceProperties>;
+    fn select(&self, device: u32) -> Result<()>;
+    fn free_bytes(&self) -> Result<u64>;
+    /// What one of this runtime's error codes says about the device.
+    fn status_after(&self, code: i32) -> DeviceStatus;
+
+    /// Aligned to at least 256 bytes.
+    fn allocate(&self, space: Space, bytes: usize) -> Result<Address>;
+    /// # Safety
+    /// `address` came from `allocate` with this `space`, and nothing uses it any more.
+    unsafe fn free(&self, space: Space, address: Address) -> Result<()>;
+    /// # Safety
+    /// Both ranges stay allocated, and the host leaves them alone, until the copy has run.
+    unsafe fn copy(&self, transfer: Transfer, stream: Stream) -> Result<()>;
+
+    /// A stream with no ordering against any other.
+    fn create_stream(&self) -> Result<Stream>;
+    fn destroy_stream(&self, stream: Stream) -> Result<()>;
+    /// Holds up the stream's later work without blocking the caller.
+    fn delay(&self, stream: Stream, duration: Duration) -> Result<()>;
+    /// Whether the stream became idle within `patience`.
+    fn wait_for_stream(&self, stream: Stream, patience: Duration) -> Result<bool>;
+
+    fn create_event(&self) -> Result<Event>;
+    fn destroy_event(&self, event: Event) -> Result<()>;
+    fn record(&self, event: Event, stream: Stream) -> Result<()>;
+    /// Makes the stream wait for the event's latest record. An event recorded during a capture
+    /// draws the stream into that capture.
+    fn follow(&self, stream: Stream, event: Event) -> Result<()>;
+    /// Whether the event's latest record was reached within `patience`. True if never recorded.
+    fn wait_for_event(&self, event: Event, patience: Duration) -> Result<bool>;
+    fn elapsed(&self, start: Event, end: Event) -> Result<Duration>;
+
+    /// In relaxed mode, so that one thread may capture on several streams.
+    fn begin_capture(&self, stream: Stream) -> Result<()>;
+    fn end_capture(&self, stream: Stream) -> Result<Graph>;
+    fn launch(&self, graph: Graph, stream: Stream) -> Result<()>;
+    fn destroy_graph(&self, graph: Graph) -> Result<()>;
+}
