@@ -1,1 +1,112 @@
-//! The plan.
+//! From suites and a selection to a lazy, ordered stream of cases.
+
+#[cfg(test)]
+mod built_in_tests;
+mod expand;
+mod id;
+mod layouts;
+mod pairwise;
+mod selection;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use expand::{Expander, Slice};
+use selection::Matcher;
+pub use selection::Selection;
+
+use crate::model::{Case, Layout};
+use crate::suite::{Suite, SuiteError, Test};
+
+#[derive(Debug, thiserror::Error)]
+pub enum PlanError {
+    /// A fault of one test, with its place in the suite file.
+    #[error(transparent)]
+    Test(#[from] SuiteError),
+    #[error("{0}")]
+    Selection(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PlannedTest {
+    pub name: String,
+    pub cases: u64,
+}
+
+#[derive(Debug)]
+pub struct Plan {
+    layouts: BTreeMap<Arc<Layout>, Vec<Slice>>,
+    tests: Vec<PlannedTest>,
+    matcher: Matcher,
+}
+
+impl Plan {
+    /// `gpus` is `None` on the host runtime.
+    pub fn new(
+        suites: Vec<Suite>,
+        selection: &Selection,
+        gpus: Option<u32>,
+    ) -> Result<Self, PlanError> {
+        selection.validate().map_err(PlanError::Selection)?;
+        let matcher = Matcher::new(selection);
+        let mut expander = Expander::new(selection, gpus);
+        let (mut places, mut expanded) = (HashMap::new(), Vec::new());
+        for (suite, test) in all_tests(&suites) {
+            if let Some(first) = places.insert(&test.name, &test.place) {
+                let message = format!("duplicate test `{}`, first at {first}", test.name);
+                return Err(test.place.error(message).into());
+            }
+            if let Some(wanted) = matcher.wanted(test) {
+                expanded.push((test, expander.slices(test, suite.built_in, &wanted)?));
+            }
+        }
+
+        // Counting can take a while, so it waits until the plan is known to be within its limits.
+        let mut plan = Self { layouts: BTreeMap::new(), tests: Vec::new(), matcher };
+        for (test, slices) in expanded {
+            let mut cases = 0;
+            for slice in slices {
+                let selected = if plan.matcher.takes_all_of(&test.name) {
+                    slice.size()
+                } else {
+                    slice.cases().filter(|case| plan.matcher.takes(case)).count() as u64
+                };
+                if selected > 0 {
+                    cases += selected;
+                    plan.layouts.entry(slice.layout.clone()).or_default().push(slice);
+                }
+            }
+            if cases > 0 {
+                plan.tests.push(PlannedTest { name: test.name.clone(), cases });
+            }
+        }
+        Ok(plan)
+    }
+
+    /// The cases of one layout are next to each other and share one `Arc` of it.
+    pub fn cases(&self) -> impl Iterator<Item = Case> + '_ {
+        let slices = self.layouts.values().flatten();
+        slices.flat_map(Slice::cases).filter(|case| self.matcher.takes(case))
+    }
+
+    /// The tests that have cases, in file order.
+    pub fn tests(&self) -> &[PlannedTest] {
+        &self.tests
+    }
+}
+
+/// Every test's name, disabled or not, in file order.
+pub fn test_names(suites: &[Suite]) -> Vec<String> {
+    all_tests(suites).map(|(_, test)| test.name.clone()).collect()
+}
+
+/// A built-in test counts once, because one built-in suite may include another.
+fn all_tests(suites: &[Suite]) -> impl Iterator<Item = (&Suite, &Test)> {
+    let mut built_in = HashSet::new();
+    suites
+        .iter()
+        .flat_map(|suite| suite.tests.iter().map(move |test| (suite, test)))
+        .filter(move |(suite, test)| !suite.built_in || built_in.insert(&test.name))
+}

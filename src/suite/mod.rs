@@ -1,1 +1,112 @@
-//! The suite.
+//! Suites: YAML files that say which cases exist. `docs/suites.md` describes the format.
+
+mod fields;
+mod load;
+mod number;
+mod read;
+mod setting;
+mod space;
+mod template;
+#[cfg(test)]
+mod tests;
+mod text;
+mod tree;
+mod values;
+mod write;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub use fields::Key;
+pub use load::{BUILT_IN, load};
+pub use number::{parse_duration, parse_number};
+pub use read::{function_test, inline, parse};
+pub use setting::{Chosen, Setting};
+pub use space::{Space, Tuple};
+pub use template::Template;
+pub use tree::Place;
+pub use write::{write_file, write_inline};
+
+use crate::model::{Mode, Requirements};
+
+#[derive(Debug, thiserror::Error)]
+pub enum SuiteError {
+    #[error("{origin}:{line}:{column}: {message}")]
+    At { origin: String, line: usize, column: usize, message: String },
+    #[error("{origin}: {message}")]
+    Source { origin: String, message: String },
+}
+
+#[derive(Clone, Debug)]
+pub struct Suite {
+    pub name: String,
+    pub built_in: bool,
+    pub tests: Vec<Test>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Test {
+    /// `Suite.Name`.
+    pub name: String,
+    pub place: Place,
+    /// One for each variant, or just one.
+    pub sweeps: Vec<Sweep>,
+}
+
+impl Test {
+    pub fn is_disabled(&self) -> bool {
+        self.name.starts_with(DISABLED) || self.name.contains(&format!(".{DISABLED}"))
+    }
+}
+
+const DISABLED: &str = "DISABLED_";
+
+/// Some work, and the layouts it runs on.
+#[derive(Clone, Debug)]
+pub struct Sweep {
+    pub variant: Option<String>,
+    pub layouts: Layouts,
+    pub requires: Arc<Requirements>,
+    pub job: Job,
+}
+
+#[derive(Clone, Debug)]
+pub enum Job {
+    Programs(Arc<Template>),
+    StackSize,
+    Function,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum RankCount {
+    Exactly(u32),
+    /// The top of the default sweep.
+    Max,
+}
+
+/// What a test says about its layouts. The plan fills in the rest.
+#[derive(Clone, Debug)]
+pub struct Layouts {
+    pub modes: Option<Vec<Mode>>,
+    pub ranks: Option<Vec<RankCount>>,
+    /// If present, only these combinations of `modes` and `ranks` run.
+    pub pairs: Option<Vec<(Mode, RankCount)>>,
+    pub ranks_per_gpu: u32,
+    pub blocking: Vec<bool>,
+    pub env: BTreeMap<String, Vec<String>>,
+    pub pinned: bool,
+}
+
+impl Default for Layouts {
+    fn default() -> Self {
+        Self {
+            modes: None,
+            ranks: None,
+            pairs: None,
+            ranks_per_gpu: 1,
+            blocking: vec![true],
+            env: BTreeMap::new(),
+            pinned: false,
+        }
+    }
+}

@@ -1,0 +1,243 @@
+//! From one test to its cases on each layout, within the limits of a plan.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use super::layouts::{Machine, variation_count, variations};
+use super::selection::Wanted;
+use super::{Selection, id, pairwise};
+use crate::model::{Case, Layout, Mode, Named, Requirements, Work};
+use crate::suite::{Chosen, Job, Key, Setting, Space, SuiteError, Sweep, Template, Test};
+
+const MAX_CASES: u64 = 20_000_000;
+/// Each layout of each test counts.
+const MAX_SLICES: usize = 100_000;
+/// Bounds the memory of a plan: axis values, pairwise rows and variables, which it has to store.
+const MAX_STORED: usize = 2_000_000;
+
+/// The cases of one sweep on one layout.
+#[derive(Debug)]
+pub struct Slice {
+    pub layout: Arc<Layout>,
+    requires: Arc<Requirements>,
+    id_prefix: String,
+    content: Content,
+}
+
+#[derive(Clone, Debug)]
+enum Content {
+    Programs(Arc<Programs>),
+    One(Work),
+}
+
+/// The programs of one sweep at one rank count.
+#[derive(Debug)]
+struct Programs {
+    template: Arc<Template>,
+    space: Space,
+    /// The branches and case numbers that `combine: pairwise` picked.
+    rows: Option<Vec<(usize, u64)>>,
+}
+
+impl Programs {
+    fn size(&self) -> u64 {
+        match &self.rows {
+            Some(rows) => rows.len() as u64,
+            None => self.space.branches.iter().fold(0, |sum, b| sum.saturating_add(b.cases())),
+        }
+    }
+
+    fn choices(&self) -> Box<dyn Iterator<Item = Chosen> + Send + '_> {
+        let branches = &self.space.branches;
+        match &self.rows {
+            Some(rows) => Box::new(rows.iter().map(|&(branch, case)| branches[branch].case(case))),
+            None => Box::new(branches.iter().flat_map(|b| (0..b.cases()).map(|case| b.case(case)))),
+        }
+    }
+}
+
+impl Slice {
+    pub fn size(&self) -> u64 {
+        match &self.content {
+            Content::Programs(programs) => programs.size(),
+            Content::One(_) => 1,
+        }
+    }
+
+    pub fn cases(&self) -> Box<dyn Iterator<Item = Case> + Send + '_> {
+        let suffix = id::suffix(&self.layout);
+        let case = move |id: String, work| Case {
+            id: id + &suffix,
+            layout: self.layout.clone(),
+            requires: self.requires.clone(),
+            work,
+        };
+        match &self.content {
+            Content::One(work) => {
+                Box::new([case(self.id_prefix.clone(), work.clone())].into_iter())
+            }
+            Content::Programs(programs) => Box::new(programs.choices().map(move |chosen| {
+                let program = programs.template.program(&chosen, self.layout.ranks);
+                let mut id = String::with_capacity(self.id_prefix.len() + 64) + &self.id_prefix;
+                id::push_tokens(&mut id, &programs.template, &chosen, &program);
+                case(id, Work::Program(program))
+            })),
+        }
+    }
+}
+
+pub struct Expander<'a> {
+    machine: Machine<'a>,
+    layouts: HashSet<Arc<Layout>>,
+    cases: u64,
+    slices: usize,
+    storage_left: usize,
+}
+
+impl<'a> Expander<'a> {
+    pub fn new(selection: &'a Selection, gpus: Option<u32>) -> Self {
+        let machine = Machine { selection, gpus };
+        Self { machine, layouts: HashSet::new(), cases: 0, slices: 0, storage_left: MAX_STORED }
+    }
+
+    pub fn slices(
+        &mut self,
+        test: &Test,
+        built_in: bool,
+        wanted: &Wanted,
+    ) -> Result<Vec<Slice>, SuiteError> {
+        let (mut slices, mut tried) = (Vec::new(), BTreeSet::new());
+        for sweep in &test.sweeps {
+            let bases = self.bases(sweep, built_in, wanted)?;
+            self.add_sweep(test, sweep, &bases, &mut slices)?;
+            tried.extend(bases);
+        }
+        if slices.is_empty() && (wanted.usual || !tried.is_empty()) {
+            slices.push(self.impossible(test, tried));
+        }
+        Ok(slices)
+    }
+
+    /// The sweep's modes and rank counts, in the order of rank count.
+    fn bases(
+        &self,
+        sweep: &Sweep,
+        built_in: bool,
+        wanted: &Wanted,
+    ) -> Result<BTreeSet<Layout>, SuiteError> {
+        if matches!(sweep.job, Job::StackSize) {
+            return Ok([Layout::new(Mode::Single, 1)].into());
+        }
+        let own = &sweep.layouts;
+        let mut bases = if wanted.usual { self.machine.usual(own, built_in) } else { [].into() };
+        if let Job::Programs(template) = &sweep.job
+            && let Some((key, rank, place)) = &template.highest_rank
+            && let Some(most) = bases.iter().map(|layout| layout.ranks).max()
+            && *rank >= most
+            && (own.pinned || !self.machine.ranks_are_chosen() && !self.machine.selection.pow2_gpus)
+        {
+            let role = key.name().trim_end_matches('s');
+            return Err(place.error(format!(
+                "{role} {rank} fits none of the test's rank counts, of which the highest is {most}"
+            )));
+        }
+        bases.extend(wanted.named.iter().filter_map(|&id| self.machine.named(own, id)));
+        Ok(bases)
+    }
+
+    fn add_sweep(
+        &mut self,
+        test: &Test,
+        sweep: &Sweep,
+        bases: &BTreeSet<Layout>,
+        slices: &mut Vec<Slice>,
+    ) -> Result<(), SuiteError> {
+        let error = |message| test.place.error(format!("`{}` {message}", test.name));
+        let beyond =
+            |limit: u64, what| error(format!("takes the run over the limit of {limit} {what}"));
+        let added = bases.len().saturating_mul(variation_count(&sweep.layouts));
+        self.slices = self.slices.saturating_add(added);
+        if self.slices > MAX_SLICES {
+            return Err(beyond(MAX_SLICES as u64, "layouts, summed over its tests"));
+        }
+        let bases: Vec<_> = bases.iter().collect();
+        for same_ranks in bases.chunk_by(|a, b| a.ranks == b.ranks) {
+            let content = self.content(&sweep.job, same_ranks[0].ranks).map_err(error)?;
+            for layout in same_ranks.iter().flat_map(|base| variations(&sweep.layouts, base)) {
+                let variables = layout.env.iter().map(|(name, value)| name.len() + value.len());
+                self.store(variables.map(|bytes| 2 + bytes / 64).sum()).map_err(error)?;
+                let slice = Slice {
+                    id_prefix: id::prefix(&test.name, &layout, sweep.variant.as_deref()),
+                    layout: self.share(layout),
+                    requires: sweep.requires.clone(),
+                    content: content.clone(),
+                };
+                self.cases = self.cases.saturating_add(slice.size());
+                if self.cases > MAX_CASES {
+                    return Err(beyond(MAX_CASES, "cases"));
+                }
+                slices.extend(Some(slice).filter(|slice| slice.size() > 0));
+            }
+        }
+        Ok(())
+    }
+
+    fn content(&mut self, job: &Job, ranks: u32) -> Result<Content, String> {
+        let template = match job {
+            Job::Programs(template) => template.clone(),
+            Job::StackSize => return Ok(Content::One(Work::StackSize)),
+            Job::Function => return Ok(Content::One(Work::Function)),
+        };
+        if may_overflow(&template, ranks) {
+            return Err(format!("has counts whose bytes overflow 64 bits at {ranks} ranks"));
+        }
+        let space = Space::new(&template, ranks, &mut self.storage_left).ok_or_else(too_large)?;
+        let rows = template.pairwise.then(|| pairwise::cover(&space, ranks.into())).transpose()?;
+        self.store(rows.as_ref().map_or(0, Vec::len))?;
+        Ok(Content::Programs(Arc::new(Programs { template, space, rows })))
+    }
+
+    fn store(&mut self, items: usize) -> Result<(), String> {
+        self.storage_left = self.storage_left.checked_sub(items).ok_or_else(too_large)?;
+        Ok(())
+    }
+
+    fn share(&mut self, layout: Layout) -> Arc<Layout> {
+        let shared = self.layouts.get(&layout).cloned().unwrap_or_else(|| Arc::new(layout));
+        self.layouts.insert(shared.clone());
+        shared
+    }
+
+    fn impossible(&mut self, test: &Test, tried: BTreeSet<Layout>) -> Slice {
+        let sweep = &test.sweeps[0];
+        let (layout, reason) = match tried.into_iter().next_back() {
+            Some(layout) => {
+                let reason = format!("its root or peer needs a rank count above {}", layout.ranks);
+                (layout, reason)
+            }
+            None => {
+                let mode = self.machine.modes(&sweep.layouts).first().copied();
+                let reason = "the selected GPU counts leave none of its rank counts".into();
+                (Layout::new(mode.unwrap_or(Mode::Single), 1), reason)
+            }
+        };
+        Slice {
+            id_prefix: id::prefix(&test.name, &layout, None),
+            layout: self.share(layout),
+            requires: sweep.requires.clone(),
+            content: Content::One(Work::Impossible(reason)),
+        }
+    }
+}
+
+fn too_large() -> String {
+    format!("takes the run over the limit of {MAX_STORED} axis values, summed over rank counts")
+}
+
+/// Judged by the widest type and by the collective that moves the most, 3n² counts a rank.
+fn may_overflow(template: &Template, ranks: u32) -> bool {
+    let settings = template.own_settings().flatten().chain(template.values(Key::Count));
+    let counts = settings.filter_map(|s| if let Setting::Count(n) = s { Some(*n) } else { None });
+    let per_element = 8 * 3 * u64::from(ranks).pow(2) * template.own_settings().count() as u64;
+    counts.max().is_some_and(|count| count.checked_mul(per_element).is_none())
+}

@@ -1,0 +1,84 @@
+//! Case ids. A case's data follows from its id, so the spelling here must not change.
+
+use std::fmt::Write;
+
+use crate::model::{Layout, MAX_RANKS, Mode, Named, Program};
+use crate::suite::{Chosen, Key, Setting, Template};
+
+const PER_GPU: &str = "pergpu";
+
+/// What comes before the tokens of the program.
+pub fn prefix(test: &str, layout: &Layout, variant: Option<&str>) -> String {
+    let variant = variant.map_or(String::new(), |name| format!("/{name}"));
+    format!("{test}/{}/r{}{variant}", layout.mode, layout.ranks)
+}
+
+/// What comes after them.
+pub fn suffix(layout: &Layout) -> String {
+    let mut text = String::new();
+    if layout.ranks_per_gpu > 1 {
+        text += &format!("/{}{PER_GPU}", layout.ranks_per_gpu);
+    }
+    if !layout.blocking {
+        text += "/nonblocking";
+    }
+    for (name, value) in &layout.env {
+        let escape = |byte: u8| match byte {
+            b'!'..=b'~' if !b"/%".contains(&byte) => char::from(byte).to_string(),
+            _ => format!("%{byte:02X}"),
+        };
+        text += &format!("/{name}={}", value.bytes().map(escape).collect::<String>());
+    }
+    text
+}
+
+pub fn push_tokens(id: &mut String, template: &Template, chosen: &Chosen, program: &Program) {
+    for setting in chosen.iter() {
+        let (label, has_value) = match setting {
+            Setting::Collective(_) if template.values(Key::Collective).len() == 1 => continue,
+            Setting::Collective(_) | Setting::Datatype(_) | Setting::Op(_) => ("", true),
+            Setting::Count(_) => ("n", true),
+            Setting::Repeats(repeats) if repeats == Template::default_repeats(program) => continue,
+            _ if setting.is_default() => continue,
+            Setting::Inexact(_) => ("inexact", false),
+            Setting::Peer(_) => ("peer", true),
+            Setting::Root(_) => ("root", true),
+            Setting::Shape(_) | Setting::Scope(_) | Setting::Memory(_) => ("", true),
+            Setting::InPlace(_) => ("inplace", false),
+            Setting::NullUnused(_) => ("null", false),
+            Setting::InputOffset(_) => ("in+", true),
+            Setting::OutputOffset(_) => ("out+", true),
+            Setting::Stream(_) | Setting::Streams(_) => ("streams", true),
+            Setting::Graph(_) => ("graph", false),
+            Setting::Ordered(_) => ("ordered", false),
+            Setting::Late(_) => ("late_", true),
+            Setting::Split(_) => ("split_", true),
+            Setting::BadArgument(_) => ("bad_", true),
+            Setting::LeakCheck(_) => ("leak_", true),
+            Setting::Repeats(_) => ("x", true),
+        };
+        id.push('/');
+        id.push_str(label);
+        if has_value {
+            write!(id, "{setting}").expect("writing to a string cannot fail");
+        }
+    }
+}
+
+/// What an id says of its layout that a selection can change.
+#[derive(Clone, Copy)]
+pub struct IdLayout {
+    pub mode: Mode,
+    pub ranks: u32,
+    pub ranks_per_gpu: u32,
+}
+
+/// From the part of an id after the test's name.
+pub fn layout_of(rest: &str) -> Option<IdLayout> {
+    let count = |text: &str| text.parse().ok().filter(|count| (1..=MAX_RANKS).contains(count));
+    let mut tokens = rest.strip_prefix('/')?.split('/');
+    let mode = Mode::from_name(tokens.next()?).ok()?;
+    let ranks = count(tokens.next()?.strip_prefix('r')?)?;
+    let ranks_per_gpu = tokens.find_map(|token| count(token.strip_suffix(PER_GPU)?)).unwrap_or(1);
+    Some(IdLayout { mode, ranks, ranks_per_gpu })
+}

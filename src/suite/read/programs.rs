@@ -1,0 +1,134 @@
+//! The axes, groups and calls of one test.
+
+use std::collections::BTreeMap;
+
+use super::{Reader, optional, required};
+use crate::model::{Named, named_enum};
+use crate::suite::fields::Fields;
+use crate::suite::setting::{DEFAULTS, Pick};
+use crate::suite::space::check_fruitful;
+use crate::suite::template::GroupTemplate;
+use crate::suite::tree::{Kind, Node, Problem};
+use crate::suite::values::{axis_item, call_setting, distinct, flag, is_all};
+use crate::suite::{Key, Setting, Template, parse_duration};
+
+const MAX_CALLS: usize = 1024;
+
+named_enum! {
+    enum Combine: "way to combine" {
+        Product = "product",
+        Pairwise = "pairwise" | "pairs",
+    }
+}
+
+/// Values with the nodes that name them.
+type Written<'a> = Vec<(Setting, &'a Node)>;
+
+impl Reader {
+    pub(super) fn template(&mut self, node: &Node, fields: &Fields) -> Result<Template, Problem> {
+        let mut axes: BTreeMap<_, _> = DEFAULTS.map(|value| (value.key(), vec![value])).into();
+        // `all` means all that apply, so only values given by name must be in some case.
+        let mut named = Written::new();
+        for (&key, list) in fields.range(..=Key::Repeats) {
+            let mut values = Vec::new();
+            for item in list.leaves()? {
+                let settings = axis_item(key, item)?;
+                self.spend(item, settings.len() - 1)?;
+                if item.text().is_ok_and(|text| !is_all(text)) && settings.len() == 1 {
+                    named.push((settings[0], item));
+                }
+                values.extend(settings);
+            }
+            axes.insert(key, distinct(values));
+        }
+
+        let mut calls = Calls { inherits: axes.contains_key(&Key::Collective), own: Vec::new() };
+        let (calls_node, groups) = match (fields.get(&Key::Groups), fields.get(&Key::Calls)) {
+            (Some(&list), _) => {
+                let groups = list.items()?.iter().map(|group| calls.group(group));
+                (list, groups.collect::<Result<_, _>>()?)
+            }
+            (None, Some(&list)) => (list, vec![calls.list(list, None, &Fields::new())?]),
+            (None, None) => {
+                required(node, fields, Key::Collective)?;
+                (node, vec![GroupTemplate { graph: None, calls: vec![Vec::new()] }])
+            }
+        };
+        let numbered = named.iter().chain(&calls.own).filter_map(|(value, node)| {
+            let Some(Pick::Rank(rank)) = value.pick() else { return None };
+            Some((value.key(), rank, self.place(node)))
+        });
+        let template = Template {
+            groups,
+            axes,
+            latency_limit: optional(fields, Key::LatencyLimit, parse_duration)?,
+            pairwise: optional(fields, Key::Combine, Named::from_name)? == Some(Combine::Pairwise),
+            highest_rank: numbered.max_by_key(|(_, rank, _)| *rank),
+        };
+        if template.own_settings().count() > MAX_CALLS {
+            return Err(calls_node.problem(format!("more than the limit of {MAX_CALLS} calls")));
+        }
+        let values: Vec<_> = named.iter().map(|(value, _)| *value).collect();
+        check_fruitful(&template, &values).map_err(|barren| {
+            match named.iter().find(|(value, _)| Some(*value) == barren.setting) {
+                Some((value, node)) => {
+                    let key = value.key();
+                    node.problem(format!("`{key}: {value}` gives no case: {}", barren.rule))
+                }
+                None => calls_node.problem(format!("the test has no case: {}", barren.rule)),
+            }
+        })?;
+        Ok(template)
+    }
+}
+
+struct Calls<'a> {
+    /// Whether the test names a collective for calls that name none.
+    inherits: bool,
+    own: Written<'a>,
+}
+
+impl<'a> Calls<'a> {
+    /// A list of calls, or a mapping: `graph`, and either `calls` and what they share or one call.
+    fn group(&mut self, node: &'a Node) -> Result<GroupTemplate, Problem> {
+        if !matches!(node.kind, Kind::Map(_)) {
+            return self.list(node, None, &Fields::new());
+        }
+        let mut shared = node.fields(&[Key::of_call(), &[Key::Graph, Key::Calls]].concat())?;
+        let graph = shared.remove(&Key::Graph).map(|node| node.read(flag)).transpose()?;
+        match shared.remove(&Key::Calls) {
+            Some(list) => self.list(list, graph, &shared),
+            None => Ok(GroupTemplate { graph, calls: vec![self.call(node, &shared)?] }),
+        }
+    }
+
+    fn list(
+        &mut self,
+        list: &'a Node,
+        graph: Option<bool>,
+        shared: &Fields<'a>,
+    ) -> Result<GroupTemplate, Problem> {
+        let mut calls = Vec::new();
+        for node in list.leaves()? {
+            let mut fields = shared.clone();
+            match node.kind {
+                Kind::Text(_) => fields.extend([(Key::Collective, node)]),
+                _ => fields.extend(node.fields(Key::of_call())?),
+            }
+            calls.push(self.call(node, &fields)?);
+        }
+        Ok(GroupTemplate { graph, calls })
+    }
+
+    fn call(&mut self, node: &Node, fields: &Fields<'a>) -> Result<Vec<Setting>, Problem> {
+        if !self.inherits {
+            required(node, fields, Key::Collective)?;
+        }
+        let read = |(&key, &node)| {
+            let setting = call_setting(key, node)?;
+            self.own.push((setting, node));
+            Ok(setting)
+        };
+        fields.iter().map(read).collect()
+    }
+}

@@ -1,0 +1,208 @@
+//! One value of one axis, and what it does to a call.
+
+use std::fmt;
+
+use super::Key;
+use crate::model::{
+    BadArgument, Call, Collective, Datatype, Late, LeakCheck, Memory, Named, Op, Scope, Shape,
+    Split,
+};
+
+/// A root or a peer, before the rank count is known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Pick {
+    Rank(u32),
+    Last,
+    Each,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Setting {
+    Collective(Collective),
+    Datatype(Datatype),
+    Op(Op),
+    Count(u64),
+    Inexact(bool),
+    /// With none, a ring.
+    Peer(Option<Pick>),
+    Root(Pick),
+    Shape(Shape),
+    InPlace(bool),
+    NullUnused(bool),
+    InputOffset(u32),
+    OutputOffset(u32),
+    Scope(Scope),
+    /// The stream of one call.
+    Stream(u32),
+    /// How many streams the calls of a test take in turn.
+    Streams(u32),
+    Graph(bool),
+    Memory(Memory),
+    Ordered(bool),
+    Late(Option<Late>),
+    Split(Option<Split>),
+    BadArgument(Option<BadArgument>),
+    LeakCheck(Option<LeakCheck>),
+    Repeats(u32),
+}
+
+/// The value of each axis that a test leaves out. `collective` has none, and that of `repeats`
+/// depends on the program.
+pub const DEFAULTS: [Setting; 20] = [
+    Setting::Datatype(Datatype::F32),
+    Setting::Op(Op::Sum),
+    Setting::Count(1024),
+    Setting::Inexact(false),
+    Setting::Peer(None),
+    Setting::Root(Pick::Rank(0)),
+    Setting::Shape(Shape::Ragged),
+    Setting::InPlace(false),
+    Setting::NullUnused(false),
+    Setting::InputOffset(0),
+    Setting::OutputOffset(0),
+    Setting::Scope(Scope::Parent),
+    Setting::Streams(1),
+    Setting::Graph(false),
+    Setting::Memory(Memory::Device),
+    Setting::Ordered(false),
+    Setting::Late(None),
+    Setting::Split(None),
+    Setting::BadArgument(None),
+    Setting::LeakCheck(None),
+];
+
+impl Setting {
+    pub fn key(self) -> Key {
+        match self {
+            Self::Collective(_) => Key::Collective,
+            Self::Datatype(_) => Key::Datatype,
+            Self::Op(_) => Key::Op,
+            Self::Count(_) => Key::Count,
+            Self::Inexact(_) => Key::Inexact,
+            Self::Peer(_) => Key::Peer,
+            Self::Root(_) => Key::Root,
+            Self::Shape(_) => Key::Shape,
+            Self::InPlace(_) => Key::InPlace,
+            Self::NullUnused(_) => Key::NullUnused,
+            Self::InputOffset(_) => Key::InputOffset,
+            Self::OutputOffset(_) => Key::OutputOffset,
+            Self::Scope(_) => Key::Scope,
+            Self::Stream(_) | Self::Streams(_) => Key::Stream,
+            Self::Graph(_) => Key::Graph,
+            Self::Memory(_) => Key::Memory,
+            Self::Ordered(_) => Key::Ordered,
+            Self::Late(_) => Key::Late,
+            Self::Split(_) => Key::Split,
+            Self::BadArgument(_) => Key::BadArgument,
+            Self::LeakCheck(_) => Key::LeakCheck,
+            Self::Repeats(_) => Key::Repeats,
+        }
+    }
+
+    pub fn is_default(self) -> bool {
+        DEFAULTS.get((self.key() as usize).wrapping_sub(1)) == Some(&self)
+    }
+
+    /// Whether it asks for something, so that a call which cannot give it is no case at all.
+    pub fn is_demand(self) -> bool {
+        matches!(self, Self::InPlace(true) | Self::NullUnused(true) | Self::Inexact(true))
+    }
+
+    /// The root or peer that it names, if it is one.
+    pub fn pick(self) -> Option<Pick> {
+        match self {
+            Self::Root(pick) | Self::Peer(Some(pick)) => Some(pick),
+            _ => None,
+        }
+    }
+
+    /// Sets it on the call with this index. Returns false if the call has no use for it.
+    pub fn apply(self, call: &mut Call, index: u32, ranks: u32) -> bool {
+        let collective = call.collective;
+        let has_data = collective != Collective::Barrier;
+        let one_buffer = call.in_place || collective == Collective::LegacyBroadcast;
+        let float_sum = collective.reduces() && call.datatype.is_float() && call.op == Op::Sum;
+        let rank = |pick| if let Pick::Rank(rank) = pick { rank } else { ranks - 1 };
+        match self {
+            Self::Collective(collective) => *call = Call::new(collective),
+            Self::Datatype(datatype) if has_data => call.datatype = datatype,
+            Self::Op(op) if collective.reduces() => call.op = op,
+            Self::Count(count) if has_data => call.count = count,
+            Self::Inexact(inexact) if float_sum => call.inexact = inexact,
+            Self::Peer(peer) if collective == Collective::SendRecv => call.peer = peer.map(rank),
+            Self::Root(root) if collective.has_root() || call.peer.is_some() => {
+                call.root = rank(root);
+            }
+            Self::Shape(shape) if collective.has_shape() => call.shape = shape,
+            Self::InPlace(in_place) if collective.has_placement() => call.in_place = in_place,
+            Self::NullUnused(null) if collective.has_unused_buffer() => call.null_unused = null,
+            Self::InputOffset(offset) if has_data => call.input_offset = offset,
+            Self::OutputOffset(offset) if has_data && !one_buffer => call.output_offset = offset,
+            Self::Scope(scope) => call.scope = scope,
+            Self::Stream(stream) => call.stream = stream,
+            Self::Streams(streams) => call.stream = index % streams,
+            _ => return false,
+        }
+        true
+    }
+}
+
+/// The value as a suite file spells it.
+impl fmt::Display for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fn or_none(value: Option<impl Named>) -> &'static str {
+            value.map_or("none", Named::name)
+        }
+        f.write_str(match *self {
+            Self::Collective(value) => value.name(),
+            Self::Datatype(value) => value.name(),
+            Self::Op(value) => value.name(),
+            Self::Shape(value) => value.name(),
+            Self::Scope(value) => value.name(),
+            Self::Memory(value) => value.name(),
+            Self::Late(value) => or_none(value),
+            Self::Split(value) => or_none(value),
+            Self::BadArgument(value) => or_none(value),
+            Self::LeakCheck(value) => or_none(value),
+            Self::Peer(None) => "ring",
+            Self::Root(Pick::Last) | Self::Peer(Some(Pick::Last)) => "last",
+            Self::Root(Pick::Each) | Self::Peer(Some(Pick::Each)) => "each",
+            Self::Count(count) => return count.fmt(f),
+            Self::Root(Pick::Rank(number))
+            | Self::Peer(Some(Pick::Rank(number)))
+            | Self::InputOffset(number)
+            | Self::OutputOffset(number)
+            | Self::Stream(number)
+            | Self::Streams(number)
+            | Self::Repeats(number) => return number.fmt(f),
+            Self::Inexact(flag)
+            | Self::InPlace(flag)
+            | Self::NullUnused(flag)
+            | Self::Graph(flag)
+            | Self::Ordered(flag) => return flag.fmt(f),
+        })
+    }
+}
+
+/// At most one value of each axis.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Chosen([Option<Setting>; Key::Repeats as usize + 1]);
+
+impl Chosen {
+    pub fn get(&self, key: Key) -> Option<Setting> {
+        self.0[key as usize]
+    }
+
+    /// In the order of their keys.
+    pub fn iter(&self) -> impl Iterator<Item = Setting> + '_ {
+        self.0.iter().flatten().copied()
+    }
+}
+
+impl FromIterator<Setting> for Chosen {
+    fn from_iter<I: IntoIterator<Item = Setting>>(settings: I) -> Self {
+        let mut chosen = Self::default();
+        settings.into_iter().for_each(|setting| chosen.0[setting.key() as usize] = Some(setting));
+        chosen
+    }
+}

@@ -1,0 +1,195 @@
+//! The values that keys take: words, flags, numbers and ranges.
+
+use std::collections::HashSet;
+use std::hash::Hash;
+use std::ops::RangeInclusive;
+
+use super::setting::Pick;
+use super::tree::{Kind, MAX_VALUES, Node, Problem, too_many_values};
+use super::{Key, RankCount, Setting, parse_number};
+use crate::model::{MAX_RANKS, Mode, Named, fold, nearest, unknown_word};
+
+const MAX_COUNT: u64 = 1 << 40;
+const MAX_OFFSET: u32 = 1 << 20;
+const MAX_STREAMS: u32 = 1024;
+const MAX_REPEATS: u32 = 1_000_000_000;
+
+impl Node {
+    pub fn read<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Result<T, Problem> {
+        parse(self.text()?.trim()).map_err(|message| self.problem(message))
+    }
+
+    /// A list whose items may each stand for several values. A repeated value counts once.
+    pub fn read_list<T: Clone + Eq + Hash>(
+        &self,
+        parse: impl Fn(&str) -> Result<Vec<T>, String>,
+    ) -> Result<Vec<T>, Problem> {
+        let mut values = Vec::new();
+        for leaf in self.leaves()? {
+            values.extend(leaf.read(&parse)?);
+        }
+        Ok(distinct(values))
+    }
+}
+
+pub fn distinct<T: Clone + Eq + Hash>(values: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut known = HashSet::new();
+    values.into_iter().filter(|value| known.insert(value.clone())).collect()
+}
+
+pub fn is_all(text: &str) -> bool {
+    text.trim().eq_ignore_ascii_case("all")
+}
+
+pub fn words<T: Named>(text: &str) -> Result<Vec<T>, String> {
+    if is_all(text) { Ok(T::ALL.to_vec()) } else { Ok(vec![T::from_name(text)?]) }
+}
+
+fn words_or_none<T: Named>(text: &str) -> Result<Vec<Option<T>>, String> {
+    if matches!(fold(text).as_str(), "none" | "no" | "off" | "false") {
+        return Ok(vec![None]);
+    }
+    Ok(words(text)?.into_iter().map(Some).collect())
+}
+
+pub fn flag(text: &str) -> Result<bool, String> {
+    match text.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" => Ok(true),
+        "false" | "no" | "off" | "0" => Ok(false),
+        _ => Err(unknown("flag value", text, &["true", "false"])),
+    }
+}
+
+pub fn flags(text: &str) -> Result<Vec<bool>, String> {
+    let both = is_all(text) || text.eq_ignore_ascii_case("both");
+    Ok(if both { vec![false, true] } else { vec![flag(text)?] })
+}
+
+fn unknown(kind: &str, text: &str, valid: &[&str]) -> String {
+    unknown_word(kind, text, nearest(text, valid.iter().copied()), valid)
+}
+
+pub fn number_in(text: &str, range: RangeInclusive<u32>) -> Result<u32, String> {
+    let number = u32::try_from(parse_number(text)?).ok().filter(|number| range.contains(number));
+    number.ok_or_else(|| {
+        format!("`{text}` is outside the limits of {} to {}", range.start(), range.end())
+    })
+}
+
+fn count(text: &str) -> Result<u64, String> {
+    let count = Some(parse_number(text)?).filter(|&count| count <= MAX_COUNT);
+    count.ok_or_else(|| format!("count `{text}` is above the limit of 2^40 elements"))
+}
+
+pub fn rank_count(text: &str) -> Result<RankCount, String> {
+    match fold(text).as_str() {
+        "max" => Ok(RankCount::Max),
+        word if word.starts_with(char::is_alphabetic) => {
+            Err(unknown("rank count", text, &["max", "a number"]))
+        }
+        _ => number_in(text, 1..=MAX_RANKS).map(RankCount::Exactly),
+    }
+}
+
+/// `threads/r3` or `single/max`.
+pub fn mode_and_ranks(text: &str) -> Result<(Mode, RankCount), String> {
+    let (mode, ranks) = text
+        .split_once('/')
+        .ok_or_else(|| format!("`{text}` is not a layout such as threads/r3 or single/max"))?;
+    Ok((Mode::from_name(mode)?, rank_count(ranks.strip_prefix(['r', 'R']).unwrap_or(ranks))?))
+}
+
+fn pick(text: &str, kind: &str, valid: &[&str]) -> Result<Pick, String> {
+    match fold(text).as_str() {
+        "first" => Ok(Pick::Rank(0)),
+        "last" => Ok(Pick::Last),
+        "each" | "all" => Ok(Pick::Each),
+        word if word.starts_with(char::is_alphabetic) => Err(unknown(kind, text, valid)),
+        _ => number_in(text, 0..=MAX_RANKS - 1).map(Pick::Rank),
+    }
+}
+
+/// What one item of an axis stands for.
+fn settings(key: Key, text: &str) -> Result<Vec<Setting>, String> {
+    fn each<T>(values: Vec<T>, setting: fn(T) -> Setting) -> Vec<Setting> {
+        values.into_iter().map(setting).collect()
+    }
+    Ok(match key {
+        Key::Collective => each(words(text)?, Setting::Collective),
+        Key::Datatype => each(words(text)?, Setting::Datatype),
+        Key::Op => each(words(text)?, Setting::Op),
+        Key::Count => vec![Setting::Count(count(text)?)],
+        Key::Inexact => each(flags(text)?, Setting::Inexact),
+        Key::Peer if fold(text) == "ring" => vec![Setting::Peer(None)],
+        Key::Peer => {
+            vec![Setting::Peer(Some(pick(text, "peer", &["ring", "last", "each", "a number"])?))]
+        }
+        Key::Root => vec![Setting::Root(pick(text, "root", &["last", "each", "a number"])?)],
+        Key::Shape => each(words(text)?, Setting::Shape),
+        Key::InPlace => each(flags(text)?, Setting::InPlace),
+        Key::NullUnused => each(flags(text)?, Setting::NullUnused),
+        Key::InputOffset => vec![Setting::InputOffset(number_in(text, 0..=MAX_OFFSET)?)],
+        Key::OutputOffset => vec![Setting::OutputOffset(number_in(text, 0..=MAX_OFFSET)?)],
+        Key::Scope => each(words(text)?, Setting::Scope),
+        Key::Stream => vec![Setting::Streams(number_in(text, 1..=MAX_STREAMS)?)],
+        Key::Graph => each(flags(text)?, Setting::Graph),
+        Key::Memory => each(words(text)?, Setting::Memory),
+        Key::Ordered => each(flags(text)?, Setting::Ordered),
+        Key::Late => each(words_or_none(text)?, Setting::Late),
+        Key::Split => each(words_or_none(text)?, Setting::Split),
+        Key::BadArgument => each(words_or_none(text)?, Setting::BadArgument),
+        Key::LeakCheck => each(words_or_none(text)?, Setting::LeakCheck),
+        Key::Repeats => vec![Setting::Repeats(number_in(text, 1..=MAX_REPEATS)?)],
+        _ => return Err(format!("`{key}` is not an axis")),
+    })
+}
+
+/// The values of one item in the list of an axis.
+pub fn axis_item(key: Key, item: &Node) -> Result<Vec<Setting>, Problem> {
+    match (key, &item.kind) {
+        (Key::Count, Kind::Map(_)) => Ok(range(item)?.into_iter().map(Setting::Count).collect()),
+        _ => item.read(|text| settings(key, text)),
+    }
+}
+
+/// The one value that a call gives a key.
+pub fn call_setting(key: Key, node: &Node) -> Result<Setting, Problem> {
+    if key == Key::Stream {
+        return node.read(|text| number_in(text, 0..=MAX_STREAMS - 1)).map(Setting::Stream);
+    }
+    let values = match node.items()? {
+        [item] => item.read(|text| settings(key, text))?,
+        _ => Vec::new(),
+    };
+    match values[..] {
+        [value] if value.pick() != Some(Pick::Each) => Ok(value),
+        _ => Err(node.problem(format!("a call takes one value; list several `{key}` on the test"))),
+    }
+}
+
+/// `{from: 4, to: 1Mi, factor: 2, neighbours: true}` or `{from: 0, to: 100, step: 5}`.
+fn range(node: &Node) -> Result<Vec<u64>, Problem> {
+    let fields = node.fields(Key::span(Key::From, Key::Neighbours))?;
+    let number = |key| fields.get(&key).map(|node| node.read(count)).transpose();
+    let (Some(from), Some(to)) = (number(Key::From)?, number(Key::To)?) else {
+        return Err(node.problem("a range needs `from` and `to`"));
+    };
+    let (step, factor) = match (number(Key::Step)?, number(Key::Factor)?) {
+        (Some(_), Some(_)) => {
+            return Err(node.problem("a range takes `step` or `factor`, not both"));
+        }
+        (None, Some(factor)) => (0, factor),
+        (step, None) => (step.unwrap_or(1), 1),
+    };
+    let next = |&count: &u64| Some(count.saturating_mul(factor).saturating_add(step));
+    if from > to || next(&from) <= Some(from) {
+        return Err(node.problem(format!("the range never gets from {from} to {to}")));
+    }
+    let reach = u64::from(fields.get(&Key::Neighbours).map_or(Ok(false), |node| node.read(flag))?);
+    let counts: Vec<u64> = std::iter::successors(Some(from), next)
+        .take_while(|&count| count <= to)
+        .flat_map(|count| count.saturating_sub(reach)..=count + reach)
+        .take(MAX_VALUES + 1)
+        .collect();
+    if counts.len() > MAX_VALUES { Err(node.problem(too_many_values())) } else { Ok(counts) }
+}
