@@ -15,3 +15,6 @@ pub use exchange::Piece;
 pub use findings::Findings;
 pub use image::{Image, Scene, Verdict};
 pub use layout::{Arguments, Scalar};
+
+#[cfg(test)]
+mod tests;
