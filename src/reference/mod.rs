@@ -1,1 +1,23 @@
-//! The reference.
+//! A collective library for CPUs with NCCL's C ABI. See `docs/reference.md`.
+//!
+//! `api` checks a call, `algorithms` compiles it into `step`s, `group` collects calls and `launch`
+//! puts them on streams, where `engine` moves the data through the `fifo`s of a shared `segment`.
+
+mod algorithms;
+mod api;
+mod arithmetic;
+mod comm;
+mod engine;
+mod error;
+mod exports;
+mod fifo;
+mod group;
+mod launch;
+mod log;
+mod minifloat;
+mod rendezvous;
+mod segment;
+mod step;
+mod threads;
+
+pub use exports::table;

@@ -1,0 +1,164 @@
+//! Collectives, send and receive: their arguments are checked here and compiled into plans.
+
+use std::ffi::{c_int, c_void};
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{datatype, rank_among, resources};
+use crate::model::{Collective, Datatype, Named};
+use crate::native::abi::{RawComm, RawStream, Status};
+use crate::reference::algorithms::{self, Problem};
+use crate::reference::comm::Comm;
+use crate::reference::error::{Error, Result};
+use crate::reference::group::{self, Request};
+use crate::reference::launch::{Operation, Route, Stream};
+use crate::reference::step::{Plan, Sink, Source, Step};
+
+/// What all these calls take. Whoever makes one vouches for its pointers, by NCCL's contract.
+#[derive(Clone, Copy)]
+pub struct Arguments {
+    pub input: *const c_void,
+    pub output: *mut c_void,
+    pub count: usize,
+    pub datatype: c_int,
+    pub comm: RawComm,
+    pub stream: RawStream,
+}
+
+/// The counts and displacements of one side of `all_to_all_v`.
+pub struct Pieces(pub *const usize, pub *const usize);
+
+struct Checked {
+    arguments: Arguments,
+    comm: Arc<Comm>,
+    datatype: Datatype,
+    stream: Stream,
+}
+
+impl Checked {
+    unsafe fn new(arguments: Arguments) -> Result<Self> {
+        Ok(Self {
+            arguments,
+            comm: Comm::usable(arguments.comm)?,
+            datatype: datatype(arguments.datatype)?,
+            // SAFETY: NCCL's contract.
+            stream: unsafe { Stream::new(arguments.stream) }?,
+        })
+    }
+
+    /// Small enough that a buffer with this much for each rank can exist.
+    fn bytes(&self, count: usize) -> Result<usize> {
+        let bytes = count.checked_mul(self.datatype.bytes() as usize);
+        let bytes = bytes.filter(|&bytes| bytes <= isize::MAX as usize / self.comm.ranks);
+        bytes.ok_or_else(|| Error::argument(format!("{count} elements do not fit in memory")))
+    }
+
+    unsafe fn ranges(&self, Pieces(counts, displacements): Pieces) -> Result<Vec<Range<usize>>> {
+        if counts.is_null() || displacements.is_null() {
+            return Err(Error::argument("an array of counts or displacements is null"));
+        }
+        let range = |rank| {
+            // SAFETY: both arrays have an entry for each rank.
+            let (count, start) = unsafe { (*counts.add(rank), *displacements.add(rank)) };
+            let start = if count == 0 { 0 } else { self.bytes(start)? };
+            Ok(start..start + self.bytes(count)?)
+        };
+        (0..self.comm.ranks).map(range).collect()
+    }
+
+    fn problem(&self) -> Result<Problem<'static>> {
+        Ok(Problem {
+            rank: self.comm.rank,
+            ranks: self.comm.ranks,
+            root: 0,
+            element_bytes: self.datatype.bytes() as usize,
+            bytes: self.bytes(self.arguments.count)?,
+            sent: &[],
+            received: &[],
+        })
+    }
+
+    fn plan(&self, call: &'static str, steps: Vec<Step>) -> Result<Plan> {
+        let Arguments { input, output, .. } = self.arguments;
+        for step in steps.iter().filter(|step| step.bytes > 0) {
+            if input.is_null() && step.sources.iter().any(|from| matches!(from, Source::Input(_))) {
+                return Err(Error::argument("the input buffer is null"));
+            }
+            if output.is_null() && step.sinks.iter().any(|to| matches!(to, Sink::Output(_))) {
+                return Err(Error::argument("the output buffer is null"));
+            }
+        }
+        let (input, output) = (input as usize, output as usize);
+        Ok(Plan { call, signature: 0, input, output, reduction: None, steps })
+    }
+
+    fn compile(&self, collective: Collective, problem: &Problem) -> Result<Plan> {
+        let algorithm = algorithms::choose(collective)
+            .ok_or_else(|| Error::internal(format!("{collective} has no algorithm")))?;
+        let plan = self.plan(collective.name(), (algorithm.compile)(problem))?;
+        let signature =
+            (problem.bytes as u64) << 16 | (problem.root as u64) << 8 | collective as u64;
+        Ok(Plan { signature, ..plan })
+    }
+
+    fn request(self, route: Route, plan: Plan) -> Request {
+        Request::Operation(Operation { comm: self.comm, stream: self.stream, route, plan })
+    }
+}
+
+pub unsafe fn collective(
+    collective: Collective,
+    arguments: Arguments,
+    op: Option<c_int>,
+    root: Option<c_int>,
+) -> Result<Status> {
+    group::submit(|| {
+        // SAFETY: NCCL's contract.
+        let call = unsafe { Checked::new(arguments) }?;
+        let reduction =
+            op.map(|op| resources::reduction(&call.comm, call.datatype, op)).transpose()?;
+        let root = rank_among(call.comm.ranks, "root", root.unwrap_or(0))?;
+        if arguments.count == 0 {
+            return Ok(Request::Nothing);
+        }
+        let plan = call.compile(collective, &Problem { root, ..call.problem()? })?;
+        Ok(call.request(Route::Collective, Plan { reduction, ..plan }))
+    })
+}
+
+pub unsafe fn all_to_all_v(arguments: Arguments, sent: Pieces, received: Pieces) -> Result<Status> {
+    group::submit(|| {
+        // SAFETY: NCCL's contract.
+        let call = unsafe { Checked::new(arguments) }?;
+        // SAFETY: as above.
+        let (sent, received) = unsafe { (&call.ranges(sent)?, &call.ranges(received)?) };
+        let (to_self, from_self) = (sent[call.comm.rank].len(), received[call.comm.rank].len());
+        if to_self != from_self {
+            let message = format!("the rank sends itself {to_self} bytes but receives {from_self}");
+            return Err(Error::argument(message));
+        }
+        let problem = Problem { sent, received, ..call.problem()? };
+        let plan = call.compile(Collective::AllToAllV, &problem)?;
+        Ok(call.request(Route::Collective, plan))
+    })
+}
+
+pub enum Side {
+    Send,
+    Receive,
+}
+
+pub unsafe fn point_to_point(side: Side, arguments: Arguments, peer: c_int) -> Result<Status> {
+    group::submit(|| {
+        // SAFETY: NCCL's contract.
+        let call = unsafe { Checked::new(arguments) }?;
+        let (peer, bytes) =
+            (rank_among(call.comm.ranks, "peer", peer)?, call.bytes(arguments.count)?);
+        let (name, route, step) = match side {
+            Side::Send => ("send", Route::To(peer), Step::send(bytes, 0, peer)),
+            Side::Receive => ("recv", Route::From(peer), Step::receive(bytes, 0, peer)),
+        };
+        let plan = call.plan(name, vec![step])?;
+        Ok(call.request(route, plan))
+    })
+}

@@ -1,0 +1,241 @@
+//! One rank's communicator: its state, and the order in which its work runs.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ffi::c_int;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
+use std::thread::JoinHandle;
+
+use super::arithmetic::Reduction;
+use super::engine::{self, Strand};
+use super::error::{Error, Result, catch};
+use super::segment::Segment;
+use super::threads::lock;
+use crate::model::Fp8Encoding;
+use crate::native::abi::{self, RawComm, Status};
+
+/// The live communicators by handle, so that a stale handle is an error and not a crash.
+static LIVE: Mutex<BTreeMap<usize, Arc<Comm>>> = Mutex::new(BTreeMap::new());
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub blocking: bool,
+    pub device: c_int,
+    pub fp8: Fp8Encoding,
+}
+
+/// What a communicator has handed out a number for.
+pub enum Resource {
+    Op(Reduction),
+    Registration,
+    Window,
+}
+
+type Helper = Arc<Mutex<Option<JoinHandle<()>>>>;
+
+pub struct Comm {
+    pub rank: usize,
+    pub ranks: usize,
+    pub settings: Settings,
+    /// Set when init has ended well.
+    pub segment: OnceLock<Segment>,
+    pub aborted: AtomicBool,
+    pub finalized: AtomicBool,
+    pub resources: Mutex<BTreeMap<usize, Resource>>,
+    /// How many groups have been launched.
+    pub launches: AtomicUsize,
+    failure: OnceLock<Error>,
+    background_jobs: AtomicUsize,
+    helpers: Mutex<Vec<Helper>>,
+    turns: Mutex<Turns>,
+    turn_ended: Condvar,
+}
+
+#[derive(Default)]
+struct Turns {
+    /// The launched work in order. Only the first may run.
+    tickets: VecDeque<u64>,
+    running: bool,
+}
+
+impl Comm {
+    pub fn new(rank: usize, ranks: usize, settings: Settings) -> Arc<Self> {
+        Arc::new(Self {
+            rank,
+            ranks,
+            settings,
+            segment: OnceLock::new(),
+            aborted: AtomicBool::new(false),
+            finalized: AtomicBool::new(false),
+            resources: Mutex::default(),
+            launches: AtomicUsize::new(0),
+            failure: OnceLock::new(),
+            background_jobs: AtomicUsize::new(0),
+            helpers: Mutex::default(),
+            turns: Mutex::default(),
+            turn_ended: Condvar::new(),
+        })
+    }
+
+    pub fn handle(&self) -> RawComm {
+        std::ptr::from_ref(self).cast_mut().cast()
+    }
+
+    pub fn publish(self: &Arc<Self>) -> RawComm {
+        lock(&LIVE).insert(self.handle() as usize, Arc::clone(self));
+        self.handle()
+    }
+
+    /// Ends the handle. Work on a stream or in a graph keeps the rest alive.
+    pub fn retire(&self) {
+        self.join_helpers();
+        lock(&LIVE).remove(&(self.handle() as usize));
+    }
+
+    pub fn find(handle: RawComm) -> Result<Arc<Self>> {
+        if handle.is_null() {
+            return Err(Error::argument("the communicator is null"));
+        }
+        let found = lock(&LIVE).get(&(handle as usize)).cloned();
+        found.ok_or_else(|| Error::argument(format!("{handle:p} is not a live communicator")))
+    }
+
+    /// Finds a communicator that is not busy in the background.
+    pub fn settled(handle: RawComm) -> Result<Arc<Self>> {
+        let comm = Self::find(handle)?;
+        match comm.status() {
+            abi::IN_PROGRESS => Err(Error::argument(
+                "the communicator is not ready: poll ncclCommGetAsyncError until it is",
+            )),
+            _ => Ok(comm),
+        }
+    }
+
+    /// Finds a communicator that can take new work.
+    pub fn usable(handle: RawComm) -> Result<Arc<Self>> {
+        let comm = Self::settled(handle)?;
+        if comm.finalized.load(SeqCst) {
+            return Err(Error::argument("the communicator has been finalized"));
+        }
+        comm.health().map(|()| comm)
+    }
+
+    pub fn connected(&self) -> Result<&Segment> {
+        self.segment.get().ok_or_else(|| Error::usage("the communicator's init has not ended"))
+    }
+
+    pub fn health(&self) -> Result {
+        self.failure.get().cloned().map_or(Ok(()), Err)
+    }
+
+    /// What `ncclCommGetAsyncError` gives.
+    pub fn status(&self) -> Status {
+        if self.background_jobs.load(SeqCst) > 0 {
+            return abi::IN_PROGRESS;
+        }
+        self.join_helpers();
+        match (self.failure.get(), self.segment.get()) {
+            (Some(error), _) => error.status,
+            (None, None) => abi::IN_PROGRESS,
+            (None, Some(_)) => abi::SUCCESS,
+        }
+    }
+
+    /// Makes `error` final, and frees the peers that wait for this rank.
+    pub fn fail(&self, error: &Error) {
+        if self.failure.set(error.clone()).is_ok() && !self.aborted.load(SeqCst) {
+            error.report(&format!("rank {} of {}", self.rank, self.ranks));
+        }
+        if let Some(segment) = self.segment.get() {
+            segment.leave();
+        }
+    }
+
+    /// Returns once no work of this rank touches a buffer any more.
+    pub fn abort(&self) {
+        self.aborted.store(true, SeqCst);
+        if let Some(segment) = self.segment.get() {
+            segment.rouse(self.rank);
+            segment.header().announce();
+        }
+        self.join_helpers();
+        let turns = lock(&self.turns);
+        self.turn_ended.notify_all();
+        drop(self.turn_ended.wait_while(turns, |turns| turns.running));
+        self.fail(&Error::aborted());
+    }
+
+    /// Runs `job` on a thread of its own. The communicators are in progress until it ends, and
+    /// fail if it does.
+    pub fn in_background(
+        comms: Vec<Arc<Self>>,
+        job: impl FnOnce() -> Result + Send + 'static,
+    ) -> Result {
+        let helper = Helper::default();
+        let mut thread = lock(&helper);
+        for comm in &comms {
+            comm.background_jobs.fetch_add(1, SeqCst);
+            lock(&comm.helpers).push(Arc::clone(&helper));
+        }
+        let finish = |comms: &[Arc<Self>], result: &Result| {
+            for comm in comms {
+                if let Err(error) = result {
+                    comm.fail(error);
+                }
+                comm.background_jobs.fetch_sub(1, SeqCst);
+            }
+        };
+        let served = comms.clone();
+        let spawned = std::thread::Builder::new().spawn(move || finish(&served, &catch(job)));
+        let started = spawned.map(|handle| *thread = Some(handle));
+        started.map_err(|cause| Error::system("start a thread", cause)).inspect_err(|error| {
+            finish(&comms, &Err(error.clone()));
+        })
+    }
+
+    fn join_helpers(&self) {
+        let helpers = std::mem::take(&mut *lock(&self.helpers));
+        for helper in helpers {
+            let mut thread = lock(&helper);
+            drop(thread.take().map(JoinHandle::join));
+        }
+    }
+
+    /// Gives launched work its place in this communicator's order.
+    pub fn enter(&self, ticket: u64) {
+        lock(&self.turns).tickets.push_back(ticket);
+    }
+
+    /// Runs the strands when the work launched before them has ended.
+    ///
+    /// # Safety
+    /// The plans' buffers are valid.
+    pub unsafe fn run(&self, ticket: u64, strands: &[Strand]) -> Result {
+        let aborted = || self.aborted.load(SeqCst);
+        let early = |turns: &mut Turns| turns.tickets.front() != Some(&ticket) && !aborted();
+        let turns = self.turn_ended.wait_while(lock(&self.turns), early);
+        let mut turns = turns.unwrap_or_else(PoisonError::into_inner);
+        if aborted() {
+            return Err(Error::aborted());
+        }
+        turns.running = true;
+        drop(turns);
+
+        let result = self.health().and_then(|()| {
+            // SAFETY: the caller vouches for the buffers, and it is this work's turn.
+            catch(|| unsafe { engine::run(self.connected()?, strands, &self.aborted) })
+        });
+        if let Err(error) = &result {
+            self.fail(error);
+        }
+
+        let mut turns = lock(&self.turns);
+        turns.running = false;
+        turns.tickets.pop_front();
+        if !turns.tickets.is_empty() || aborted() {
+            self.turn_ended.notify_all();
+        }
+        result
+    }
+}

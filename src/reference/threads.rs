@@ -1,0 +1,29 @@
+//! Locks and threads.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use super::error::{Error, Result, catch};
+
+/// A panic has been reported as an internal error already, and abort must still work after it.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Runs jobs that may wait for each other, and gives the first error. A single job needs no thread.
+pub fn side_by_side<T: Send>(
+    jobs: impl IntoIterator<Item = T>,
+    run: impl Fn(T) -> Result + Sync,
+) -> Result {
+    let mut jobs = jobs.into_iter().peekable();
+    let Some(first) = jobs.next() else { return Ok(()) };
+    let run = &|job| catch(|| run(job));
+    if jobs.peek().is_none() {
+        return run(first);
+    }
+    std::thread::scope(|scope| {
+        let threads: Vec<_> = jobs.map(|job| scope.spawn(move || run(job))).collect();
+        threads.into_iter().fold(run(first), |result, thread| {
+            result.and(thread.join().unwrap_or_else(|_| Err(Error::internal("a thread died"))))
+        })
+    })
+}
