@@ -105,7 +105,9 @@ impl Group {
             Comm::in_background(vec![Arc::clone(&setup.0)], || set_up(setup))?;
         }
         let comms: Vec<_> = batches.iter().flat_map(launch::Batch::comms).cloned().collect();
-        let due = |comm: &&Arc<Comm>| comm.launches.fetch_add(1, Relaxed) % BACKGROUND_PERIOD == 0;
+        let due = |comm: &&Arc<Comm>| {
+            comm.launches.fetch_add(1, Relaxed).is_multiple_of(BACKGROUND_PERIOD)
+        };
         if comms.iter().filter(due).count() > 0
             && !batches.iter().any(launch::Batch::is_synchronous)
         {

@@ -18,6 +18,8 @@ mod minifloat;
 mod rendezvous;
 mod segment;
 mod step;
+#[cfg(test)]
+mod tests;
 mod threads;
 
 pub use exports::table;

@@ -5,6 +5,8 @@ mod memory;
 mod stream;
 pub mod stream_abi;
 mod task;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::path::Path;
