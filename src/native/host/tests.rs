@@ -157,3 +157,25 @@ fn a_destroyed_stream_finishes_its_work() {
     drop((gate, log));
     assert_eq!(said.iter().collect::<String>(), "a");
 }
+
+#[test]
+fn the_c_example_in_the_manual_enqueues_its_work() {
+    let manual = include_str!("../../../docs/reference.md");
+    let source = manual.split_once("```c\n").unwrap().1.split_once("```").unwrap().0;
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("wrapper.c"), source).unwrap();
+    let mut compiler = std::process::Command::new("cc");
+    compiler.args(["-Wall", "-Werror", "-shared", "-fPIC", "-o", "wrapper.so", "wrapper.c"]);
+    assert!(compiler.current_dir(&folder).status().unwrap().success());
+
+    let (host, [stream, _], _) = setup();
+    let byte = std::sync::atomic::AtomicU8::new(6);
+    // SAFETY: the signature is the example's, and the library and the byte outlive the wait.
+    unsafe {
+        let wrapper = libloading::Library::new(folder.path().join("wrapper.so")).unwrap();
+        let flip = wrapper.get::<unsafe extern "C" fn(*mut u8, usize) -> i32>("flip_on_stream");
+        assert_eq!(flip.unwrap()(byte.as_ptr(), stream.0), 0);
+        assert!(host.wait_for_stream(stream, LONG).unwrap());
+    }
+    assert_eq!(byte.into_inner(), 7);
+}
