@@ -104,6 +104,23 @@ pub struct WrongData {
     pub diagnosis: Option<Diagnosis>,
 }
 
+impl fmt::Display for WrongData {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let in_guard = matches!(self.buffer, BufferRole::GuardBefore | BufferRole::GuardAfter);
+        let unit = if in_guard { "bytes" } else { "elements" };
+        write!(f, "{} of {} {unit} wrong in the {}", self.wrong, self.elements, self.buffer)?;
+        if let Some(diagnosis) = &self.diagnosis {
+            write!(f, " ({diagnosis})")?;
+        }
+        match self.samples.first() {
+            Some(Sample { index, expected, actual }) => {
+                write!(f, "; first at index {index}: expected {expected}, actual {actual}")
+            }
+            None => Ok(()),
+        }
+    }
+}
+
 /// A hash of an output that may round. Ranks that report the same call and team must agree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Digest {

@@ -1,19 +1,27 @@
 //! Plain data shared by every other part: what a case is and how it ended.
 
+mod activity;
 mod call;
 mod case;
+mod event;
 mod evidence;
+mod failure;
 mod hash;
 mod names;
 mod outcome;
 mod program;
 mod target;
+mod text;
 
+pub use activity::*;
 pub use call::*;
 pub use case::*;
+pub use event::*;
 pub use evidence::*;
+pub use failure::*;
 pub use hash::*;
 pub use names::*;
 pub use outcome::*;
 pub use program::*;
 pub use target::*;
+pub use text::*;

@@ -1,8 +1,11 @@
 //! How a case ended, on each rank and as a whole.
 
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+
+use super::{Case, Failure};
 
 /// The typed result of a rank, a case or a run. A worse result compares greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -45,4 +48,72 @@ pub struct CallError {
     pub code: i32,
     /// The library's or the runtime's own words.
     pub message: String,
+}
+
+#[derive(Clone, Debug)]
+pub enum Outcome {
+    Passed,
+    /// The library or the machine cannot do it, for this reason.
+    Skipped(String),
+    /// Given up on because of other cases' failures.
+    NotRun(String),
+    Failed(Failure),
+    /// Failed as the expected-failures file says, for this reason.
+    ExpectedFailure(Failure, String),
+}
+
+impl Outcome {
+    /// The word that scripts read in the JSON output.
+    pub fn status(&self) -> &'static str {
+        match self {
+            Self::Passed => "success",
+            Self::Skipped(_) | Self::NotRun(_) => "skip",
+            Self::Failed(failure) if failure.code() == ErrCode::Timeout => "timeout",
+            Self::Failed(_) => "fail",
+            Self::ExpectedFailure(..) => "expected_fail",
+        }
+    }
+}
+
+/// Where a case's time went.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Timing {
+    /// Starting and ending workers, communicators and buffers.
+    pub startup: Duration,
+    /// Enqueueing the calls and waiting for them.
+    pub library: Duration,
+    /// Filling, copying and checking.
+    pub harness: Duration,
+}
+
+impl Timing {
+    pub fn total(&self) -> Duration {
+        self.startup + self.library + self.harness
+    }
+}
+
+impl std::ops::AddAssign for Timing {
+    fn add_assign(&mut self, other: Self) {
+        self.startup += other.startup;
+        self.library += other.library;
+        self.harness += other.harness;
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct CaseResult {
+    pub case: Case,
+    pub outcome: Outcome,
+    pub timing: Timing,
+    /// A collective was built from grouped calls, as the library has no entry point for it.
+    pub composed: bool,
+    /// It passed although it is listed as an expected failure, for this reason.
+    pub unexpected_pass: Option<String>,
+}
+
+impl CaseResult {
+    pub fn new(case: Case, outcome: Outcome) -> Self {
+        let timing = Timing::default();
+        Self { case, outcome, timing, composed: false, unexpected_pass: None }
+    }
 }

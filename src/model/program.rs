@@ -110,7 +110,7 @@ pub struct Program {
     /// communicator still works.
     pub bad_argument: Option<BadArgument>,
     pub leak_check: Option<LeakCheck>,
-    /// The most that the stream wait may take on average, after warm-up.
+    /// The most that the median run may take from enqueue to completion, after warm-up.
     pub latency_limit: Option<Duration>,
 }
 

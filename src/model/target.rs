@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Fp8Encoding, named_enum};
+use super::{Collective, Fp8Encoding, named_enum};
 
 named_enum! {
     pub enum Flavor: "library" {
@@ -80,6 +80,34 @@ pub struct LibraryInfo {
     pub flavor: Flavor,
     pub version: Version,
     pub features: BTreeSet<Feature>,
+}
+
+impl LibraryInfo {
+    pub fn has(&self, feature: Feature) -> bool {
+        self.features.contains(&feature)
+    }
+
+    /// Whether the collective must be built from other calls.
+    pub fn composes(&self, collective: Collective) -> bool {
+        match collective {
+            Collective::Gather => !self.has(Feature::Gather),
+            Collective::Scatter => !self.has(Feature::Scatter),
+            Collective::AllToAll => !self.has(Feature::AllToAll),
+            Collective::AllToAllV => !self.has(Feature::AllToAllV),
+            Collective::AllGatherV | Collective::Barrier => true,
+            _ => false,
+        }
+    }
+}
+
+/// The library that the user asked for.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum LibraryChoice {
+    /// The one that fits the machine's GPU driver, or the reference if there is no driver.
+    #[default]
+    Found,
+    Reference,
+    Path(String),
 }
 
 named_enum! {

@@ -1,5 +1,11 @@
 //! The edge to native code: the library's function table and the GPU runtimes.
 
 pub mod abi;
+mod cuda;
 pub mod host;
+pub mod library;
+pub mod loader;
+pub mod memory;
+mod polling;
+pub mod request;
 pub mod runtime;

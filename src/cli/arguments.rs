@@ -1,0 +1,190 @@
+//! The flags.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, Parser};
+
+use crate::config::{self, gtest};
+use crate::model::{Datatype, Fp8Encoding, LibraryChoice, Mode, Named, Op, RuntimeKind, Sabotage};
+use crate::suite::{parse_duration, parse_number};
+
+/// One flag's value that is a list. The alias keeps clap from reading it as a repeated flag.
+type List<T> = Vec<T>;
+/// Likewise for a value that may say "automatic".
+type Automatic<T> = Option<T>;
+
+const EXAMPLES: &str = "\
+Examples:
+  cclcheck                                       the default suite, on the library found
+  cclcheck run AllReduce --ranks 2,8 --mode threads
+  cclcheck run --library /opt/rocm/lib/librccl.so.1 --suite rccl --junit report.xml
+  cclcheck run --case '{collective: all_gather, counts: 4097, ranks: 3}'
+  cclcheck --gtest_filter='AllReduce.*' --gtest_output=xml
+
+Exit codes: 0 TEST_SUCCESS, 1 TEST_FAIL, 2 TEST_TIMEOUT, 3 could not run.";
+
+/// Tests a GPU collective library (RCCL, MSCCL or NCCL) through its C API.
+#[derive(Parser)]
+#[command(name = "cclcheck", version, after_help = EXAMPLES, args_conflicts_with_subcommands = true)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Option<Subcommand>,
+    #[command(flatten)]
+    pub run: RunArguments,
+}
+
+#[derive(clap::Subcommand)]
+pub enum Subcommand {
+    /// Run suites; also what a bare `cclcheck` does
+    #[command(after_help = EXAMPLES)]
+    Run(Box<RunArguments>),
+    /// Print the ids that `run` would run
+    List(Box<RunArguments>),
+    /// Show the library found, and each GPU with its status
+    Devices(TargetArguments),
+}
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Library")]
+pub struct TargetArguments {
+    /// The library to test, or `reference` for the built-in CPU one [env: CCLCHECK_LIBRARY]
+    #[arg(long, value_name = "PATH|reference", value_parser = config::library_choice)]
+    pub library: Option<LibraryChoice>,
+    /// Found from the library unless given [env: CCLCHECK_RUNTIME]
+    #[arg(long, value_name = "cuda|hip|host", value_parser = RuntimeKind::from_name)]
+    pub runtime: Option<RuntimeKind>,
+    /// The fp8 encoding to expect; found from the library and the GPU unless given
+    #[arg(long, value_name = "ocp|fnuz", value_parser = Fp8Encoding::from_name)]
+    pub fp8: Option<Fp8Encoding>,
+    /// How long the ranks may stand still, plus a share for large buffers [default: 10s]
+    #[arg(long, value_name = "TIME", value_parser = positive_duration)]
+    pub timeout: Option<Duration>,
+    /// The same for loading, init, allocation and teardown [default: 90s on a GPU, else --timeout]
+    #[arg(long, value_name = "TIME", value_parser = positive_duration)]
+    pub startup_timeout: Option<Duration>,
+    /// Show what the library prints as it comes [env: UT_VERBOSE]
+    #[arg(long)]
+    pub verbose: bool,
+    /// Make a rank hang, crash, exit, stop or be killed, to try out the supervisor: hang:init:1
+    #[arg(long, value_name = "MISHAP:PHASE:RANK[:FILTER]")]
+    pub sabotage: Vec<Sabotage>,
+}
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Cases")]
+pub struct SelectionArguments {
+    /// Only the cases whose id holds one of these
+    #[arg(value_name = "FILTER")]
+    pub filters: Vec<String>,
+    /// `default`, `rccl`, `full`, a file or a folder; repeatable [env: CCLCHECK_SUITE]
+    #[arg(long = "suite", value_name = "NAME|FILE|DIR")]
+    pub suites: Vec<String>,
+    /// One test written in place, with the keys of a suite file
+    #[arg(long, value_name = "YAML", conflicts_with = "suites")]
+    pub case: Option<String>,
+    /// Each FILTER is a whole id or a whole test name
+    #[arg(long)]
+    pub exact: bool,
+    /// Leave out the cases whose id holds this; repeatable
+    #[arg(long = "skip", value_name = "FILTER")]
+    pub skips: Vec<String>,
+    /// Rank counts, such as 2,3,8 or 1-9
+    #[arg(long, value_name = "LIST", value_parser = config::rank_counts)]
+    pub ranks: Option<List<u32>>,
+    /// Any of single, threads and processes [env: UT_PROCESS_MASK, UT_MULTITHREADED]
+    #[arg(long, alias = "modes", value_name = "LIST", value_parser = config::names::<Mode>)]
+    pub mode: Option<List<Mode>>,
+    /// Only the cases with these datatypes [env: UT_DATATYPES]
+    #[arg(long, value_name = "LIST", value_parser = config::names::<Datatype>)]
+    pub datatypes: Option<List<Datatype>>,
+    /// Only the reductions with these ops [env: UT_REDOPS]
+    #[arg(long, value_name = "LIST", value_parser = config::names::<Op>)]
+    pub ops: Option<List<Op>>,
+}
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Reports")]
+pub struct ReportArguments {
+    /// Write JUnit XML
+    #[arg(long, value_name = "FILE")]
+    pub junit: Option<PathBuf>,
+    /// Write JSON Lines as the run goes
+    #[arg(long, value_name = "FILE")]
+    pub json: Option<PathBuf>,
+}
+
+#[derive(Args, Clone, Default)]
+pub struct RunArguments {
+    #[command(flatten)]
+    pub selection: SelectionArguments,
+    /// What all data follows from; random unless given [env: CCLCHECK_SEED]
+    #[arg(long, value_name = "N", value_parser = parse_number)]
+    pub seed: Option<u64>,
+    /// Stop at the first failure
+    #[arg(long)]
+    pub fail_fast: bool,
+    /// Start new workers for every case
+    #[arg(long)]
+    pub fresh: bool,
+    #[command(flatten)]
+    pub target: TargetArguments,
+    #[command(flatten)]
+    pub reports: ReportArguments,
+    #[command(flatten)]
+    pub gtest: GtestArguments,
+}
+
+#[derive(Args, Clone, Default, PartialEq)]
+#[command(
+    next_help_heading = "As in gtest; any of these selects the suite `rccl` unless --suite is given"
+)]
+pub struct GtestArguments {
+    /// Test names with wildcards: `AllReduce.*:Reduce.*-*Graph`
+    #[arg(long = "gtest_filter", value_name = "PATTERNS", allow_hyphen_values = true)]
+    pub filter: Option<String>,
+    /// Print the names of the tests
+    #[arg(long = "gtest_list_tests", value_name = "0|1", value_parser = gtest::switch)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "1")]
+    pub list_tests: Option<bool>,
+    /// Write JUnit XML, to test_detail.xml unless a path is given
+    #[arg(long = "gtest_output", value_name = "xml[:PATH]", value_parser = gtest::output_path)]
+    pub output: Option<PathBuf>,
+    /// Whether to use colour
+    #[arg(long = "gtest_color", value_name = "yes|no|auto", value_parser = gtest::color)]
+    pub color: Option<Automatic<bool>>,
+    /// Run everything this often; if negative, until stopped
+    #[arg(long = "gtest_repeat", value_name = "N", allow_negative_numbers = true)]
+    pub repeat: Option<i32>,
+    /// The same as --fail-fast
+    #[arg(id = "gtest_fail_fast", long = "gtest_fail_fast", value_name = "0|1", value_parser = gtest::switch)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "1")]
+    pub fail_fast: Option<bool>,
+    /// Include the tests named DISABLED_*
+    #[arg(long = "gtest_also_run_disabled_tests", value_name = "0|1", value_parser = gtest::switch)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "1")]
+    pub also_run_disabled_tests: Option<bool>,
+}
+
+pub fn positive_duration(text: &str) -> Result<Duration, String> {
+    let duration = parse_duration(text)?;
+    if duration.is_zero() { Err("it must be above 0".to_owned()) } else { Ok(duration) }
+}
+
+/// gtest reads each flag from a variable too. Like its flags, these count without a subcommand.
+pub fn with_gtest_variables() -> Vec<OsString> {
+    let mut words: Vec<OsString> = std::env::args_os().collect();
+    if words.get(1).is_some_and(|word| !word.to_string_lossy().starts_with('-')) {
+        return words;
+    }
+    for name in ["filter", "output", "color", "repeat", "fail_fast", "also_run_disabled_tests"] {
+        let flag = format!("--gtest_{name}");
+        let is_given = words.iter().any(|word| word.to_string_lossy().starts_with(&flag));
+        let value = std::env::var(format!("GTEST_{}", name.to_uppercase())).unwrap_or_default();
+        if !is_given && !value.is_empty() {
+            words.insert(1.min(words.len()), format!("{flag}={value}").into());
+        }
+    }
+    words
+}

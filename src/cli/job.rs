@@ -1,0 +1,192 @@
+//! Flags and variables, resolved into what is to be run. A flag beats a variable.
+
+use std::collections::BTreeSet;
+
+use super::arguments::{GtestArguments, RunArguments, TargetArguments};
+use crate::config::Variables;
+use crate::config::gtest::{self, Shard};
+use crate::model::{DeviceStatus, Flavor, LibraryChoice, Named, RunInfo, Target};
+use crate::plan::{self, Plan, Selection};
+use crate::report::describe_target;
+use crate::suite::{self, Suite};
+use crate::supervisor::{self, Settings, Timeouts};
+
+pub struct Job {
+    pub settings: Settings,
+    pub selection: Selection,
+    pub suites: Vec<Suite>,
+    pub variables: Variables,
+    suite_words: Vec<String>,
+}
+
+pub fn read_variables() -> Result<Variables, String> {
+    let variables = Variables::from_environment()?;
+    variables.warnings.iter().for_each(|warning| super::warn(warning));
+    Ok(variables)
+}
+
+pub fn settings(arguments: &TargetArguments, seed: Option<u64>, variables: &Variables) -> Settings {
+    Settings {
+        library: arguments.library.clone().or(variables.library.clone()).unwrap_or_default(),
+        runtime: arguments.runtime.or(variables.runtime),
+        fp8: arguments.fp8,
+        seed: seed.or(variables.seed).unwrap_or_else(random_seed),
+        timeouts: Timeouts {
+            general: arguments.timeout,
+            start_up: arguments.startup_timeout,
+            stream_wait: variables.stream_wait,
+        },
+        fail_fast: false,
+        fresh: variables.fresh,
+        echo_logs: arguments.verbose || variables.verbose || variables.print_values > 0,
+        interactive: variables.interactive,
+        print_values: variables.print_values,
+        sabotage: arguments.sabotage.clone(),
+    }
+}
+
+/// Short enough to type, and exact in any JSON reader.
+fn random_seed() -> u64 {
+    use std::hash::{BuildHasher, RandomState};
+    RandomState::new().hash_one(std::process::id()) % 1_000_000_000
+}
+
+/// Fails unless there is a device to run on.
+pub fn probe(settings: &Settings) -> Result<Target, String> {
+    let target = supervisor::probe(settings, false)?;
+    match target.devices.iter().any(|device| device.status == DeviceStatus::Compatible) {
+        true => Ok(target),
+        false => Err(format!("no device can be used\n{}", describe_target(&target))),
+    }
+}
+
+impl Job {
+    pub fn new(arguments: &RunArguments) -> Result<Self, String> {
+        let (chosen, variables) = (&arguments.selection, read_variables()?);
+        let mut settings = settings(&arguments.target, arguments.seed, &variables);
+        settings.fail_fast = arguments.fail_fast || arguments.gtest.fail_fast == Some(true);
+        settings.fresh |= arguments.fresh;
+
+        let default = if arguments.gtest == GtestArguments::default() { "default" } else { "rccl" };
+        let sources = [&chosen.suites, &variables.suites].into_iter().find(|list| !list.is_empty());
+        let sources = sources.cloned().unwrap_or(vec![default.to_owned()]);
+        let (suites, mut suite_words) = match &chosen.case {
+            Some(text) => {
+                (suite::inline(text).map(|suite| vec![suite]), vec!["--case".into(), text.clone()])
+            }
+            None => {
+                let loaded = sources.iter().map(|source| suite::load(source));
+                let words =
+                    sources.iter().flat_map(|source| ["--suite".to_owned(), source.clone()]);
+                let suites = loaded.collect::<Result<Vec<_>, _>>();
+                (suites.map(|suites| suites.into_iter().flatten().collect()), words.collect())
+            }
+        };
+        let include_disabled = arguments.gtest.also_run_disabled_tests == Some(true);
+        if include_disabled {
+            suite_words.push("--gtest_also_run_disabled_tests".to_owned());
+        }
+        let selection = Selection {
+            filters: chosen.filters.clone(),
+            exact: chosen.exact,
+            skips: chosen.skips.clone(),
+            tests: None,
+            ranks: chosen.ranks.clone(),
+            modes: chosen.mode.clone().or(variables.modes.clone()),
+            datatypes: chosen.datatypes.clone().or(variables.datatypes.clone()),
+            ops: chosen.ops.clone().or(variables.ops.clone()),
+            min_gpus: variables.min_gpus,
+            max_gpus: variables.max_gpus,
+            pow2_gpus: variables.pow2_gpus.unwrap_or(false),
+            max_ranks_per_gpu: variables.max_ranks_per_gpu,
+            include_disabled,
+        };
+        let suites = suites.map_err(|error| error.to_string())?;
+        let mut job = Self { settings, selection, suites, variables, suite_words };
+        job.selection.tests = job.gtest_choice(arguments.gtest.filter.as_deref())?;
+        Ok(job)
+    }
+
+    /// Disabled tests included, as gtest lists them.
+    pub fn tests_matching(&self, filter: Option<&str>) -> Vec<String> {
+        let mut tests = plan::test_names(&self.suites);
+        tests.retain(|test| gtest::filter_matches(filter.unwrap_or_default(), test));
+        tests
+    }
+
+    fn gtest_choice(&self, filter: Option<&str>) -> Result<Option<BTreeSet<String>>, String> {
+        let shard = Shard::from_environment()?;
+        if filter.is_none() && shard.is_none() {
+            return Ok(None);
+        }
+        let Shard { index, total } = shard.unwrap_or(Shard { index: 0, total: 1 });
+        let runs = |test: &String| self.selection.include_disabled || !test.contains("DISABLED_");
+        let tests = self.tests_matching(filter).into_iter().filter(runs);
+        Ok(Some(tests.skip(index).step_by(total).collect()))
+    }
+
+    pub fn plan(&self, target: &Target) -> Result<Plan, String> {
+        let mut selection = self.selection.clone();
+        selection.pow2_gpus = self.variables.pow2_gpus.unwrap_or_else(|| is_partitioned(target));
+        Plan::new(self.suites.clone(), &selection, target.gpus()).map_err(|error| error.to_string())
+    }
+
+    pub fn plan_with_cases(&self, target: &Target) -> Result<Plan, String> {
+        let plan = self.plan(target)?;
+        if !plan.tests().is_empty() {
+            return Ok(plan);
+        }
+        let filters: Vec<_> =
+            self.selection.filters.iter().map(|text| format!(" `{text}`")).collect();
+        let what =
+            if filters.is_empty() { " the selection".to_owned() } else { filters.join(" or") };
+        Err(format!("no case matches{what}; `cclcheck list` shows the ids"))
+    }
+
+    pub fn info(&self, target: &Target, plan: &Plan, repeats: u64) -> RunInfo {
+        let tests = plan.tests().iter().map(|test| (test.name.clone(), test.cases * repeats));
+        run_info(&self.settings, target, tests.collect(), self.suite_words.clone())
+    }
+}
+
+/// An MI300 in CPX mode shows as very many small GPUs; upstream then tries powers of two only.
+fn is_partitioned(target: &Target) -> bool {
+    target.devices.first().is_some_and(|device| {
+        let properties = &device.properties;
+        properties.architecture.starts_with("gfx94") && matches!(properties.compute_units, 20 | 38)
+    })
+}
+
+pub fn run_info(
+    settings: &Settings,
+    target: &Target,
+    tests: Vec<(String, u64)>,
+    suite_words: Vec<String>,
+) -> RunInfo {
+    let library = match &settings.library {
+        LibraryChoice::Found => None,
+        LibraryChoice::Reference => Some("reference".to_owned()),
+        LibraryChoice::Path(path) => Some(path.clone()),
+    };
+    let time = |time: std::time::Duration| format!("{}s", time.as_secs_f64());
+    let options = [
+        ("--library", library),
+        ("--runtime", settings.runtime.map(|runtime| runtime.name().to_owned())),
+        ("--fp8", settings.fp8.map(|encoding| encoding.name().to_owned())),
+        ("--timeout", settings.timeouts.general.map(time)),
+        ("--startup-timeout", settings.timeouts.start_up.map(time)),
+        ("--seed", Some(settings.seed.to_string())),
+    ];
+    let options = options.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?]));
+    let command = [program_name(), "run".to_owned()].into_iter().chain(options.flatten()).collect();
+    let stand_in =
+        settings.library == LibraryChoice::Found && target.library.flavor == Flavor::Reference;
+    RunInfo { target: target.clone(), stand_in, seed: settings.seed, tests, command, suite_words }
+}
+
+/// As it was started, so that the command works where the run did. A `cargo test` target takes
+/// other arguments, so there it is the installed command.
+fn program_name() -> String {
+    let own = std::env::args_os().next().map(|word| word.to_string_lossy().into_owned());
+    own.filter(|path| !path.contains("/deps/")).unwrap_or("cclcheck".to_owned())
+}

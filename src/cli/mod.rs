@@ -1,0 +1,70 @@
+//! Wiring: the command line and the `cargo test` target.
+
+mod arguments;
+mod job;
+mod libtest;
+mod list;
+mod outputs;
+mod run;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::model::printable;
+use crate::report::Verdict;
+use crate::{reference, wire, worker};
+use arguments::{Cli, Subcommand};
+
+pub use libtest::test_main;
+
+/// An exit code, or why the command could not run.
+type Exit = Result<u8, String>;
+
+/// The `cclcheck` command.
+pub fn main() -> ExitCode {
+    serve_if_worker();
+    let cli = match Cli::try_parse_from(arguments::with_gtest_variables()) {
+        Ok(cli) => cli,
+        Err(error) if error.use_stderr() => {
+            let _ = error.print();
+            outputs::spoil_after_usage_error(&error.to_string());
+            // clap's own code, 2, would read as a timeout.
+            return Verdict::COULD_NOT_RUN.into();
+        }
+        Err(help) => return finish(help.print().map(|()| 0).map_err(cannot_print)),
+    };
+    finish(match cli.command {
+        None => run::run(cli.run),
+        Some(Subcommand::Run(arguments)) => run::run(*arguments),
+        Some(Subcommand::List(arguments)) => list::cases(&arguments),
+        Some(Subcommand::Devices(arguments)) => list::devices(&arguments),
+    })
+}
+
+fn serve_if_worker() {
+    if std::env::var_os(wire::WORKER_VARIABLE).is_some() {
+        worker::main(&worker::Equipment { reference: reference::table() });
+    }
+}
+
+fn finish(exit: Exit) -> ExitCode {
+    ExitCode::from(exit.unwrap_or_else(|reason| {
+        let _ = writeln!(io::stderr(), "error: {}", printable(&reason));
+        let interrupted = crate::supervisor::interruption().map(Verdict::Interrupted);
+        interrupted.map_or(Verdict::COULD_NOT_RUN, Verdict::exit_code)
+    }))
+}
+
+fn warn(warning: &str) {
+    let _ = writeln!(io::stderr(), "warning: {}", printable(warning));
+}
+
+fn print(text: &str) -> Result<(), String> {
+    writeln!(io::stdout(), "{text}").map_err(cannot_print)
+}
+
+fn cannot_print(error: io::Error) -> String {
+    format!("cannot write to standard output: {error}")
+}

@@ -1,0 +1,72 @@
+//! `cclcheck run`.
+
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use super::arguments::RunArguments;
+use super::job::{self, Job};
+use super::{Exit, outputs};
+use crate::config::gtest;
+use crate::model::{Case, Ending, Event, LibraryChoice, RunInfo, printable};
+use crate::report::{Console, ConsoleOptions, Reports, Verdict};
+use crate::supervisor::{self, Settings};
+
+pub fn run(arguments: RunArguments) -> Exit {
+    if arguments.gtest.list_tests == Some(true) {
+        let tests = Job::new(&arguments)?.tests_matching(arguments.gtest.filter.as_deref());
+        return super::print(printable(&gtest::listing(&tests)).trim_end()).map(|()| 0);
+    }
+    let mut reports = Reports::default();
+    run_into(&mut reports, &arguments).inspect_err(|reason| reports.could_not_run(reason))
+}
+
+fn run_into(reports: &mut Reports, arguments: &RunArguments) -> Exit {
+    let start = Instant::now();
+    let mut inputs: Vec<PathBuf> = arguments.selection.suites.iter().map(PathBuf::from).collect();
+    if let Some(LibraryChoice::Path(path)) = &arguments.target.library {
+        inputs.push(path.into());
+    }
+    outputs::open(reports, &arguments.reports, arguments.gtest.output.as_deref(), &inputs)?;
+    if let Some(Some(color)) = arguments.gtest.color {
+        colored::control::set_override(color);
+    }
+    let job = Job::new(arguments)?;
+    let (show_names, show_timing) = (job.variables.show_names, job.variables.show_timing);
+    reports.add(Console::new(ConsoleOptions { show_names, show_timing }));
+    supervisor::catch_interrupts().map_err(|error| format!("cannot catch signals: {error}"))?;
+
+    let target = job::probe(&job.settings)?;
+    let plan = job.plan_with_cases(&target)?;
+    let repeats = arguments.gtest.repeat.map_or(1, |count| u64::try_from(count).unwrap_or(1 << 32));
+    let cases = (0..repeats).flat_map(|_| plan.cases());
+    let verdict = execute(reports, &job.info(&target, &plan, repeats), &job.settings, cases, start);
+    match (reports.error(), verdict) {
+        (Some(error), Verdict::Ran(code)) if code as u8 > 0 => {
+            super::warn(error);
+            Ok(verdict.exit_code())
+        }
+        (Some(error), _) => Err(error.to_owned()),
+        (None, verdict) => Ok(verdict.exit_code()),
+    }
+}
+
+/// Runs the cases and tells the reports, from the first event to the last.
+pub fn execute(
+    reports: &mut Reports,
+    info: &RunInfo,
+    settings: &Settings,
+    cases: impl Iterator<Item = Case>,
+    start: Instant,
+) -> Verdict {
+    let mut sink = |event: Event| {
+        reports.event(&event);
+        if reports.error().is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+    };
+    if sink(Event::Started(info)).is_continue() {
+        supervisor::run(cases, &info.target, settings, &mut sink);
+    }
+    let ending = Ending { elapsed: start.elapsed(), interrupted: supervisor::interruption() };
+    reports.event(&Event::Finished(&ending));
+    reports.tally().map_or(Verdict::NothingRan, |tally| tally.verdict())
+}

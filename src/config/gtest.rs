@@ -1,0 +1,108 @@
+//! gtest's ways of choosing tests and naming its report.
+
+use std::path::PathBuf;
+
+use crate::model::matches_wildcard;
+
+/// `POSITIVE[-NEGATIVE]`, each a list of wildcard patterns separated by `:`.
+pub fn filter_matches(filter: &str, test: &str) -> bool {
+    // Upstream renamed AllToAll, and filters with either name are in use.
+    let same_spelling = |text: &str| text.replace("AlltoAll", "AllToAll");
+    let (filter, test) = (same_spelling(filter), same_spelling(test));
+    let (positive, negative) = filter.split_once('-').unwrap_or((&filter, ""));
+    let any = |patterns: &str| patterns.split(':').any(|pattern| matches_wildcard(pattern, &test));
+    (positive.is_empty() || any(positive)) && !any(negative)
+}
+
+/// The file that `--gtest_output` names.
+pub fn output_path(text: &str) -> Result<PathBuf, String> {
+    match text.split_once(':').unwrap_or((text, "")) {
+        ("xml", "") => Ok("test_detail.xml".into()),
+        ("xml", folder) if folder.ends_with('/') => Ok(PathBuf::from(folder).join("cclcheck.xml")),
+        ("xml", file) => Ok(file.into()),
+        _ => Err("valid: xml, xml:FILE, xml:FOLDER/; for JSON use --json FILE".to_owned()),
+    }
+}
+
+/// `None` leaves it to the terminal.
+pub fn color(text: &str) -> Result<Option<bool>, String> {
+    if text.eq_ignore_ascii_case("auto") {
+        return Ok(None);
+    }
+    switch(text).map(Some).map_err(|_| "valid: yes, no, auto".to_owned())
+}
+
+pub fn switch(text: &str) -> Result<bool, String> {
+    super::variables::switch(text)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shard {
+    pub index: usize,
+    pub total: usize,
+}
+
+impl Shard {
+    pub fn from_environment() -> Result<Option<Self>, String> {
+        let read = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let shard = Self::parse(read("GTEST_SHARD_INDEX"), read("GTEST_TOTAL_SHARDS"))?;
+        // A test runner looks for this file to learn that the program understands shards.
+        if let Some(path) = read("GTEST_SHARD_STATUS_FILE") {
+            std::fs::write(&path, "").map_err(|error| format!("cannot write {path}: {error}"))?;
+        }
+        Ok(shard)
+    }
+
+    fn parse(index: Option<String>, total: Option<String>) -> Result<Option<Self>, String> {
+        let number = |text: &Option<String>| text.as_ref()?.trim().parse::<usize>().ok();
+        match (number(&index), number(&total)) {
+            _ if index.is_none() && total.is_none() => Ok(None),
+            (Some(index), Some(total)) if index < total => Ok(Some(Self { index, total })),
+            _ => Err(format!(
+                "GTEST_SHARD_INDEX={} and GTEST_TOTAL_SHARDS={}: both must be set, with the index \
+                 from 0 to one less than the total",
+                index.unwrap_or_default(),
+                total.unwrap_or_default()
+            )),
+        }
+    }
+}
+
+/// As `--gtest_list_tests` prints them: each suite once, with its tests under it.
+pub fn listing(tests: &[String]) -> String {
+    let mut suites: Vec<(&str, String)> = Vec::new();
+    for (suite, name) in tests.iter().filter_map(|test| test.split_once('.')) {
+        match suites.iter_mut().find(|(known, _)| *known == suite) {
+            Some((_, text)) => *text += &format!("  {name}\n"),
+            None => suites.push((suite, format!("{suite}.\n  {name}\n"))),
+        }
+    }
+    suites.into_iter().map(|(_, text)| text).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn filters_follow_gtest() {
+        let matches = |filter| filter_matches(filter, "AllToAll.OutOfPlace");
+        for filter in ["*", "", "AlltoAll.*", "Reduce.*:*.Out?fPlace", "-*Graph", "All*-*.InPlace"]
+        {
+            assert!(matches(filter), "{filter}");
+        }
+        for filter in ["AllToAll", "*.OutOf", "-AlltoAll.*", "*-Reduce.*:*Place", "alltoall.*"] {
+            assert!(!matches(filter), "{filter}");
+        }
+    }
+
+    #[test]
+    fn a_shard_needs_both_numbers_in_range() {
+        let parse = |index: Option<&str>, total: Option<&str>| {
+            Shard::parse(index.map(str::to_owned), total.map(str::to_owned))
+        };
+        assert_eq!(parse(None, None), Ok(None));
+        assert_eq!(parse(Some("1"), Some("2")), Ok(Some(Shard { index: 1, total: 2 })));
+        assert!(parse(Some("2"), Some("2")).is_err() && parse(None, Some("2")).is_err());
+    }
+}

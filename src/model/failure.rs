@@ -1,0 +1,179 @@
+//! A failed case: what each rank did, and which of them caused it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{CallError, ErrCode, Function, Named, Phase, WrongData, named_enum};
+
+named_enum! {
+    /// A promise of the library, other than right data, that a case can find broken.
+    pub enum Promise: "promise" {
+        RefusesBadArguments = "bad argument not refused",
+        KnowsItsRanks = "wrong communicator",
+        DoesNotLeak = "leak",
+        IsFastEnough = "too slow",
+        RanksAgree = "ranks disagree",
+        FitsItsStack = "stack too large",
+        PassesUserTest = "test function failed",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Symptom {
+    WrongData(Vec<WrongData>),
+    CallFailed(CallError),
+    Broken {
+        promise: Promise,
+        detail: String,
+    },
+    Crashed {
+        signal: i32,
+    },
+    Exited {
+        code: i32,
+    },
+    Hung,
+    /// Suspended by a signal.
+    Stopped,
+    /// cclcheck itself could not go on, so the library's result is unknown.
+    Harness(String),
+}
+
+impl Symptom {
+    pub fn code(&self) -> ErrCode {
+        match self {
+            Self::Hung | Self::Stopped => ErrCode::Timeout,
+            _ => ErrCode::Fail,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum RankState {
+    Passed,
+    /// Stopped because of another rank.
+    Cancelled,
+    Cause(Symptom),
+}
+
+#[derive(Clone, Debug)]
+pub struct RankReport {
+    pub rank: u32,
+    pub state: RankState,
+    pub phase: Phase,
+    pub last_call: Option<Function>,
+    /// The last call has not returned.
+    pub inside_call: bool,
+    /// How long the rank had made no progress when the case was given up.
+    pub stalled: Duration,
+}
+
+impl RankReport {
+    /// `in phase wait after ncclAllReduce`.
+    pub fn whereabouts(&self) -> String {
+        let call = match (self.last_call, self.inside_call) {
+            (Some(function), true) => format!(", inside {function}"),
+            (Some(function), false) => format!(", last call {function}"),
+            (None, _) => String::new(),
+        };
+        format!("in phase {}{call}", self.phase)
+    }
+
+    /// What happened to this rank, in one line with no subject.
+    pub fn describe(&self, symptom: &Symptom) -> String {
+        let (place, seconds) = (self.whereabouts(), self.stalled.as_secs_f64());
+        match symptom {
+            Symptom::WrongData(wrong) => wrong.first().map(ToString::to_string).unwrap_or_default(),
+            Symptom::CallFailed(error) => format!("{error} (in phase {})", self.phase),
+            Symptom::Broken { promise, detail } => format!("{promise}: {detail}"),
+            Symptom::Crashed { signal } => format!("crashed with {} {place}", signal_name(*signal)),
+            Symptom::Exited { code } => format!("exited early with status {code} {place}"),
+            Symptom::Hung => format!("hung for {seconds:.1} s {place}"),
+            Symptom::Stopped => format!("was stopped by a signal for {seconds:.1} s {place}"),
+            Symptom::Harness(message) => format!("harness error {place}: {message}"),
+        }
+    }
+}
+
+/// The end of what one worker printed.
+#[derive(Clone, Debug)]
+pub struct WorkerLog {
+    pub ranks: Vec<u32>,
+    pub tail: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Failure {
+    /// Every rank, at least one of them a cause.
+    pub ranks: Vec<RankReport>,
+    pub logs: Vec<WorkerLog>,
+    /// What else went wrong while the workers were being ended.
+    pub notes: Vec<String>,
+}
+
+impl Failure {
+    /// A failure that no worker had a part in.
+    pub fn without_workers(phase: Phase, symptom: Symptom) -> Self {
+        let report = RankReport {
+            rank: 0,
+            state: RankState::Cause(symptom),
+            phase,
+            last_call: None,
+            inside_call: false,
+            stalled: Duration::ZERO,
+        };
+        Self { ranks: vec![report], logs: Vec::new(), notes: Vec::new() }
+    }
+
+    pub fn causes(&self) -> impl Iterator<Item = (&RankReport, &Symptom)> {
+        self.ranks.iter().filter_map(|report| match &report.state {
+            RankState::Cause(symptom) => Some((report, symptom)),
+            _ => None,
+        })
+    }
+
+    pub fn code(&self) -> ErrCode {
+        self.causes().map(|(_, symptom)| symptom.code()).max().unwrap_or(ErrCode::Fail)
+    }
+
+    /// A cancelled rank has the code of the case that it was cancelled for.
+    pub fn code_of(&self, report: &RankReport) -> ErrCode {
+        match &report.state {
+            RankState::Passed => ErrCode::Success,
+            RankState::Cancelled => self.code(),
+            RankState::Cause(symptom) => symptom.code(),
+        }
+    }
+
+    /// The kind of failure in a few words, without ranks or numbers: failures of one cause share it.
+    pub fn signature(&self) -> String {
+        let diagnosis = self.causes().find_map(|(_, symptom)| match symptom {
+            Symptom::WrongData(wrong) => wrong.iter().find_map(|data| data.diagnosis.as_ref()),
+            _ => None,
+        });
+        if let Some(diagnosis) = diagnosis {
+            return diagnosis.kind().to_owned();
+        }
+        let Some((report, symptom)) = self.causes().next() else { return "failed".to_owned() };
+        match symptom {
+            Symptom::WrongData(_) => "wrong values".to_owned(),
+            Symptom::CallFailed(error) => format!("{} returned {}", error.call, error.code),
+            Symptom::Broken { promise, .. } => promise.name().to_owned(),
+            Symptom::Crashed { signal } => format!("killed by {}", signal_name(*signal)),
+            Symptom::Exited { code } => format!("exited with status {code}"),
+            Symptom::Hung => format!("hung in phase {}", report.phase),
+            Symptom::Stopped => "stopped by a signal".to_owned(),
+            Symptom::Harness(_) => "harness error".to_owned(),
+        }
+    }
+}
+
+/// `signal 11 (SIGSEGV)`.
+pub fn signal_name(signal: i32) -> String {
+    match signal_hook::low_level::signal_name(signal) {
+        Some(name) => format!("signal {signal} ({name})"),
+        None => format!("signal {signal}"),
+    }
+}

@@ -1,0 +1,255 @@
+//! The CUDA driver API, through cudarc.
+//!
+//! cudarc's owning types free memory on a stream and track it with events, which breaks graph
+//! capture and can deadlock ranks that share a GPU. So only its raw calls are used.
+
+use std::collections::BTreeMap;
+use std::ffi::{CStr, c_void};
+use std::ptr::null_mut;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
+
+use super::polling::poll;
+use super::runtime::{Address, Direction, Event, Graph, Result, Runtime, Space, Stream, Transfer};
+use crate::model::{CallError, DeviceProperties, DeviceStatus, Origin};
+
+const STREAM_NON_BLOCKING: u32 = 1;
+const ATTACH_GLOBAL: u32 = 1;
+const HOST_ALLOC_PORTABLE: u32 = 1;
+
+/// Calls the driver and names the function in the error.
+macro_rules! driver {
+    ($function:ident($($argument:expr),*)) => {
+        // SAFETY: `Cuda::new` found the driver. Out-pointers are live locals, and handles and
+        // addresses come from this driver, as `Runtime` demands.
+        check(stringify!($function), unsafe { sys::$function($($argument),*) })
+    };
+}
+
+pub struct Cuda {
+    /// Primary contexts, which the library uses too. They are kept until the process ends.
+    contexts: Mutex<BTreeMap<u32, usize>>,
+}
+
+impl Cuda {
+    pub fn is_installed() -> bool {
+        // SAFETY: only opens the driver's library.
+        unsafe { sys::is_culib_present() }
+    }
+
+    pub fn new() -> std::result::Result<Self, String> {
+        if !Self::is_installed() {
+            return Err("the CUDA driver (libcuda.so.1) cannot be loaded".to_owned());
+        }
+        // cudarc panics when the driver lacks a symbol.
+        match std::panic::catch_unwind(|| driver!(cuInit(0))) {
+            Ok(Ok(())) => Ok(Self { contexts: Mutex::default() }),
+            Ok(Err(error)) => Err(format!("the CUDA driver does not work: {error}")),
+            Err(_) => Err("the CUDA driver does not work: it lacks cuInit".to_owned()),
+        }
+    }
+
+    fn device(index: u32) -> Result<sys::CUdevice> {
+        let mut device = 0;
+        driver!(cuDeviceGet(&mut device, index as i32))?;
+        Ok(device)
+    }
+}
+
+fn check(function: &str, result: CUresult) -> Result<()> {
+    if result == CUresult::CUDA_SUCCESS {
+        return Ok(());
+    }
+    let describe = || {
+        let mut text = std::ptr::null();
+        // SAFETY: the driver stores a static string or null.
+        unsafe {
+            sys::cuGetErrorString(result, &mut text);
+            (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy().into_owned())
+        }
+    };
+    let message = std::panic::catch_unwind(describe).ok().flatten();
+    Err(CallError {
+        origin: Origin::Runtime,
+        call: function.trim_end_matches("_v2").to_owned(),
+        code: result as i32,
+        message: message.unwrap_or_else(|| "unknown error".to_owned()),
+    })
+}
+
+fn is_ready(function: &str, result: CUresult) -> Result<bool> {
+    if result == CUresult::CUDA_ERROR_NOT_READY {
+        return Ok(false);
+    }
+    check(function, result).map(|()| true)
+}
+
+extern "C" fn sleep_micros(micros: *mut c_void) {
+    std::thread::sleep(Duration::from_micros(micros as u64));
+}
+
+impl Runtime for Cuda {
+    fn device_count(&self) -> Result<u32> {
+        let mut count = 0;
+        driver!(cuDeviceGetCount(&mut count))?;
+        Ok(count as u32)
+    }
+
+    fn properties(&self, index: u32) -> Result<DeviceProperties> {
+        let device = Self::device(index)?;
+        let attribute = |which| {
+            let mut value = 0;
+            driver!(cuDeviceGetAttribute(&mut value, which, device)).map(|()| value)
+        };
+        let mut name = [0u8; 256];
+        driver!(cuDeviceGetName(name.as_mut_ptr().cast(), 255, device))?;
+        let mut total_bytes = 0;
+        driver!(cuDeviceTotalMem_v2(&mut total_bytes, device))?;
+        Ok(DeviceProperties {
+            name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
+            architecture: format!(
+                "sm_{}{}",
+                attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
+                attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?
+            ),
+            total_bytes: total_bytes as u64,
+            compute_units: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as u32,
+        })
+    }
+
+    fn select(&self, index: u32) -> Result<()> {
+        let mut contexts = self.contexts.lock().unwrap_or_else(PoisonError::into_inner);
+        let context = match contexts.get(&index) {
+            Some(&context) => context,
+            None => {
+                let (mut context, device) = (null_mut(), Self::device(index)?);
+                driver!(cuDevicePrimaryCtxRetain(&mut context, device))?;
+                contexts.insert(index, context as usize);
+                context as usize
+            }
+        };
+        drop(contexts);
+        driver!(cuCtxSetCurrent(context as _))
+    }
+
+    fn free_bytes(&self) -> Result<u64> {
+        let (mut free, mut total) = (0, 0);
+        driver!(cuMemGetInfo_v2(&mut free, &mut total))?;
+        Ok(free as u64)
+    }
+
+    fn status_after(&self, code: i32) -> DeviceStatus {
+        let is = |results: &[CUresult]| results.iter().any(|&result| result as i32 == code);
+        if is(&[CUresult::CUDA_ERROR_NO_DEVICE, CUresult::CUDA_ERROR_INVALID_DEVICE]) {
+            DeviceStatus::Nonexistent
+        } else if is(&[
+            CUresult::CUDA_ERROR_OUT_OF_MEMORY,
+            CUresult::CUDA_ERROR_DEVICE_UNAVAILABLE,
+            CUresult::CUDA_ERROR_CONTEXT_ALREADY_IN_USE,
+        ]) {
+            DeviceStatus::Unavailable
+        } else if is(&[CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU]) {
+            DeviceStatus::Incompatible
+        } else {
+            DeviceStatus::NonFunctional
+        }
+    }
+
+    fn allocate(&self, space: Space, bytes: usize) -> Result<Address> {
+        let (mut device, mut host) = (0, null_mut());
+        match space {
+            Space::Device => driver!(cuMemAlloc_v2(&mut device, bytes))?,
+            Space::Managed => driver!(cuMemAllocManaged(&mut device, bytes, ATTACH_GLOBAL))?,
+            Space::Pinned => driver!(cuMemHostAlloc(&mut host, bytes, HOST_ALLOC_PORTABLE))?,
+        }
+        Ok(if space == Space::Pinned { host as Address } else { device as Address })
+    }
+
+    unsafe fn free(&self, space: Space, address: Address) -> Result<()> {
+        match space {
+            Space::Device | Space::Managed => driver!(cuMemFree_v2(address as _)),
+            Space::Pinned => driver!(cuMemFreeHost(address as _)),
+        }
+    }
+
+    unsafe fn copy(&self, transfer: Transfer, stream: Stream) -> Result<()> {
+        let (Transfer { from, to, bytes, direction }, stream) = (transfer, stream.0 as _);
+        match direction {
+            Direction::ToDevice => driver!(cuMemcpyHtoDAsync_v2(to as _, from as _, bytes, stream)),
+            Direction::ToHost => driver!(cuMemcpyDtoHAsync_v2(to as _, from as _, bytes, stream)),
+            Direction::OnDevice => driver!(cuMemcpyDtoDAsync_v2(to as _, from as _, bytes, stream)),
+        }
+    }
+
+    fn create_stream(&self) -> Result<Stream> {
+        let mut stream = null_mut();
+        driver!(cuStreamCreate(&mut stream, STREAM_NON_BLOCKING))?;
+        Ok(Stream(stream as usize))
+    }
+
+    fn destroy_stream(&self, stream: Stream) -> Result<()> {
+        driver!(cuStreamDestroy_v2(stream.0 as _))
+    }
+
+    fn delay(&self, stream: Stream, duration: Duration) -> Result<()> {
+        let micros = duration.as_micros() as usize;
+        driver!(cuLaunchHostFunc(stream.0 as _, Some(sleep_micros), micros as _))
+    }
+
+    fn wait_for_stream(&self, stream: Stream, patience: Duration) -> Result<bool> {
+        // SAFETY: the stream comes from this driver.
+        poll(patience, || is_ready("cuStreamQuery", unsafe { sys::cuStreamQuery(stream.0 as _) }))
+    }
+
+    fn create_event(&self) -> Result<Event> {
+        let mut event = null_mut();
+        driver!(cuEventCreate(&mut event, 0))?;
+        Ok(Event(event as usize))
+    }
+
+    fn destroy_event(&self, event: Event) -> Result<()> {
+        driver!(cuEventDestroy_v2(event.0 as _))
+    }
+
+    fn record(&self, event: Event, stream: Stream) -> Result<()> {
+        driver!(cuEventRecord(event.0 as _, stream.0 as _))
+    }
+
+    fn follow(&self, stream: Stream, event: Event) -> Result<()> {
+        driver!(cuStreamWaitEvent(stream.0 as _, event.0 as _, 0))
+    }
+
+    fn wait_for_event(&self, event: Event, patience: Duration) -> Result<bool> {
+        // SAFETY: the event comes from this driver.
+        poll(patience, || is_ready("cuEventQuery", unsafe { sys::cuEventQuery(event.0 as _) }))
+    }
+
+    fn elapsed(&self, start: Event, end: Event) -> Result<Duration> {
+        let mut millis = 0f32;
+        driver!(cuEventElapsedTime(&mut millis, start.0 as _, end.0 as _))?;
+        Ok(Duration::try_from_secs_f32(millis / 1e3).unwrap_or_default())
+    }
+
+    fn begin_capture(&self, stream: Stream) -> Result<()> {
+        let relaxed = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        driver!(cuStreamBeginCapture_v2(stream.0 as _, relaxed))
+    }
+
+    fn end_capture(&self, stream: Stream) -> Result<Graph> {
+        let (mut graph, mut executable) = (null_mut(), null_mut());
+        driver!(cuStreamEndCapture(stream.0 as _, &mut graph))?;
+        let instantiated = driver!(cuGraphInstantiateWithFlags(&mut executable, graph, 0));
+        driver!(cuGraphDestroy(graph))?;
+        instantiated.map(|()| Graph(executable as usize))
+    }
+
+    fn launch(&self, graph: Graph, stream: Stream) -> Result<()> {
+        driver!(cuGraphLaunch(graph.0 as _, stream.0 as _))
+    }
+
+    fn destroy_graph(&self, graph: Graph) -> Result<()> {
+        driver!(cuGraphExecDestroy(graph.0 as _))
+    }
+}

@@ -1,0 +1,143 @@
+//! Finds and opens the library, and the runtime that goes with it.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use libloading::os::unix::{Library as SharedObject, RTLD_LOCAL, RTLD_NOW};
+
+use super::abi::Table;
+use super::cuda::Cuda;
+use super::host::HostRuntime;
+use super::runtime::Runtime;
+use crate::model::{Flavor, LibraryChoice, RuntimeKind};
+
+pub struct Loaded {
+    pub table: Table,
+    pub path: Option<String>,
+    pub flavor: Flavor,
+    pub runtime_kind: RuntimeKind,
+    pub runtime: Arc<dyn Runtime>,
+}
+
+/// `reference` is the built-in library's table. The error says what is wrong in a user's terms.
+pub fn load(
+    choice: &LibraryChoice,
+    runtime: Option<RuntimeKind>,
+    reference: Table,
+) -> Result<Loaded, String> {
+    let (object, runtime) = match (choice, runtime) {
+        (LibraryChoice::Path(path), _) => {
+            (open(path).map_err(|cause| format!("cannot load the library: {cause}"))?, runtime)
+        }
+        (LibraryChoice::Reference, Some(kind @ (RuntimeKind::Cuda | RuntimeKind::Hip))) => {
+            return Err(format!("the reference runs on the host runtime only, not on {kind}"));
+        }
+        (LibraryChoice::Reference, _) => return Ok(built_in(reference)),
+        (LibraryChoice::Found, _) => match runtime.or_else(installed_driver) {
+            None | Some(RuntimeKind::Host) => return Ok(built_in(reference)),
+            Some(kind) => (search(kind)?, Some(kind)),
+        },
+    };
+    // Communicators and threads of the library live until the process ends.
+    let (object, path) = keep_loaded(object);
+    // SAFETY: a library that exports NCCL's names has NCCL's signatures, and it stays loaded.
+    let table = unsafe { Table::resolve(object) }.map_err(|missing| {
+        format!("{path} is not a usable collective library: it lacks {}", missing.join(", "))
+    })?;
+    // SAFETY: the address is only looked up, never used.
+    let exports = |symbol: &str| unsafe { object.get::<*mut c_void>(symbol) }.is_ok();
+    let runtime_kind = runtime.unwrap_or(if exports("hipMalloc") {
+        RuntimeKind::Hip
+    } else if exports("cclcheckReference") {
+        RuntimeKind::Host
+    } else {
+        RuntimeKind::Cuda
+    });
+    let (flavor, runtime): (_, Arc<dyn Runtime>) = match runtime_kind {
+        RuntimeKind::Host => (Flavor::Reference, Arc::new(HostRuntime::new())),
+        RuntimeKind::Hip => return Err("this build has no HIP runtime".to_owned()),
+        RuntimeKind::Cuda => {
+            let is_msccl = exports("mscclLoadAlgo") || exports("ncclCustomCollective");
+            (if is_msccl { Flavor::Msccl } else { Flavor::Nccl }, Arc::new(Cuda::new()?))
+        }
+    };
+    Ok(Loaded { table, path: Some(path), flavor, runtime_kind, runtime })
+}
+
+fn built_in(table: Table) -> Loaded {
+    let (runtime_kind, runtime) = (RuntimeKind::Host, Arc::new(HostRuntime::new()));
+    Loaded { table, path: None, flavor: Flavor::Reference, runtime_kind, runtime }
+}
+
+/// A driver counts even if it is broken: its machine must never pass on the reference instead.
+fn installed_driver() -> Option<RuntimeKind> {
+    let exists = |path: &str| Path::new(path).exists();
+    if exists("/dev/nvidiactl") || exists("/proc/driver/nvidia") {
+        return Some(RuntimeKind::Cuda);
+    }
+    if exists("/dev/kfd") {
+        return Some(RuntimeKind::Hip);
+    }
+    let is_absent = |name| {
+        open(name).is_err_and(|cause| cause.starts_with(&format!("{name}: cannot open shared")))
+    };
+    (!is_absent("libcuda.so.1") || Cuda::is_installed()).then_some(RuntimeKind::Cuda)
+}
+
+fn search(kind: RuntimeKind) -> Result<SharedObject, String> {
+    let (names, homes, default_home) = match kind {
+        RuntimeKind::Hip => {
+            (["librccl.so.1", "librccl.so"], ["RCCL_HOME", "ROCM_PATH"], "/opt/rocm")
+        }
+        _ => (["libnccl.so.2", "libnccl.so"], ["NCCL_HOME", "CUDA_HOME"], "/usr/local/cuda"),
+    };
+    let folders = homes
+        .into_iter()
+        .filter_map(std::env::var_os)
+        .map(PathBuf::from)
+        .chain([default_home.into()])
+        .flat_map(|home| [home.join("lib"), home.join("lib64")]);
+    let in_folders = folders.map(|folder| folder.join(names[0]).to_string_lossy().into_owned());
+    let mut tried = String::new();
+    for candidate in names.map(str::to_owned).into_iter().chain(in_folders) {
+        match open(&candidate) {
+            Ok(object) => return Ok(object),
+            Err(cause) => tried += &format!("\n  {cause}"),
+        }
+    }
+    Err(format!(
+        "found no library for the {kind} driver; name one with --library, or use \
+         `--library reference` to run on the CPU. Looked for:{tried}"
+    ))
+}
+
+fn open(path: &str) -> Result<SharedObject, String> {
+    // SAFETY: this runs the library's initialisers, which is why only workers come here.
+    // RTLD_LOCAL keeps its nccl* symbols from standing in for another library's.
+    unsafe { SharedObject::open(Some(path), RTLD_NOW | RTLD_LOCAL) }.map_err(|error| {
+        let cause = std::error::Error::source(&error).map_or(error.to_string(), |e| e.to_string());
+        // The dynamic loader reports a file built for another processor as missing.
+        if cause.starts_with(&format!("{path}: cannot open shared")) && Path::new(path).is_file() {
+            return format!("{path}: the file is unreadable or built for another architecture");
+        }
+        if cause.contains(path) { cause } else { format!("{path}: {cause}") }
+    })
+}
+
+/// Also gives the file that the dynamic loader chose.
+fn keep_loaded(object: SharedObject) -> (&'static SharedObject, String) {
+    #[repr(C)]
+    struct LinkMap {
+        base: usize,
+        name: *const c_char,
+    }
+    let handle = object.into_raw();
+    let mut map: *const LinkMap = std::ptr::null();
+    // SAFETY: the handle is open, and the link map that it points to begins with these fields.
+    unsafe {
+        libc::dlinfo(handle, libc::RTLD_DI_LINKMAP, (&raw mut map).cast());
+        let name = map.as_ref().map(|map| CStr::from_ptr(map.name).to_string_lossy().into_owned());
+        (Box::leak(Box::new(SharedObject::from_raw(handle))), name.unwrap_or_default())
+    }
+}

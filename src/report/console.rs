@@ -1,0 +1,230 @@
+//! The run as a person follows it.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::{self, IsTerminal, Write};
+
+use colored::{ColoredString, Colorize};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+use super::tally::{Tally, TestTally, Verdict};
+use super::{Output, command, describe, devices};
+use crate::model::{
+    CaseResult, DeviceStatus, ErrCode, Event, Layout, Outcome, RunInfo, Timing, counted, printable,
+};
+
+/// Further failures of the same kind get one line each.
+const IN_FULL_OF_A_KIND: u32 = 25;
+const STAND_IN: &str = "no GPU driver and no library named, so the CPU reference stands in";
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ConsoleOptions {
+    /// A line for every case.
+    pub show_names: bool,
+    /// Unset gives one line for the run; set, a table by test or nothing.
+    pub show_timing: Option<bool>,
+}
+
+pub struct Console {
+    options: ConsoleOptions,
+    progress: ProgressBar,
+    failures_by_kind: HashMap<String, u32>,
+    variables: BTreeMap<String, String>,
+}
+
+impl Console {
+    pub fn new(options: ConsoleOptions) -> Self {
+        let (failures_by_kind, variables) = Default::default();
+        Self { options, progress: ProgressBar::hidden(), failures_by_kind, variables }
+    }
+
+    fn print(&self, lines: &[String]) -> io::Result<()> {
+        let write = || lines.iter().try_for_each(|line| writeln!(io::stdout(), "{line}"));
+        let written = if lines.is_empty() { Ok(()) } else { self.progress.suspend(write) };
+        written
+            .map_err(|error| io::Error::other(format!("cannot write to standard output: {error}")))
+    }
+
+    fn start(&mut self, info: &RunInfo, planned: u64) -> Vec<String> {
+        if io::stdout().is_terminal() {
+            let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}");
+            self.progress =
+                ProgressBar::with_draw_target(Some(planned), ProgressDrawTarget::stdout())
+                    .with_style(style.expect("the template is valid"));
+        }
+        let mut first = format!(
+            "cclcheck {} on {}",
+            env!("CARGO_PKG_VERSION"),
+            devices::library_line(&info.target)
+        );
+        if info.stand_in {
+            first += &format!(": {}", STAND_IN.yellow());
+        }
+        let mut lines = vec![first];
+        lines.extend(info.target.devices.iter().map(|device| match device.status {
+            DeviceStatus::Compatible => devices::device_line(device),
+            _ => devices::device_line(device).red().bold().to_string(),
+        }));
+        let (cases, tests) = (counted(planned, "case"), counted(info.tests.len() as u64, "test"));
+        lines.push(format!("seed {}; {cases} in {tests}", info.seed));
+        lines
+    }
+
+    fn layout(&mut self, layout: &Layout, variables: &BTreeMap<String, String>) -> Vec<String> {
+        let name = printable(&layout.to_string());
+        self.progress.set_message(name.clone());
+        let mut line = format!("layout {name}");
+        if *variables != self.variables {
+            let pairs: Vec<_> =
+                variables.iter().map(|(name, value)| format!("{name}={value}")).collect();
+            line += &format!(", from here on with {}", pairs.join(" "));
+            self.variables = variables.clone();
+        }
+        vec![line.dimmed().to_string()]
+    }
+
+    fn case(&mut self, result: &CaseResult, tally: &Tally) -> Vec<String> {
+        self.progress.inc(1);
+        let id = || printable(&result.case.id);
+        let mut lines = Vec::new();
+        if let Outcome::Failed(failure) = &result.outcome {
+            let title = format!("{} {}", paint(failure.code()), id().bold());
+            let seen = self.failures_by_kind.entry(failure.signature()).or_default();
+            *seen += 1;
+            if *seen > IN_FULL_OF_A_KIND {
+                lines.push(format!("{title}: {}", describe::headline(failure)));
+            } else {
+                lines.push(title);
+                lines.extend(
+                    describe::details(&result.case, failure).iter().map(|line| format!("  {line}")),
+                );
+                lines.push(format!("  rerun: {}", command::rerun(&tally.info, &result.case.id)));
+            }
+        } else if let Some(reason) = &result.unexpected_pass {
+            let flag = "UNEXPECTED PASS".yellow().bold();
+            lines.push(format!("{flag} {}: listed as failing: {}", id(), printable(reason)));
+        } else if self.options.show_names {
+            lines.push(format!("  {} {}", result.outcome.status(), id()));
+        }
+        lines.extend(
+            tally.test(result.case.test()).filter(|test| test.is_complete()).map(test_line),
+        );
+        lines
+    }
+
+    fn finish(&mut self, tally: &Tally) -> Vec<String> {
+        self.progress.finish_and_clear();
+        let begun = |test: &&TestTally| !test.is_complete() && test.counts.total() > 0;
+        let mut lines: Vec<String> = tally.tests.iter().filter(begun).map(test_line).collect();
+        let mut reasons = BTreeMap::<&str, u64>::new();
+        for (reason, cases) in tally.tests.iter().flat_map(|test| &test.reasons) {
+            *reasons.entry(reason).or_default() += cases;
+        }
+        lines.push(String::new());
+        lines.extend(reasons.iter().map(|(reason, cases)| printable(&format!("{cases} {reason}"))));
+        if tally.composed > 0 {
+            let cases = counted(tally.composed, "case");
+            lines.push(format!(
+                "{cases} built a collective that the library lacks from other calls"
+            ));
+        }
+        lines.extend(self.timing(tally));
+        for finding in &tally.findings {
+            let mut described = describe::finding(finding, &tally.info);
+            described[0] = format!("\n{}", described[0].bold());
+            lines.extend(described);
+        }
+        lines.push(last_line(tally));
+        lines
+    }
+
+    fn timing(&self, tally: &Tally) -> Vec<String> {
+        let seconds = |timing: &Timing| {
+            [timing.startup, timing.library, timing.harness].map(|time| time.as_secs_f64())
+        };
+        let row = |name: &str, timing: &Timing| {
+            let [start_up, library, harness] = seconds(timing);
+            format!("{start_up:>10.3} {library:>10.3} {harness:>10.3}  {}", printable(name))
+        };
+        match self.options.show_timing {
+            Some(false) => Vec::new(),
+            None => {
+                let [start_up, library, harness] = seconds(&tally.timing);
+                vec![format!(
+                    "time: start-up {start_up:.1} s, library {library:.1} s, harness {harness:.1} s"
+                )]
+            }
+            Some(true) => {
+                let header =
+                    format!("{:>10} {:>10} {:>10}  (seconds)", "start-up", "library", "harness");
+                let rows = tally.tests.iter().map(|test| row(&test.name, &test.timing));
+                [header].into_iter().chain(rows).chain([row("total", &tally.timing)]).collect()
+            }
+        }
+    }
+}
+
+fn paint(code: ErrCode) -> ColoredString {
+    match code {
+        ErrCode::Success => code.to_string().green(),
+        ErrCode::Fail => code.to_string().red().bold(),
+        ErrCode::Timeout => code.to_string().magenta().bold(),
+    }
+}
+
+fn test_line(test: &TestTally) -> String {
+    let word = match test.counts.code() {
+        Some(ErrCode::Success) | None if !test.is_complete() => "UNFINISHED".yellow(),
+        Some(code) => paint(code),
+        None => "SKIPPED".yellow(),
+    };
+    let detail = match test.counts.code() {
+        Some(_) => format!("{}; {:.2} s", test.counts, test.timing.total().as_secs_f64()),
+        None => describe::reasons(test).collect::<Vec<_>>().join("; "),
+    };
+    format!("{word:<12} {} ({detail})", printable(&test.name))
+}
+
+fn last_line(tally: &Tally) -> String {
+    let word = match tally.verdict() {
+        Verdict::Ran(code) => paint(code),
+        other => other.to_string().red().bold(),
+    };
+    let mut line = format!("{word}: {}", tally.counts);
+    let left_out = tally.info.target.devices.len() - tally.info.target.usable_devices().count();
+    for (count, what) in [
+        (tally.unreached(), "not reached"),
+        (tally.unexpected_passes, "passed unexpectedly"),
+        (left_out as u64, "of the devices left out"),
+    ] {
+        if count > 0 {
+            line += &format!(", {count} {what}");
+        }
+    }
+    line += &format!(" in {:.1} s", tally.ending.elapsed.as_secs_f64());
+    if tally.info.stand_in {
+        line += &format!("; {}", STAND_IN.yellow());
+    }
+    if tally.findings.is_empty() { line } else { format!("\n{line}") }
+}
+
+impl Output for Console {
+    fn event(&mut self, event: &Event, tally: &Tally) -> io::Result<()> {
+        let lines = match event {
+            Event::Started(info) => self.start(info, tally.planned),
+            Event::Layout(layout, variables) => self.layout(layout, variables),
+            Event::Case(result) => self.case(result, tally),
+            Event::Rerun(id, recurrence) => {
+                self.progress.set_message("looking into the failures");
+                vec![format!("on fresh workers, {} is {recurrence}", printable(id))]
+            }
+            Event::Finding(_) => Vec::new(),
+            Event::Finished(_) => self.finish(tally),
+        };
+        self.print(&lines)
+    }
+
+    fn could_not_run(&mut self, _: &str) -> io::Result<()> {
+        self.progress.finish_and_clear();
+        Ok(())
+    }
+}

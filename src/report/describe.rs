@@ -1,0 +1,149 @@
+//! Failures in words, the same in every report.
+
+use super::command;
+use super::tally::{Tally, TestTally};
+use crate::model::{
+    Case, CaseResult, ErrCode, Failure, Finding, Outcome, RankReport, RankState, RunInfo, Symptom,
+    WrongData, counted, printable, rank_list,
+};
+
+/// Beyond this many ranks with wrong data, the rest are only named.
+const RANKS_IN_FULL: usize = 8;
+
+pub fn failure_of(result: &CaseResult) -> Option<&Failure> {
+    match &result.outcome {
+        Outcome::Failed(failure) | Outcome::ExpectedFailure(failure, _) => Some(failure),
+        _ => None,
+    }
+}
+
+/// The first cause, in one line.
+pub fn headline(failure: &Failure) -> String {
+    let cause = |(report, symptom): (&RankReport, _)| {
+        format!("rank {}: {}", report.rank, report.describe(symptom))
+    };
+    printable(&failure.causes().next().map(cause).unwrap_or_default()).replace('\n', " ")
+}
+
+/// A line or more for each rank, then the logs. A timeout lists every rank on its own.
+pub fn details(case: &Case, failure: &Failure) -> Vec<String> {
+    let mut lines = Vec::new();
+    let timed_out = failure.code() == ErrCode::Timeout;
+    let (mut passed, mut cancelled, mut unlisted, mut in_full) = (vec![], vec![], vec![], 0);
+    for report in &failure.ranks {
+        let (rank, code) = (report.rank, failure.code_of(report));
+        match &report.state {
+            RankState::Cause(Symptom::WrongData(_)) if in_full == RANKS_IN_FULL => {
+                unlisted.push(rank)
+            }
+            RankState::Cause(Symptom::WrongData(wrong)) => {
+                in_full += 1;
+                for data in wrong {
+                    lines.push(format!("rank {rank}: {code}: {data}"));
+                    lines.extend(whereabouts(case, data));
+                }
+            }
+            RankState::Cause(symptom) => {
+                lines.push(format!("rank {rank}: {code}: {}", report.describe(symptom)));
+            }
+            RankState::Cancelled if timed_out => lines.push(format!(
+                "rank {rank}: cancelled after waiting {:.1} s {}",
+                report.stalled.as_secs_f64(),
+                report.whereabouts()
+            )),
+            RankState::Passed if timed_out => lines.push(format!("rank {rank}: {code}")),
+            RankState::Cancelled => cancelled.push(rank),
+            RankState::Passed => passed.push(rank),
+        }
+    }
+    for (ranks, what) in
+        [(unlisted, "wrong data too"), (cancelled, "cancelled"), (passed, "passed")]
+    {
+        if !ranks.is_empty() {
+            lines.push(format!("{}: {what}", rank_list(&ranks)));
+        }
+    }
+    if timed_out && failure.ranks.iter().any(|report| report.state == RankState::Cancelled) {
+        let absent: Vec<u32> = failure.causes().map(|(report, _)| report.rank).collect();
+        lines.push(format!("{} never arrived where the others wait", rank_list(&absent)));
+    }
+    lines.extend(failure.notes.iter().cloned());
+    for log in &failure.logs {
+        lines.push(format!("end of the output of {}:", rank_list(&log.ranks)));
+        lines.extend(log.tail.lines().map(|line| format!("  | {line}")));
+    }
+    lines.iter().map(|line| printable(line)).collect()
+}
+
+fn whereabouts(case: &Case, data: &WrongData) -> Option<String> {
+    let program = case.program()?;
+    let mut parts = Vec::new();
+    if program.calls().nth(1).is_some() {
+        let call = program.calls().nth(data.call as usize)?;
+        parts.push(format!(
+            "call {} ({} of {} {})",
+            data.call, call.collective, call.count, call.datatype
+        ));
+    }
+    if data.repetition > 0 {
+        parts.push(format!("repetition {}", data.repetition + 1));
+    }
+    if data.wrong > 1 {
+        let ranges = data.ranges.iter().map(|range| match range.end - range.start {
+            1 => range.start.to_string(),
+            _ => format!("{}-{}", range.start, range.end - 1),
+        });
+        let mut indices = format!("indices {}", ranges.collect::<Vec<_>>().join(", "));
+        if data.ranges.last().is_some_and(|range| range.end <= data.last_index) {
+            indices += &format!(" and more, up to {}", data.last_index);
+        }
+        parts.push(indices);
+    }
+    (!parts.is_empty()).then(|| format!("  {}", parts.join("; ")))
+}
+
+/// What a group of failures has in common, and how to see it small.
+pub fn finding(finding: &Finding, info: &RunInfo) -> Vec<String> {
+    let mut title = format!("{}: {}", counted(finding.cases, "failure"), finding.signature);
+    if let [rest @ .., last] = finding.common.as_slice()
+        && finding.cases > 1
+    {
+        let rest =
+            if rest.is_empty() { String::new() } else { format!("{} and ", rest.join(", ")) };
+        title += &format!("; all {} have {rest}{last}", finding.cases);
+    }
+    let mut lines = vec![title, format!("  first: {}", finding.first.case.id)];
+    lines.extend(finding.recurrence.map(|recurrence| format!("  on fresh workers: {recurrence}")));
+    match &finding.shrunk {
+        Some((case, result)) => {
+            lines.extend(
+                failure_of(result).map(|failure| format!("  shrunk: {}", headline(failure))),
+            );
+            lines.push(format!("  rerun: {}", command::run_inline(info, case)));
+        }
+        None => lines.push(format!("  rerun: {}", command::rerun(info, &finding.first.case.id))),
+    }
+    lines.iter().map(|line| printable(line)).collect()
+}
+
+/// Everything that went wrong in one test, for reports that have one entry a test.
+pub fn test_failures(test: &TestTally, tally: &Tally) -> String {
+    let mut lines = vec![test.counts.to_string()];
+    for result in &test.failures {
+        let (id, Some(failure)) = (&result.case.id, failure_of(result)) else { continue };
+        lines.push(format!("\n{} {}", failure.code(), printable(id)));
+        lines.extend(details(&result.case, failure).iter().map(|line| format!("  {line}")));
+        lines.extend(tally.recurrences.get(id).map(|again| format!("  on fresh workers: {again}")));
+        lines.push(format!("  rerun: {}", command::rerun(&tally.info, id)));
+    }
+    let unlisted = test.counts.failed + test.counts.timed_out - test.failures.len() as u64;
+    if unlisted > 0 {
+        lines.push(format!("\nand {unlisted} more; --json lists them all"));
+    }
+    lines.extend(reasons(test));
+    lines.join("\n")
+}
+
+pub fn reasons(test: &TestTally) -> impl Iterator<Item = String> {
+    test.reasons.iter().map(|(reason, cases)| printable(&format!("{cases} {reason}")))
+}

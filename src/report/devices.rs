@@ -1,0 +1,43 @@
+//! The library and the devices in words.
+
+use crate::model::{Device, DeviceStatus, Flavor, Named, Target, byte_size, printable};
+
+pub fn library_line(target: &Target) -> String {
+    let library = &target.library;
+    let name = match library.flavor {
+        Flavor::Reference => "the CPU reference".to_owned(),
+        flavor => flavor.name().to_uppercase(),
+    };
+    let path = library.path.as_deref().unwrap_or("built in");
+    printable(&format!("{name} {} ({path}), {} runtime", library.version, target.runtime))
+}
+
+pub fn device_line(device: &Device) -> String {
+    let Device { index, properties, free_bytes, status, problem } = device;
+    let mut line = format!("device {index}: ");
+    if !properties.name.is_empty() {
+        let (total, free) = (byte_size(properties.total_bytes), byte_size(*free_bytes));
+        line +=
+            &format!("{}, {}, {total} ({free} free): ", properties.name, properties.architecture);
+    }
+    line += status.name();
+    if *status != DeviceStatus::Compatible {
+        line += &format!(", LEFT OUT: {}", problem.as_deref().unwrap_or_default());
+    }
+    printable(&line)
+}
+
+/// What `cclcheck devices` prints.
+pub fn describe_target(target: &Target) -> String {
+    let features: Vec<_> = target.library.features.iter().map(|feature| feature.name()).collect();
+    let mut lines = vec![
+        format!("library: {}", library_line(target)),
+        format!("features: {}", features.join(", ")),
+        format!("fp8 encoding: {}", target.fp8),
+    ];
+    lines.extend(target.devices.iter().map(device_line));
+    if target.devices.is_empty() {
+        lines.push(format!("no device: {}", DeviceStatus::Nonexistent));
+    }
+    lines.join("\n")
+}

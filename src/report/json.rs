@@ -1,0 +1,140 @@
+//! JSON Lines, written as the run goes. docs/reports.md has the format.
+
+use std::io;
+
+use serde_json::{Value, json};
+
+use super::tally::{Tally, Verdict};
+use super::{Output, ReportFile, command, describe};
+use crate::model::{
+    CaseResult, ErrCode, Event, Failure, Finding, Outcome, RankReport, RankState, Recurrence,
+    RunInfo,
+};
+
+pub const FORMAT_VERSION: u32 = 1;
+
+pub struct JsonLines(pub ReportFile);
+
+impl JsonLines {
+    fn write(&mut self, line: &Value) -> io::Result<()> {
+        self.0.append(format!("{line}\n").as_bytes())
+    }
+}
+
+impl Output for JsonLines {
+    fn event(&mut self, event: &Event, tally: &Tally) -> io::Result<()> {
+        self.write(&match event {
+            Event::Started(info) => start(info, tally.planned),
+            Event::Layout(layout, variables) => {
+                json!({"event": "layout", "layout": layout, "variables": variables})
+            }
+            Event::Case(result) => case(result, &tally.info),
+            Event::Rerun(id, again) => {
+                json!({"event": "rerun", "id": id, "recurrence": again.word(), "detail": again.to_string()})
+            }
+            Event::Finding(group) => finding(group, &tally.info),
+            Event::Finished(ending) => json!({
+                "event": "end",
+                "verdict": tally.verdict().to_string(),
+                "exit_code": tally.verdict().exit_code(),
+                "counts": tally.counts,
+                "not_reached": tally.unreached(),
+                "seconds": ending.elapsed.as_secs_f64(),
+            }),
+        })
+    }
+
+    fn could_not_run(&mut self, reason: &str) -> io::Result<()> {
+        self.write(
+            &json!({"event": "error", "message": reason, "exit_code": Verdict::COULD_NOT_RUN}),
+        )
+    }
+}
+
+fn start(info: &RunInfo, planned: u64) -> Value {
+    let (target, library) = (&info.target, &info.target.library);
+    json!({
+        "event": "start",
+        "format": FORMAT_VERSION,
+        "cclcheck": env!("CARGO_PKG_VERSION"),
+        "library": {
+            "name": library.flavor,
+            "path": library.path,
+            "version": library.version.to_string(),
+            "features": library.features,
+        },
+        "stand_in": info.stand_in,
+        "runtime": target.runtime,
+        "fp8": target.fp8,
+        "devices": target.devices,
+        "seed": info.seed,
+        "cases": planned,
+    })
+}
+
+fn case(result: &CaseResult, info: &RunInfo) -> Value {
+    let mut line = json!({
+        "event": "case",
+        "id": result.case.id,
+        "status": result.outcome.status(),
+        "seconds": result.timing.total().as_secs_f64(),
+    });
+    if result.composed {
+        line["composed"] = json!(true);
+    }
+    if let Some(reason) = &result.unexpected_pass {
+        line["unexpected_pass"] = json!(reason);
+    }
+    match &result.outcome {
+        Outcome::Passed => line["code"] = json!(ErrCode::Success),
+        Outcome::Skipped(reason) | Outcome::ExpectedFailure(_, reason) => {
+            line["reason"] = json!(reason)
+        }
+        Outcome::NotRun(reason) => {
+            line["reason"] = json!(format!("not run: {reason}"));
+            line["not_run"] = json!(true);
+        }
+        Outcome::Failed(_) => {}
+    }
+    if let Some(failure) = describe::failure_of(result) {
+        let logs = failure.logs.iter().map(|log| json!({"ranks": log.ranks, "tail": log.tail}));
+        line["code"] = json!(failure.code());
+        line["kind"] = json!(failure.signature());
+        line["message"] = json!(describe::headline(failure));
+        line["ranks"] = failure.ranks.iter().map(|report| rank(report, failure)).collect();
+        line["logs"] = logs.collect();
+        line["notes"] = json!(failure.notes);
+        line["rerun"] = json!(command::rerun(info, &result.case.id));
+    }
+    line
+}
+
+fn rank(report: &RankReport, failure: &Failure) -> Value {
+    let (role, symptom) = match &report.state {
+        RankState::Passed => ("passed", None),
+        RankState::Cancelled => ("cancelled", None),
+        RankState::Cause(symptom) => ("cause", Some(symptom)),
+    };
+    json!({
+        "rank": report.rank,
+        "code": failure.code_of(report),
+        "role": role,
+        "phase": report.phase,
+        "last_call": report.last_call,
+        "inside_call": report.inside_call,
+        "stalled_seconds": report.stalled.as_secs_f64(),
+        "symptom": symptom,
+    })
+}
+
+fn finding(finding: &Finding, info: &RunInfo) -> Value {
+    json!({
+        "event": "group",
+        "kind": finding.signature,
+        "cases": finding.cases,
+        "common": finding.common,
+        "first": finding.first.case.id,
+        "recurrence": finding.recurrence.map(Recurrence::word),
+        "shrunk": finding.shrunk.as_ref().map(|(case, _)| command::run_inline(info, case)),
+    })
+}

@@ -1,0 +1,110 @@
+//! JUnit XML, with one `testcase` for each test as gtest writes it.
+
+use std::io;
+
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+
+use super::tally::{Tally, TestTally, Verdict};
+use super::{Output, ReportFile, describe, devices};
+use crate::model::{ErrCode, Event, Symptom, printable};
+
+pub struct Junit(ReportFile);
+
+impl Junit {
+    /// Until the run ends the file holds an error, which is what a killed run leaves behind.
+    pub fn new(file: ReportFile) -> io::Result<Self> {
+        let mut junit = Self(file);
+        if junit.0.is_rewritable() {
+            junit.could_not_run("the run did not finish")?;
+        }
+        Ok(junit)
+    }
+
+    fn write(&mut self, report: &Report) -> io::Result<()> {
+        self.0.replace(report.to_string().map_err(io::Error::other)?.as_bytes())
+    }
+}
+
+impl Output for Junit {
+    fn event(&mut self, event: &Event, tally: &Tally) -> io::Result<()> {
+        match event {
+            Event::Finished(_) => self.write(&report(tally)),
+            _ => Ok(()),
+        }
+    }
+
+    fn could_not_run(&mut self, reason: &str) -> io::Result<()> {
+        let mut report = Report::new("cclcheck");
+        report.add_test_suite(run_error(reason));
+        self.write(&report)
+    }
+}
+
+fn report(tally: &Tally) -> Report {
+    let mut suites: Vec<TestSuite> = Vec::new();
+    for test in &tally.tests {
+        let full_name = printable(&test.name);
+        let (suite_name, name) = full_name.split_once('.').unwrap_or(("cclcheck", &full_name));
+        let position = suites.iter().position(|suite| suite.name.as_str() == suite_name);
+        let position = position.unwrap_or_else(|| {
+            let mut suite = TestSuite::new(suite_name);
+            suite.add_property(("library", devices::library_line(&tally.info.target).as_str()));
+            suite.add_property(("seed", tally.info.seed.to_string().as_str()));
+            suites.push(suite);
+            suites.len() - 1
+        });
+        let mut case = TestCase::new(name, status(test, tally));
+        let summary = [test.counts.to_string()].into_iter().chain(describe::reasons(test));
+        case.set_classname(suite_name).set_time(test.timing.total());
+        case.set_system_out(summary.collect::<Vec<_>>().join("\n"));
+        let suite = &mut suites[position];
+        suite.set_time(suite.time.unwrap_or_default() + test.timing.total()).add_test_case(case);
+    }
+    match tally.verdict() {
+        Verdict::Ran(_) => {}
+        other => suites.push(run_error(&other.to_string().to_lowercase())),
+    }
+    let mut report = Report::new("cclcheck");
+    report.set_time(tally.ending.elapsed).add_test_suites(suites);
+    report
+}
+
+fn status(test: &TestTally, tally: &Tally) -> TestCaseStatus {
+    let code = match test.counts.code() {
+        Some(ErrCode::Success) if test.is_complete() => return TestCaseStatus::success(),
+        Some(ErrCode::Success) | None => {
+            let reasons: Vec<String> = describe::reasons(test).collect();
+            let reason = if test.is_complete() {
+                reasons.join("; ")
+            } else {
+                "the run ended first".to_owned()
+            };
+            let mut status = TestCaseStatus::skipped();
+            status.set_message(reason.replace('\n', " "));
+            return status;
+        }
+        Some(code) => code,
+    };
+    let failures = || test.failures.iter().filter_map(describe::failure_of);
+    let library_is_at_fault = failures().any(|failure| {
+        failure.causes().any(|(_, symptom)| !matches!(symptom, Symptom::Harness(_)))
+    });
+    let kind = if library_is_at_fault { NonSuccessKind::Failure } else { NonSuccessKind::Error };
+    let message = failures().next().map_or(test.counts.to_string(), describe::headline);
+    let mut status = TestCaseStatus::non_success(kind);
+    status.set_type(code.to_string()).set_message(message);
+    status.set_description(describe::test_failures(test, tally));
+    status
+}
+
+/// Keeps a run that did not really happen from showing as green.
+fn run_error(reason: &str) -> TestSuite {
+    let reason = printable(reason);
+    let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
+    status.set_message(reason.replace('\n', " ")).set_description(reason);
+    let mut case = TestCase::new("Run", status);
+    case.set_classname("cclcheck");
+    let mut suite = TestSuite::new("cclcheck");
+    suite.add_test_case(case);
+    suite
+}

@@ -1,0 +1,211 @@
+//! The run so far, in memory that does not grow with the number of cases.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::model::{
+    CaseResult, Ending, ErrCode, Event, Finding, Outcome, Recurrence, RunInfo, Timing,
+};
+
+const FAILURES_KEPT_FOR_A_TEST: usize = 20;
+const REASONS_KEPT_FOR_A_TEST: usize = 20;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+pub struct Counts {
+    pub passed: u64,
+    pub failed: u64,
+    pub timed_out: u64,
+    pub expected_failures: u64,
+    pub skipped: u64,
+    pub not_run: u64,
+}
+
+impl Counts {
+    pub fn add(&mut self, outcome: &Outcome) {
+        *match outcome {
+            Outcome::Passed => &mut self.passed,
+            Outcome::Skipped(_) => &mut self.skipped,
+            Outcome::NotRun(_) => &mut self.not_run,
+            Outcome::ExpectedFailure(..) => &mut self.expected_failures,
+            Outcome::Failed(failure) if failure.code() == ErrCode::Timeout => &mut self.timed_out,
+            Outcome::Failed(_) => &mut self.failed,
+        } += 1;
+    }
+
+    pub fn executed(&self) -> u64 {
+        self.passed + self.failed + self.timed_out + self.expected_failures
+    }
+
+    pub fn total(&self) -> u64 {
+        self.executed() + self.skipped + self.not_run
+    }
+
+    /// `None` if everything was skipped. Cases that were given up on are never a success.
+    pub fn code(&self) -> Option<ErrCode> {
+        if self.timed_out > 0 {
+            Some(ErrCode::Timeout)
+        } else if self.failed + self.not_run > 0 {
+            Some(ErrCode::Fail)
+        } else {
+            (self.executed() > 0).then_some(ErrCode::Success)
+        }
+    }
+}
+
+impl std::fmt::Display for Counts {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} passed", self.passed)?;
+        let others = [
+            (self.failed, "failed"),
+            (self.timed_out, "timed out"),
+            (self.expected_failures, "failed as expected"),
+            (self.skipped, "skipped"),
+            (self.not_run, "not run"),
+        ];
+        let mut present = others.iter().filter(|(count, _)| *count > 0);
+        present.try_for_each(|(count, word)| write!(f, ", {count} {word}"))
+    }
+}
+
+#[derive(Default)]
+pub struct TestTally {
+    pub name: String,
+    pub planned: u64,
+    pub counts: Counts,
+    pub timing: Timing,
+    /// The first few.
+    pub failures: Vec<CaseResult>,
+    /// Why cases were skipped, given up on or expected to fail, with how many.
+    pub reasons: BTreeMap<String, u64>,
+}
+
+impl TestTally {
+    pub fn is_complete(&self) -> bool {
+        self.counts.total() >= self.planned
+    }
+
+    fn count(&mut self, result: &CaseResult) {
+        self.counts.add(&result.outcome);
+        self.timing += result.timing;
+        let reason = match &result.outcome {
+            Outcome::Failed(_) if self.failures.len() < FAILURES_KEPT_FOR_A_TEST => {
+                return self.failures.push(result.clone());
+            }
+            Outcome::Passed | Outcome::Failed(_) => return,
+            Outcome::Skipped(reason) => format!("skipped: {reason}"),
+            Outcome::NotRun(reason) => format!("not run: {reason}"),
+            Outcome::ExpectedFailure(_, reason) => format!("failed as expected: {reason}"),
+        };
+        let fits =
+            self.reasons.len() < REASONS_KEPT_FOR_A_TEST || self.reasons.contains_key(&reason);
+        *self.reasons.entry(if fits { reason } else { "other reasons".to_owned() }).or_default() +=
+            1;
+    }
+}
+
+/// How the run as a whole came out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Ran(ErrCode),
+    NothingRan,
+    /// It stopped early without a failure, because an output could not be written.
+    Incomplete,
+    Interrupted(i32),
+}
+
+impl Verdict {
+    pub const COULD_NOT_RUN: u8 = 3;
+
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Ran(code) => code as u8,
+            Self::NothingRan | Self::Incomplete => Self::COULD_NOT_RUN,
+            Self::Interrupted(signal) => 128 + signal as u8,
+        }
+    }
+}
+
+impl std::fmt::Display for Verdict {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Ran(code) => code.fmt(f),
+            Self::NothingRan => f.pad("NO CASE RAN"),
+            Self::Incomplete => f.pad("INCOMPLETE"),
+            Self::Interrupted(_) => f.pad("INTERRUPTED"),
+        }
+    }
+}
+
+pub struct Tally {
+    pub info: RunInfo,
+    pub tests: Vec<TestTally>,
+    pub counts: Counts,
+    pub planned: u64,
+    pub timing: Timing,
+    pub composed: u64,
+    pub unexpected_passes: u64,
+    pub recurrences: HashMap<String, Recurrence>,
+    pub findings: Vec<Finding>,
+    pub ending: Ending,
+    positions: HashMap<String, usize>,
+}
+
+impl Tally {
+    pub fn new(info: RunInfo) -> Self {
+        let test = |(name, planned): &(String, u64)| TestTally {
+            name: name.clone(),
+            planned: *planned,
+            ..TestTally::default()
+        };
+        Self {
+            tests: info.tests.iter().map(test).collect(),
+            positions: info.tests.iter().map(|(name, _)| name.clone()).zip(0..).collect(),
+            planned: info.tests.iter().map(|(_, cases)| cases).sum(),
+            info,
+            counts: Counts::default(),
+            timing: Timing::default(),
+            composed: 0,
+            unexpected_passes: 0,
+            recurrences: HashMap::new(),
+            findings: Vec::new(),
+            ending: Ending::default(),
+        }
+    }
+
+    pub fn count(&mut self, event: &Event) {
+        match event {
+            Event::Case(result) => {
+                self.counts.add(&result.outcome);
+                self.timing += result.timing;
+                self.composed += u64::from(result.composed);
+                self.unexpected_passes += u64::from(result.unexpected_pass.is_some());
+                if let Some(&position) = self.positions.get(result.case.test()) {
+                    self.tests[position].count(result);
+                }
+            }
+            Event::Rerun(id, recurrence) => {
+                self.recurrences.insert((*id).to_owned(), *recurrence);
+            }
+            Event::Finding(finding) => self.findings.push((*finding).clone()),
+            Event::Finished(ending) => self.ending = (*ending).clone(),
+            Event::Started(_) | Event::Layout(..) => {}
+        }
+    }
+
+    pub fn test(&self, name: &str) -> Option<&TestTally> {
+        self.positions.get(name).map(|&position| &self.tests[position])
+    }
+
+    /// Cases of the plan that the run ended before.
+    pub fn unreached(&self) -> u64 {
+        self.planned.saturating_sub(self.counts.total())
+    }
+
+    pub fn verdict(&self) -> Verdict {
+        match (self.ending.interrupted, self.counts.code()) {
+            (Some(signal), _) => Verdict::Interrupted(signal),
+            (_, Some(ErrCode::Success) | None) if self.unreached() > 0 => Verdict::Incomplete,
+            (_, Some(code)) => Verdict::Ran(code),
+            (_, None) => Verdict::NothingRan,
+        }
+    }
+}

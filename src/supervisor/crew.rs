@@ -1,0 +1,298 @@
+//! A set of workers under watch: their replies, their deadline, and their end.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::mpsc::{self, Receiver};
+use std::time::{Duration, Instant};
+
+use rustix::process::Signal;
+
+use super::blame::{self, Causes};
+use super::deadlines::{Deadlines, Watch};
+use super::interrupt::interruption;
+use super::process::{Life, Mail, Process};
+use crate::model::{Failure, Phase, RankReport, RankState, Symptom, WorkerLog, rank_list};
+use crate::wire::{Command, Reply, Setup, Status};
+
+const TICK: Duration = Duration::from_millis(20);
+/// After the first failure, ranks that are still checking get this long to add theirs.
+const TIME_TO_TESTIFY: Duration = Duration::from_millis(300);
+/// NCCL needs up to 0.6 s to abort a waiting kernel.
+const TIME_TO_ABORT: Duration = Duration::from_millis(1000);
+const TIME_AFTER_TERM: Duration = Duration::from_millis(200);
+/// A GPU driver can take seconds to let go of a killed process.
+const TIME_AFTER_KILL: Duration = Duration::from_secs(10);
+
+/// Why the workers are gone.
+#[derive(Debug)]
+pub enum Trouble {
+    Failed(Failure),
+    Interrupted,
+}
+
+/// What one worker is to be started with.
+pub struct Hire {
+    pub ranks: Range<u32>,
+    pub variables: BTreeMap<String, String>,
+    pub setup: Setup,
+}
+
+struct Member {
+    process: Process,
+    ranks: Range<u32>,
+    /// Has said `Finished`, so its silence is expected.
+    finished: bool,
+}
+
+pub struct Crew {
+    members: Vec<Member>,
+    mail: Receiver<Mail>,
+    watch: Watch,
+    one_thread: bool,
+}
+
+impl Crew {
+    pub fn start(hires: Vec<Hire>, one_thread: bool, echo_logs: bool) -> Result<Self, Trouble> {
+        let (sender, mail) = mpsc::channel();
+        let mut crew =
+            Self { members: Vec::new(), mail, watch: Watch::new(Vec::new()), one_thread };
+        for (number, Hire { ranks, variables, setup }) in hires.into_iter().enumerate() {
+            match Process::spawn(ranks.len(), &variables, echo_logs, number, sender.clone()) {
+                Ok(process) => {
+                    process.send(Command::Setup(setup));
+                    crew.members.push(Member { process, ranks, finished: false });
+                }
+                Err(error) => {
+                    let symptom = Symptom::Harness(format!("cannot start a worker: {error}"));
+                    return Err(Trouble::Failed(Failure::without_workers(Phase::Load, symptom)));
+                }
+            }
+        }
+        crew.watch = Watch::new(crew.statuses());
+        Ok(crew)
+    }
+
+    pub fn size(&self) -> usize {
+        self.members.len()
+    }
+
+    pub fn process_ids(&self) -> Vec<u32> {
+        self.members.iter().map(|member| member.process.id()).collect()
+    }
+
+    pub fn broadcast(&self, command: &Command) {
+        self.members.iter().for_each(|member| member.process.send(command.clone()));
+    }
+
+    fn statuses(&self) -> Vec<Status> {
+        self.members.iter().flat_map(|member| member.process.statuses()).collect()
+    }
+
+    /// The next reply of any worker. After an error, the workers are gone.
+    pub fn next(&mut self, deadlines: &Deadlines) -> Result<(usize, Reply), Trouble> {
+        self.watch.restart();
+        loop {
+            let mail = self.mail.recv_timeout(TICK);
+            match mail {
+                Ok((_, Some(Reply::Failed(causes)))) => {
+                    return Err(self.fail(causes.into_iter().collect()));
+                }
+                Ok((number, Some(reply))) => {
+                    self.members[number].finished |= matches!(reply, Reply::Finished);
+                    self.stop_if_interrupted()?;
+                    return Ok((number, reply));
+                }
+                Ok((number, None)) if !self.members[number].finished => {
+                    let causes = self.causes_of_silence(number);
+                    return Err(self.fail(causes));
+                }
+                Ok(_) | Err(_) => self.keep_watch(deadlines)?,
+            }
+        }
+    }
+
+    /// Waits for workers that have all said `Finished` to exit, which they must do with status 0.
+    pub fn await_exit(&mut self, deadlines: &Deadlines) -> Result<(), Trouble> {
+        self.watch.restart();
+        while !self.all_ended_within(TICK) {
+            self.keep_watch(deadlines)?;
+        }
+        let clean = Life::Ended(Symptom::Exited { code: 0 });
+        let unclean =
+            (0..self.size()).filter(|&number| self.members[number].process.life() != clean);
+        let causes: Causes = unclean.flat_map(|number| self.causes_of_silence(number)).collect();
+        if causes.is_empty() { Ok(()) } else { Err(self.fail(causes)) }
+    }
+
+    fn stop_if_interrupted(&mut self) -> Result<(), Trouble> {
+        if interruption().is_none() {
+            return Ok(());
+        }
+        self.dismiss();
+        Err(Trouble::Interrupted)
+    }
+
+    fn keep_watch(&mut self, deadlines: &Deadlines) -> Result<(), Trouble> {
+        self.stop_if_interrupted()?;
+        let ended = self.members.iter().filter(|member| member.process.has_ended());
+        ended.for_each(|member| member.process.stop_listening());
+        if self.watch.since_last_look() >= TICK {
+            self.watch.look(self.statuses());
+        }
+        if !self.watch.is_overdue(deadlines) {
+            return Ok(());
+        }
+        let statuses = &self.watch.statuses;
+        let stopped = self.members.iter().filter(|member| member.process.life() == Life::Stopped);
+        let stopped =
+            stopped.flat_map(|member| blame::ranks_at_work(member.ranks.clone(), statuses));
+        let mut causes: Causes = stopped.map(|rank| (rank, Symptom::Stopped)).collect();
+        if causes.is_empty() {
+            let mut hung = blame::hung_ranks(statuses, self.one_thread);
+            hung.retain(|rank| !self.member_of(*rank).process.has_ended());
+            if hung.is_empty() {
+                let living = self.members.iter().filter(|member| !member.process.has_ended());
+                hung = living.flat_map(|member| member.ranks.clone()).collect();
+            }
+            causes = hung.into_iter().map(|rank| (rank, Symptom::Hung)).collect();
+        }
+        if causes.is_empty() { Ok(()) } else { Err(self.conclude(causes)) }
+    }
+
+    fn member_of(&self, rank: u32) -> &Member {
+        let member = self.members.iter().find(|member| member.ranks.contains(&rank));
+        member.expect("every rank has a worker")
+    }
+
+    /// A worker whose replies have ended has died, or is about to.
+    fn causes_of_silence(&self, number: usize) -> Causes {
+        let Member { process, ranks, .. } = &self.members[number];
+        wait_until(TIME_AFTER_KILL, || process.has_ended());
+        let symptom = match process.life() {
+            Life::Ended(symptom) => symptom,
+            _ => Symptom::Harness("the worker's link to the supervisor broke".to_owned()),
+        };
+        let ranks = blame::ranks_at_work(ranks.clone(), &self.statuses());
+        ranks.into_iter().map(|rank| (rank, symptom.clone())).collect()
+    }
+
+    /// Hears the other ranks out, then ends the workers.
+    pub fn fail(&mut self, mut causes: Causes) -> Trouble {
+        let start = Instant::now();
+        while start.elapsed() < TIME_TO_TESTIFY {
+            let may_testify = self.any_may_testify(&causes, start.elapsed());
+            match self.mail.recv_timeout(if may_testify { TICK / 20 } else { Duration::ZERO }) {
+                Ok((_, Some(Reply::Failed(more)))) => causes.extend(more),
+                Ok((number, None)) if !self.members[number].finished => {
+                    for (rank, symptom) in self.causes_of_silence(number) {
+                        causes.entry(rank).or_insert(symptom);
+                    }
+                }
+                Err(_) if !may_testify => break,
+                _ => {}
+            }
+        }
+        self.watch.look(self.statuses());
+        self.conclude(blame::without_echoes(causes))
+    }
+
+    /// For a case that every rank passed on its own. The workers may be on a later one by now, so
+    /// neither their boards nor their mail speak of it.
+    pub fn fail_passed_case(&mut self, causes: Causes) -> Trouble {
+        let mut trouble = self.conclude(causes);
+        if let Trouble::Failed(failure) = &mut trouble {
+            for report in &mut failure.ranks {
+                (report.phase, report.inside_call) = (Phase::Check, false);
+                if report.state == RankState::Cancelled {
+                    report.state = RankState::Passed;
+                }
+            }
+        }
+        trouble
+    }
+
+    fn any_may_testify(&self, causes: &Causes, waited: Duration) -> bool {
+        let statuses = self.statuses();
+        let living = self.members.iter().filter(|member| !member.process.has_ended());
+        let mut silent = living.flat_map(|member| member.ranks.clone());
+        let may_testify = |rank: u32| match statuses[rank as usize].phase {
+            _ if causes.contains_key(&rank) => false,
+            Phase::Idle | Phase::Exit => false,
+            Phase::Check => true,
+            // It may be about to fail in the same way, or be waiting for the failed rank.
+            _ => waited < TICK,
+        };
+        !self.one_thread && silent.any(may_testify)
+    }
+
+    fn conclude(&mut self, causes: Causes) -> Trouble {
+        let Watch { statuses, stalled, .. } = &self.watch;
+        let report = |(rank, (status, stalled)): (u32, (&Status, &Duration))| RankReport {
+            rank,
+            state: blame::state_of(rank, &causes, statuses),
+            phase: status.phase,
+            last_call: status.last_call,
+            inside_call: status.inside_call,
+            stalled: *stalled,
+        };
+        let ranks = (0..).zip(statuses.iter().zip(stalled)).map(report).collect();
+        let notes = self.dismiss();
+        wait_until(TICK * 5, || self.members.iter().all(|member| member.process.log.is_complete()));
+        let logs = self.members.iter().filter_map(|Member { process, ranks, .. }| {
+            let tail = process.log.tail();
+            (!tail.is_empty()).then(|| WorkerLog { ranks: ranks.clone().collect(), tail })
+        });
+        let logs = logs.collect();
+        self.members.clear();
+        Trouble::Failed(Failure { ranks, logs, notes })
+    }
+
+    /// The ladder: cooperative abort, TERM, KILL. Says what did not go to plan.
+    fn dismiss(&mut self) -> Vec<String> {
+        let processes = || self.members.iter().map(|member| &member.process);
+        processes().for_each(Process::cancel);
+        wait_until(TIME_TO_ABORT, || processes().all(|process| process.life() != Life::Running));
+        let mut notes = Vec::new();
+        let aborting: Vec<u32> = (0..)
+            .zip(self.statuses())
+            .filter_map(|(rank, status)| (status.phase == Phase::Abort).then_some(rank))
+            .collect();
+        if !aborting.is_empty() {
+            let ranks = rank_list(&aborting);
+            notes.push(format!("{ranks} did not get through phase abort within {TIME_TO_ABORT:?}"));
+        }
+        for (signal, time) in [(Signal::TERM, TIME_AFTER_TERM), (Signal::KILL, TIME_AFTER_KILL)] {
+            processes().for_each(|process| process.signal(signal));
+            if self.all_ended_within(time) {
+                return notes;
+            }
+        }
+        let undead = processes().filter(|process| !process.has_ended());
+        notes.extend(undead.map(|process| {
+            format!("process {} outlived KILL and was left behind; it may hold a GPU", process.id())
+        }));
+        notes
+    }
+
+    fn all_ended_within(&self, time: Duration) -> bool {
+        wait_until(time, || self.members.iter().all(|member| member.process.has_ended()))
+    }
+}
+
+impl Drop for Crew {
+    fn drop(&mut self) {
+        self.members.iter().for_each(|member| member.process.signal(Signal::KILL));
+        self.all_ended_within(TIME_AFTER_KILL);
+    }
+}
+
+fn wait_until(time: Duration, is_done: impl Fn() -> bool) -> bool {
+    let start = Instant::now();
+    while !is_done() {
+        if start.elapsed() >= time {
+            return false;
+        }
+        std::thread::sleep(Duration::from_micros(500));
+    }
+    true
+}

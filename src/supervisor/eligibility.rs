@@ -1,0 +1,217 @@
+//! Why a case cannot run on this library and machine. Decided before any rank starts on it.
+
+use super::placement::Placement;
+use crate::model::{
+    Call, Case, Collective, Datatype, Failure, Feature, Flavor, Memory, Named, Op, Program,
+    Requirements, RuntimeKind, Symptom, Target, Version, Work, byte_size, counted,
+};
+use crate::native::abi;
+
+/// The library needs memory of its own.
+const USABLE_SHARE_OF_FREE_MEMORY: f64 = 0.8;
+/// Guard bands and alignment, at most.
+const BYTES_AROUND_A_CALL: u64 = 32 << 10;
+
+type Verdict = Result<(), String>;
+
+fn need(holds: bool, reason: impl FnOnce() -> String) -> Verdict {
+    if holds { Ok(()) } else { Err(reason()) }
+}
+
+pub fn skip_reason(case: &Case, target: &Target) -> Option<String> {
+    let placement = Placement::new(&case.layout, target, |name| std::env::var(name).ok());
+    check(case, target, &placement).err()
+}
+
+pub fn check(case: &Case, target: &Target, placement: &Result<Placement, String>) -> Verdict {
+    if let Work::Impossible(reason) = &case.work {
+        return Err(reason.clone());
+    }
+    meets(&case.requires, case, target)?;
+    if case.work == Work::StackSize {
+        return Ok(());
+    }
+    let placement = placement.as_ref().map_err(String::clone)?;
+    if !case.layout.blocking {
+        has(target, Feature::NonBlocking)?;
+    }
+    let Some(program) = case.program() else { return Ok(()) };
+    supports(program, case, target)?;
+    fits(program, case.layout.ranks, target, placement)
+}
+
+fn meets(requires: &Requirements, case: &Case, target: &Target) -> Verdict {
+    let library = &target.library;
+    need(requires.libraries.is_empty() || requires.libraries.contains(&library.flavor), || {
+        let names: Vec<_> = requires.libraries.iter().map(|flavor| flavor.name()).collect();
+        format!("needs the library {}", names.join(" or "))
+    })?;
+    if let Some(version) = requires.min_version {
+        since(target, version, "this test")?;
+    }
+    for device in target.usable_devices() {
+        let own = &device.properties.architecture;
+        let is_any = |prefixes: &[String]| prefixes.iter().any(|prefix| own.starts_with(prefix));
+        need(requires.architectures.is_empty() || is_any(&requires.architectures), || {
+            format!("needs the architecture {}, not {own}", requires.architectures.join(" or "))
+        })?;
+        need(!is_any(&requires.excluded_architectures), || format!("does not apply to {own}"))?;
+    }
+    need(target.gpus().unwrap_or(0) >= requires.min_gpus, || {
+        format!("needs {}", counted(requires.min_gpus.into(), "GPU"))
+    })?;
+    need(case.layout.ranks >= requires.min_ranks, || {
+        format!("needs {} ranks", requires.min_ranks)
+    })?;
+    need(requires.fp8.is_none_or(|encoding| encoding == target.fp8), || {
+        format!("needs another fp8 encoding than {}", target.fp8)
+    })
+}
+
+fn has(target: &Target, feature: Feature) -> Verdict {
+    need(target.library.has(feature), || format!("the library lacks the feature {feature}"))
+}
+
+fn since(target: &Target, first: Version, what: &str) -> Verdict {
+    need(target.library.version >= first, || format!("{what} needs version {first} of the library"))
+}
+
+fn supports(program: &Program, case: &Case, target: &Target) -> Verdict {
+    match program.memory {
+        Memory::Device | Memory::Managed => {}
+        Memory::Library => has(target, Feature::MemAlloc)?,
+        Memory::Registered => has(target, Feature::Register)?,
+        Memory::Window => has(target, Feature::Window)?,
+    }
+    if program.split.is_some() {
+        has(target, Feature::Split)?;
+    }
+    if program.groups.iter().any(|group| group.graph) {
+        let is_rccl = target.library.flavor == Flavor::Rccl;
+        since(target, if is_rccl { Version(2, 13, 4) } else { Version(2, 9, 0) }, "graph capture")?;
+    }
+    need(program.bad_argument.is_none() || case.layout.blocking, || {
+        "a bad argument is fatal to a non-blocking communicator".to_owned()
+    })?;
+    program.calls().try_for_each(|call| supports_call(call, target))
+}
+
+fn supports_call(call: &Call, target: &Target) -> Verdict {
+    let library = &target.library;
+    match call.collective {
+        Collective::LegacyBroadcast => has(target, Feature::LegacyBroadcast)?,
+        Collective::SendRecv => has(target, Feature::SendRecv)?,
+        Collective::AllGatherV | Collective::Barrier => {}
+        collective if library.composes(collective) => has(target, Feature::SendRecv)?,
+        _ => {}
+    }
+    if call.op.is_premul() {
+        has(target, Feature::PreMulSum)?;
+    }
+    if call.op == Op::Avg {
+        since(target, Version(2, 10, 3), "avg")?;
+    }
+    if call.datatype == Datatype::Bf16 && library.flavor != Flavor::Rccl {
+        since(target, Version(2, 10, 3), "bf16")?;
+    }
+    if call.datatype.is_fp8() { supports_fp8(call, target) } else { Ok(()) }
+}
+
+fn supports_fp8(call: &Call, target: &Target) -> Verdict {
+    let library = &target.library;
+    let (first, least_sm) = match library.flavor {
+        Flavor::Reference => return Ok(()),
+        Flavor::Rccl => return since(target, Version(2, 20, 5), "fp8"),
+        Flavor::Msccl => (Version(2, 23, 4), 80),
+        Flavor::Nccl => (Version(2, 24, 3), 90),
+    };
+    since(target, first, "fp8")?;
+    let only_copies = call.collective == Collective::SendRecv
+        || (!call.collective.reduces() && library.version >= Version(2, 28, 3));
+    let is_new_enough = target.usable_devices().all(|device| {
+        let sm = device.properties.architecture.trim_start_matches("sm_").parse::<u32>();
+        sm.is_ok_and(|sm| sm >= least_sm)
+    });
+    need(only_copies || is_new_enough, || format!("fp8 needs sm_{least_sm} or newer"))
+}
+
+fn fits(program: &Program, ranks: u32, target: &Target, placement: &Placement) -> Verdict {
+    let around: u64 = program
+        .calls()
+        .map(|call| {
+            let offsets = u64::from(call.input_offset) + u64::from(call.output_offset);
+            BYTES_AROUND_A_CALL + offsets * call.datatype.bytes()
+        })
+        .sum();
+    let bytes = program.payload_bytes(ranks).unwrap_or(u64::MAX).saturating_add(around);
+    let each = bytes.saturating_mul(if program.ordered { 2 } else { 1 });
+    target.usable_devices().try_for_each(|device| {
+        let needed = each.saturating_mul(placement.ranks_on(device.index).into());
+        need(needed as f64 <= device.free_bytes as f64 * USABLE_SHARE_OF_FREE_MEMORY, || {
+            let place = match target.runtime {
+                RuntimeKind::Host => "the host".to_owned(),
+                _ => format!("GPU {}", device.index),
+            };
+            let (needed, free) = (byte_size(needed), byte_size(device.free_bytes));
+            format!("needs {needed} on {place}, which has {free} free")
+        })
+    })
+}
+
+/// A failure that is only the library declining what it never promised.
+pub fn declined(case: &Case, failure: &Failure, placement: &Placement) -> Option<String> {
+    let is_chosen =
+        |name: &str| case.layout.env.contains_key(name) || std::env::var_os(name).is_some();
+    let reason = |symptom: &Symptom| {
+        let Symptom::CallFailed(error) = symptom else { return None };
+        let message = error.message.to_lowercase();
+        let no_algorithm = message.contains("no algorithm/protocol available")
+            && (is_chosen("NCCL_ALGO") || is_chosen("NCCL_PROTO"));
+        if no_algorithm {
+            return Some("the library does not offer this algorithm and protocol here".to_owned());
+        }
+        let no_sharing = placement.may_be_refused
+            && error.code == abi::INVALID_USAGE
+            && (message.contains("duplicate gpu") || message.contains("same gpu"));
+        no_sharing.then(|| format!("the library refuses ranks that share a GPU: {error}"))
+    };
+    failure.causes().map(|(_, symptom)| reason(symptom)).collect::<Option<Vec<_>>>()?.pop()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::placement::tests::nccl;
+    use super::*;
+    use crate::model::{DeviceStatus, Layout, Mode};
+
+    fn reason(call: Call, target: &Target) -> Option<String> {
+        let layout = Layout::new(Mode::Single, 1).into();
+        let work = Work::Program(Program::single(call));
+        skip_reason(
+            &Case { id: "A.B/x".into(), layout, requires: Default::default(), work },
+            target,
+        )
+    }
+
+    #[test]
+    fn fp8_is_skipped_where_the_library_or_the_gpu_lacks_it() {
+        let fp8 = |collective| Call { datatype: Datatype::E4M3, ..Call::new(collective) };
+        let old = nccl(Version(2, 21, 5), &[DeviceStatus::Compatible]);
+        assert!(reason(fp8(Collective::AllGather), &old).unwrap().contains("2.24.3"));
+
+        let mut ampere = nccl(Version(2, 28, 3), &[DeviceStatus::Compatible]);
+        ampere.devices[0].properties.architecture = "sm_80".to_owned();
+        assert!(reason(fp8(Collective::AllReduce), &ampere).unwrap().contains("sm_90"));
+        assert_eq!(reason(fp8(Collective::AllGather), &ampere), None);
+    }
+
+    #[test]
+    fn a_buffer_that_does_not_fit_is_skipped_with_the_sizes() {
+        let target = nccl(Version(2, 32, 3), &[DeviceStatus::Compatible]);
+        let call = Call { count: 1 << 30, ..Call::new(Collective::AllReduce) };
+        assert_eq!(
+            reason(call, &target).unwrap(),
+            "needs 8.0 GiB on GPU 0, which has 1.0 GiB free"
+        );
+    }
+}

@@ -1,0 +1,41 @@
+//! Owns processes, deadlines and cancellation. It never loads the library or a GPU runtime.
+
+mod blame;
+mod crew;
+mod deadlines;
+mod eligibility;
+mod interrupt;
+mod log;
+mod patience;
+mod placement;
+mod probe;
+mod process;
+mod runner;
+mod team;
+
+pub use deadlines::Timeouts;
+pub use eligibility::skip_reason;
+pub use interrupt::{catch_interrupts, interruption};
+pub use probe::probe;
+pub use runner::{Sink, run};
+
+use crate::model::{Fp8Encoding, LibraryChoice, RuntimeKind, Sabotage};
+
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub library: LibraryChoice,
+    pub runtime: Option<RuntimeKind>,
+    /// Overrides what the library and the device imply.
+    pub fp8: Option<Fp8Encoding>,
+    pub seed: u64,
+    pub timeouts: Timeouts,
+    pub fail_fast: bool,
+    /// New workers for every case.
+    pub fresh: bool,
+    /// Copy what workers print to standard error as it comes.
+    pub echo_logs: bool,
+    /// Wait for Enter before each case, and keep no deadlines, so that a debugger can attach.
+    pub interactive: bool,
+    pub print_values: u64,
+    pub sabotage: Vec<Sabotage>,
+}

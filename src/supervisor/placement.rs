@@ -1,0 +1,155 @@
+//! Which device each rank gets, and the variables that let ranks share one.
+
+use std::collections::BTreeMap;
+
+use crate::model::{Flavor, Layout, Mode, Target, Version, counted};
+
+/// From here on `NCCL_MULTI_RANK_GPU_ENABLE` exists.
+const FIRST_TO_SHARE: Version = Version(2, 30, 3);
+const SHARING_SWITCH: &str = "NCCL_MULTI_RANK_GPU_ENABLE";
+const HOST_ID: &str = "NCCL_HOSTID";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Placement {
+    /// By rank.
+    pub devices: Vec<u32>,
+    /// What cclcheck adds to the user's environment. `{rank}` in the host id stands for the rank.
+    pub variables: BTreeMap<String, String>,
+    /// Ranks share a GPU in a way that this library is not known to accept.
+    pub may_be_refused: bool,
+    from_suite: BTreeMap<String, String>,
+}
+
+impl Placement {
+    /// Fails with the reason to skip the layout. `user` reads the user's environment.
+    pub fn new(
+        layout: &Layout,
+        target: &Target,
+        user: impl Fn(&str) -> Option<String>,
+    ) -> Result<Self, String> {
+        let usable: Vec<_> = target.usable_devices().collect();
+        let device_of = |rank: u32| usable[(rank / layout.ranks_per_gpu) as usize % usable.len()];
+        let devices: Vec<u32> = (0..layout.ranks).map(|rank| device_of(rank).index).collect();
+        let mut placement = Self { devices, from_suite: layout.env.clone(), ..Self::default() };
+        if target.gpus().is_none() {
+            return Ok(placement);
+        }
+        let chosen = |name: &str| layout.env.get(name).cloned().or_else(|| user(name));
+        let mut wanted =
+            vec![("NCCL_DEBUG", "WARN".to_owned()), ("NCCL_SOCKET_IFNAME", "lo".to_owned())];
+        let crowd = placement.most_on_one_device();
+        if crowd > 1 {
+            let library = &target.library;
+            let switched_off = chosen(SHARING_SWITCH).is_some_and(|value| value.trim() == "0");
+            if library.version >= FIRST_TO_SHARE && !switched_off {
+                // Every rank's kernel must be resident at once, or they wait for each other for ever.
+                let blocks = (device_of(0).properties.compute_units / (2 * crowd)).clamp(1, 8);
+                wanted.push((SHARING_SWITCH, "1".to_owned()));
+                wanted.push(("NCCL_MAX_CTAS", blocks.to_string()));
+                let queues = match library.flavor {
+                    Flavor::Rccl => "GPU_MAX_HW_QUEUES",
+                    _ => "CUDA_DEVICE_MAX_CONNECTIONS",
+                };
+                wanted.push((queues, "32".to_owned()));
+            } else if layout.mode == Mode::Processes && chosen(HOST_ID).is_none() {
+                wanted.push((HOST_ID, "cclcheck-rank-{rank}".to_owned()));
+            } else {
+                let obstacle = match layout.mode {
+                    Mode::Processes => {
+                        format!("{HOST_ID} is set, and each rank would need its own")
+                    }
+                    _ if switched_off => format!("{SHARING_SWITCH} is 0"),
+                    _ => format!(
+                        "{} {} allows that only across processes",
+                        library.flavor, library.version
+                    ),
+                };
+                let gpus = counted(usable.len() as u64, "GPU");
+                return Err(format!(
+                    "{} ranks would have to share {gpus}, but {obstacle}",
+                    layout.ranks
+                ));
+            }
+            wanted.extend([
+                ("NCCL_NVLS_ENABLE", "0".to_owned()),
+                ("NCCL_IB_DISABLE", "1".to_owned()),
+            ]);
+            placement.may_be_refused = library.flavor == Flavor::Rccl;
+        }
+        let unset = wanted.into_iter().filter(|(name, _)| chosen(name).is_none());
+        placement.variables = unset.map(|(name, value)| (name.to_owned(), value)).collect();
+        Ok(placement)
+    }
+
+    pub fn ranks_on(&self, device: u32) -> u32 {
+        self.devices.iter().filter(|&&other| other == device).count() as u32
+    }
+
+    fn most_on_one_device(&self) -> u32 {
+        self.devices.first().map_or(0, |&device| self.ranks_on(device))
+    }
+
+    pub fn variables_of(&self, rank: u32) -> BTreeMap<String, String> {
+        let mut variables = self.variables.clone();
+        if let Some(host) = variables.get_mut(HOST_ID) {
+            *host = host.replace("{rank}", &rank.to_string());
+        }
+        variables.extend(self.from_suite.clone());
+        variables
+    }
+}
+
+#[cfg(test)]
+pub mod tests {
+    use super::*;
+    use crate::model::*;
+
+    pub fn nccl(version: Version, statuses: &[DeviceStatus]) -> Target {
+        let properties = DeviceProperties {
+            architecture: "sm_90".to_owned(),
+            compute_units: 132,
+            ..DeviceProperties::default()
+        };
+        let device = |(index, &status)| Device {
+            index,
+            properties: properties.clone(),
+            free_bytes: 1 << 30,
+            status,
+            problem: None,
+        };
+        let features = Feature::ALL.iter().copied().collect();
+        Target {
+            library: LibraryInfo { path: None, flavor: Flavor::Nccl, version, features },
+            runtime: RuntimeKind::Cuda,
+            fp8: Fp8Encoding::Ocp,
+            devices: (0..).zip(statuses).map(device).collect(),
+        }
+    }
+
+    const GOOD: DeviceStatus = DeviceStatus::Compatible;
+
+    #[test]
+    fn ranks_go_on_compatible_devices_only() {
+        let target = nccl(Version(2, 28, 9), &[GOOD, DeviceStatus::Unavailable, GOOD]);
+        let placement = Placement::new(&Layout::new(Mode::Threads, 2), &target, |_| None).unwrap();
+        assert_eq!(placement.devices, [0, 2]);
+        assert!(!placement.variables.contains_key(SHARING_SWITCH));
+    }
+
+    #[test]
+    fn sharing_never_overrides_the_users_variables() {
+        let user = |name: &str| (name == "NCCL_MAX_CTAS").then(|| "2".to_owned());
+        let target = nccl(Version(2, 32, 3), &[GOOD]);
+        let placement = Placement::new(&Layout::new(Mode::Threads, 4), &target, user).unwrap();
+        assert_eq!(placement.variables[SHARING_SWITCH], "1");
+        assert!(!placement.variables.contains_key("NCCL_MAX_CTAS"));
+    }
+
+    #[test]
+    fn an_older_library_shares_across_processes_only() {
+        let target = nccl(Version(2, 28, 9), &[GOOD]);
+        let place = |mode| Placement::new(&Layout::new(mode, 2), &target, |_| None);
+        assert_eq!(place(Mode::Processes).unwrap().variables_of(1)[HOST_ID], "cclcheck-rank-1");
+        assert!(place(Mode::Threads).unwrap_err().contains("only across processes"));
+    }
+}

@@ -1,0 +1,146 @@
+//! One worker process, seen from outside.
+
+use std::collections::BTreeMap;
+use std::io::{self, BufReader};
+use std::net::Shutdown;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Child;
+use std::sync::mpsc::Sender;
+
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
+
+use super::log::Log;
+use crate::model::Symptom;
+use crate::wire::{self, Board, Command, Reply, Status};
+
+/// A worker's number and its reply, or `None` when it will send no more.
+pub type Mail = (usize, Option<Reply>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Life {
+    Running,
+    Stopped,
+    /// `Crashed` or `Exited`.
+    Ended(Symptom),
+}
+
+pub struct Process {
+    child: Child,
+    socket: UnixStream,
+    /// Written by a thread of its own, so that a worker that stops reading blocks nothing.
+    outbox: Sender<Command>,
+    board: Board,
+    pub log: Log,
+}
+
+impl Process {
+    /// The kernel kills the worker when the calling thread ends.
+    pub fn spawn(
+        seats: usize,
+        variables: &BTreeMap<String, String>,
+        echo_log: bool,
+        number: usize,
+        mail: Sender<Mail>,
+    ) -> io::Result<Self> {
+        let board = Board::create(seats)?;
+        let (socket, their_socket) = UnixStream::pair()?;
+        wire::send_descriptor(&socket, board.descriptor())?;
+        let (log, their_log) = io::pipe()?;
+        let log = Log::drain(log, echo_log)?;
+
+        let mut replies = BufReader::new(socket.try_clone()?);
+        std::thread::Builder::new().spawn(move || {
+            while let Ok(reply) = wire::read_frame(&mut replies) {
+                let _ = mail.send((number, Some(reply)));
+            }
+            let _ = mail.send((number, None));
+        })?;
+        let (outbox, commands) = std::sync::mpsc::channel();
+        let writer = socket.try_clone()?;
+        std::thread::Builder::new().spawn(move || {
+            // A worker that is gone shows up as the end of its replies.
+            let _ = commands.iter().try_for_each(|command| wire::write_frame(&writer, &command));
+        })?;
+
+        let child = std::process::Command::new(own_executable())
+            .envs(variables)
+            .env(wire::WORKER_VARIABLE, "1")
+            .stdin(OwnedFd::from(their_socket))
+            .stdout(their_log.try_clone()?)
+            .stderr(their_log)
+            // Keeps Ctrl-C away from it, and lets one signal reach whatever it has started.
+            .process_group(0)
+            .spawn()?;
+        Ok(Self { child, socket, outbox, board, log })
+    }
+
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    pub fn send(&self, command: Command) {
+        let _ = self.outbox.send(command);
+    }
+
+    pub fn statuses(&self) -> impl Iterator<Item = Status> {
+        (0..self.board.seats()).map(|seat| self.board.status(seat))
+    }
+
+    /// Leaves an ended process unreaped, so that its id cannot pass to a stranger.
+    pub fn life(&self) -> Life {
+        use WaitIdOptions as Options;
+        let options = Options::EXITED | Options::STOPPED | Options::NOHANG | Options::NOWAIT;
+        let status = match rustix::process::waitid(WaitId::Pid(self.pid()), options) {
+            Ok(Some(status)) => status,
+            Ok(None) => return Life::Running,
+            Err(error) => {
+                return Life::Ended(Symptom::Harness(format!("lost track of a worker: {error}")));
+            }
+        };
+        match (status.exit_status(), status.terminating_signal()) {
+            (Some(code), _) => Life::Ended(Symptom::Exited { code }),
+            (_, Some(signal)) => Life::Ended(Symptom::Crashed { signal }),
+            _ => Life::Stopped,
+        }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        matches!(self.life(), Life::Ended(_))
+    }
+
+    /// Ends the replies after those already sent, even if a child of the worker holds its socket.
+    pub fn stop_listening(&self) {
+        let _ = self.socket.shutdown(Shutdown::Read);
+    }
+
+    pub fn cancel(&self) {
+        self.board.cancel();
+        let _ = self.socket.shutdown(Shutdown::Write);
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        let _ = rustix::process::kill_process_group(self.pid(), signal);
+        // The library may have moved the worker to another group.
+        let _ = rustix::process::kill_process(self.pid(), signal);
+    }
+
+    fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.signal(Signal::KILL);
+        let _ = self.socket.shutdown(Shutdown::Both);
+        let _ = self.child.try_wait();
+    }
+}
+
+/// By its own name where that still works, so that `ps` shows what the workers are.
+fn own_executable() -> PathBuf {
+    std::env::current_exe().ok().filter(|path| path.exists()).unwrap_or("/proc/self/exe".into())
+}

@@ -1,0 +1,138 @@
+//! The workers of one layout, and the conversation that runs cases on them.
+
+use std::collections::VecDeque;
+
+use super::Settings;
+use super::blame::{self, Causes};
+use super::crew::{Crew, Hire, Trouble};
+use super::deadlines::Deadlines;
+use super::placement::Placement;
+use crate::model::{Case, LibraryChoice, Mode, RuntimeKind, Symptom, Target};
+use crate::wire::{Assignment, Command, Pass, Reply, Role, Setup};
+
+/// Cases sent ahead to a lone worker. It runs them strictly in turn, so a crash still belongs to
+/// the first one that it has not answered.
+const PIPELINE: usize = 32;
+/// How many of the cases that came before a failure are kept to replay.
+const REMEMBERED: usize = 256;
+
+pub struct Team {
+    crew: Crew,
+    deadlines: Deadlines,
+    /// The latest cases that these workers passed.
+    pub history: VecDeque<Case>,
+}
+
+impl Team {
+    pub fn start(
+        first: &Case,
+        placement: &Placement,
+        target: &Target,
+        settings: &Settings,
+    ) -> Result<Self, Trouble> {
+        let layout = &first.layout;
+        let size = if layout.mode == Mode::Processes { 1 } else { layout.ranks };
+        let hire = |first_rank: u32| {
+            let ranks = first_rank..first_rank + size;
+            let assignment = Assignment {
+                layout: (**layout).clone(),
+                first_rank,
+                devices: ranks.clone().map(|rank| placement.devices[rank as usize]).collect(),
+                seed: settings.seed,
+                fp8: target.fp8,
+                print_values: settings.print_values,
+                first_case: first.id.clone(),
+            };
+            let setup = Setup {
+                library: target
+                    .library
+                    .path
+                    .clone()
+                    .map_or(LibraryChoice::Reference, LibraryChoice::Path),
+                runtime: Some(target.runtime),
+                sabotage: settings.sabotage.clone(),
+                role: Role::Ranks(assignment),
+            };
+            Hire { ranks, variables: placement.variables_of(first_rank), setup }
+        };
+        let hires = (0..layout.ranks).step_by(size as usize).map(hire).collect();
+        let crew = Crew::start(hires, layout.mode == Mode::Single, settings.echo_logs)?;
+        let deadlines = if settings.interactive {
+            Deadlines::NONE
+        } else {
+            Deadlines::new(settings.timeouts, target.runtime != RuntimeKind::Host)
+        };
+        let mut team = Self { crew, deadlines, history: VecDeque::new() };
+        match team.crew.next(&deadlines)? {
+            (_, Reply::Id(id)) => team.crew.broadcast(&Command::Id(id)),
+            (number, reply) => return Err(team.out_of_turn(number, reply)),
+        }
+        team.hear_all(&deadlines, |reply| matches!(reply, Reply::Ready))?;
+        Ok(team)
+    }
+
+    pub fn process_ids(&self) -> Vec<u32> {
+        self.crew.process_ids()
+    }
+
+    /// How many cases may be sent before the first is answered.
+    pub fn window(&self) -> usize {
+        if self.crew.size() == 1 { PIPELINE } else { 1 }
+    }
+
+    pub fn send(&self, case: &Case) {
+        self.crew.broadcast(&Command::Run(case.clone()));
+    }
+
+    /// Waits for the oldest case sent. It passes only if every worker says so.
+    pub fn await_case(&mut self, case: &Case) -> Result<Pass, Trouble> {
+        let mut pass = Pass::default();
+        self.hear_all(&self.deadlines.for_case(case), |reply| match reply {
+            Reply::Passed(part) => {
+                pass.merge(std::mem::take(part));
+                true
+            }
+            _ => false,
+        })?;
+        let dissenters = blame::dissenters(&pass.digests);
+        if !dissenters.is_empty() {
+            return Err(self.crew.fail_passed_case(dissenters));
+        }
+        if self.history.len() == REMEMBERED {
+            self.history.pop_front();
+        }
+        self.history.push_back(case.clone());
+        Ok(pass)
+    }
+
+    pub fn finish(&mut self) -> Result<(), Trouble> {
+        self.crew.broadcast(&Command::Finish);
+        let deadlines = self.deadlines;
+        self.hear_all(&deadlines, |reply| matches!(reply, Reply::Finished))?;
+        self.crew.await_exit(&deadlines)
+    }
+
+    /// Takes one reply from each worker.
+    fn hear_all(
+        &mut self,
+        deadlines: &Deadlines,
+        mut accept: impl FnMut(&mut Reply) -> bool,
+    ) -> Result<(), Trouble> {
+        let mut heard = vec![false; self.crew.size()];
+        while heard.contains(&false) {
+            let (number, mut reply) = self.crew.next(deadlines)?;
+            if std::mem::replace(&mut heard[number], true) || !accept(&mut reply) {
+                return Err(self.out_of_turn(number, reply));
+            }
+        }
+        Ok(())
+    }
+
+    fn out_of_turn(&mut self, number: usize, reply: Reply) -> Trouble {
+        let message = match reply {
+            Reply::Unusable(reason) => reason,
+            other => format!("a worker answered out of turn: {other:?}"),
+        };
+        self.crew.fail(Causes::from([(number as u32, Symptom::Harness(message))]))
+    }
+}

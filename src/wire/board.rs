@@ -1,0 +1,127 @@
+//! Shared memory in which each rank keeps its status. It costs a rank no system call, and it can
+//! still be read once the rank has hung, stopped or crashed.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::{AtomicU64, Ordering::Acquire, Ordering::Release};
+
+use memmap2::MmapRaw;
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Function, Named, Phase};
+
+/// One cache line: the first is the supervisor's, then one for each of the worker's ranks.
+type Line = [AtomicU64; 8];
+
+const CANCELLED: usize = 0;
+
+const PHASE: usize = 0;
+const STEP: usize = 1;
+const PULSE: usize = 2;
+const LAST_CALL: usize = 3;
+const INSIDE_CALL: usize = 4;
+const ATTENDED: usize = 5;
+const DYING: usize = 6;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Status {
+    pub phase: Phase,
+    /// Phases entered so far. All ranks go through the same ones, so the lowest is furthest behind.
+    pub step: u64,
+    /// Changes whenever the rank gets anywhere.
+    pub pulse: u64,
+    pub last_call: Option<Function>,
+    pub inside_call: bool,
+    /// A thread is working for this rank now.
+    pub attended: bool,
+    /// That thread is the one that crashed or called `exit`.
+    pub dying: bool,
+}
+
+pub struct Board {
+    file: File,
+    map: MmapRaw,
+}
+
+impl Board {
+    pub fn create(ranks: usize) -> io::Result<Self> {
+        let memory = rustix::fs::memfd_create("cclcheck-board", rustix::fs::MemfdFlags::CLOEXEC)?;
+        rustix::fs::ftruncate(&memory, ((ranks + 1) * size_of::<Line>()) as u64)?;
+        Self::open(memory)
+    }
+
+    pub fn open(memory: OwnedFd) -> io::Result<Self> {
+        let file = File::from(memory);
+        Ok(Self { map: MmapRaw::map_raw(&file)?, file })
+    }
+
+    pub fn descriptor(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+
+    fn lines(&self) -> &[Line] {
+        let count = self.map.len() / size_of::<Line>();
+        // SAFETY: the mapping is page-aligned, lives as long as `self`, and both processes touch
+        // it through atomics only.
+        unsafe { std::slice::from_raw_parts(self.map.as_ptr().cast(), count) }
+    }
+
+    fn seat(&self, seat: usize) -> &Line {
+        &self.lines()[seat + 1]
+    }
+
+    pub fn seats(&self) -> usize {
+        self.lines().len() - 1
+    }
+
+    pub fn cancel(&self) {
+        self.lines()[0][CANCELLED].store(1, Release);
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.lines()[0][CANCELLED].load(Acquire) != 0
+    }
+
+    pub fn enter(&self, seat: usize, phase: Phase) {
+        self.seat(seat)[PHASE].store(phase as u64, Release);
+        self.seat(seat)[STEP].fetch_add(1, Release);
+        self.beat(seat);
+    }
+
+    pub fn beat(&self, seat: usize) {
+        self.seat(seat)[PULSE].fetch_add(1, Release);
+    }
+
+    /// `None` when the call has returned.
+    pub fn note_call(&self, seat: usize, function: Option<Function>) {
+        if let Some(function) = function {
+            self.seat(seat)[LAST_CALL].store(function as u64 + 1, Release);
+        }
+        self.seat(seat)[INSIDE_CALL].store(function.is_some().into(), Release);
+        self.beat(seat);
+    }
+
+    pub fn attend(&self, seat: usize, attended: bool) {
+        self.seat(seat)[ATTENDED].store(attended.into(), Release);
+    }
+
+    /// Safe in a signal handler.
+    pub fn mark_dying(&self, seat: usize) {
+        self.seat(seat)[DYING].store(1, Release);
+    }
+
+    /// Any bits give some status: a faulty library may have written over the board.
+    pub fn status(&self, seat: usize) -> Status {
+        let word = |index: usize| self.seat(seat)[index].load(Acquire);
+        Status {
+            phase: Phase::ALL.get(word(PHASE) as usize).copied().unwrap_or(Phase::Load),
+            step: word(STEP),
+            pulse: word(PULSE),
+            last_call: Function::ALL.get(word(LAST_CALL).wrapping_sub(1) as usize).copied(),
+            inside_call: word(INSIDE_CALL) != 0,
+            attended: word(ATTENDED) != 0,
+            dying: word(DYING) != 0,
+        }
+    }
+}

@@ -1,0 +1,262 @@
+//! Runs one program: fill, enqueue, wait and check, once for each repetition.
+
+use std::time::{Duration, Instant};
+
+use super::driver::{Driver, Stop};
+use super::launch::{Step, lanes_of};
+use super::presence;
+use super::rank::{Halt, Rank};
+use crate::model::{Digest, Late, Phase, Program, Promise, Symptom, case_key, derive_key};
+use crate::native::memory::Span;
+use crate::oracle::{Findings, Image, Scene};
+use crate::wire::Pass;
+
+/// Many times what a small collective takes.
+const LATE_BY: Duration = Duration::from_millis(5);
+/// Long enough for a call that ignores its stream to run ahead of its input.
+const INPUT_DELAY: Duration = Duration::from_millis(2);
+const LATENCY_WARM_UPS: usize = 5;
+const LATENCY_RUNS: usize = 20;
+
+/// A program under way.
+pub struct Run<'a> {
+    pub program: &'a Program,
+    key: u64,
+    lanes: usize,
+    repetition: u32,
+    pass: Pass,
+}
+
+impl Driver {
+    pub fn run_program(&mut self, id: &str, program: &Program) -> Result<Pass, Stop> {
+        let key = case_key(self.context.assignment.seed, id);
+        let lanes = lanes_of(program.calls());
+        let mut run = Run { program, key, lanes, repetition: 0, pass: Pass::default() };
+        if let Some(check) = program.leak_check {
+            self.watch_for_leaks(&mut run, check)?;
+        } else if let Some(limit) = program.latency_limit {
+            self.with_program(&mut run, |driver, run| driver.hold_to_latency(run, limit))?;
+        } else {
+            self.run_repeats(&mut run, program.repeats)?;
+        }
+        Ok(run.pass)
+    }
+
+    pub fn run_repeats(&mut self, run: &mut Run, repeats: u32) -> Result<(), Stop> {
+        self.with_program(run, |driver, run| {
+            (0..repeats).try_for_each(|_| driver.repeat(run).map(drop))
+        })
+    }
+
+    /// Sets up what the repetitions in `body` need, and takes the graphs down after them.
+    pub fn with_program(
+        &mut self,
+        run: &mut Run,
+        body: impl FnOnce(&mut Self, &mut Run) -> Result<(), Stop>,
+    ) -> Result<(), Stop> {
+        let (program, start) = (run.program, Instant::now());
+        self.enter(Phase::Allocate);
+        for rank in &mut self.ranks {
+            rank.show(run);
+        }
+        if let Some(split) = program.split {
+            self.ensure_split(split)?;
+        }
+        let bytes = self.ranks[0].image().bytes() as usize;
+        self.ensure_arena(program.memory, if program.ordered { 2 * bytes } else { bytes })?;
+        self.ensure_registered(program)?;
+        self.each(|rank| rank.ensure_lanes(run.lanes))?;
+        // Allocating can wait for the whole GPU, so no thread may start a kernel before all are done.
+        self.meet()?;
+        run.pass.timing.startup += start.elapsed();
+
+        let start = Instant::now();
+        if program.groups.iter().any(|group| group.graph) {
+            self.enter(Phase::Enqueue);
+            Step::all(program)
+                .filter(|step| step.group.graph)
+                .try_for_each(|step| self.capture(step))?;
+            self.meet()?;
+        }
+        run.pass.timing.library += start.elapsed();
+        body(self, run)?;
+        if !self.ranks[0].graphs.is_empty() {
+            self.meet()?;
+            self.enter(Phase::Destroy);
+            self.each(Rank::destroy_graphs)?;
+        }
+        Ok(())
+    }
+
+    /// One checked run of the program. Gives the time from enqueue to completion.
+    pub fn repeat(&mut self, run: &mut Run) -> Result<Duration, Stop> {
+        let (program, start) = (run.program, Instant::now());
+        self.enter(Phase::Fill);
+        self.each(|rank| rank.fill(run))?;
+        self.each(Rank::finish_uploads)?;
+        if program.latency_limit.is_some() {
+            self.meet()?;
+        }
+
+        let enqueued = Instant::now();
+        self.enter(Phase::Enqueue);
+        if let Some(bad) = program.bad_argument {
+            self.try_bad_argument(program, bad)?;
+        }
+        self.hold_back_late_rank(run)?;
+        Step::all(program).try_for_each(|step| self.launch_in_order(step, run.lanes))?;
+        self.wait(run.lanes, Phase::Check)?;
+        let in_library = enqueued.elapsed();
+
+        let is_watched = program.leak_check.is_some() || program.latency_limit.is_some();
+        let is_last = !is_watched && run.repetition + 1 == program.repeats;
+        self.every(|rank| {
+            rank.check(run)?;
+            if is_last {
+                presence::enter(rank.seat..rank.seat + 1, Phase::Idle);
+            }
+            Ok(())
+        })?;
+        run.repetition += 1;
+        run.pass.timing.library += in_library;
+        run.pass.timing.harness += start.elapsed() - in_library;
+        Ok(in_library)
+    }
+
+    fn hold_back_late_rank(&mut self, run: &Run) -> Result<(), Stop> {
+        let late_rank = match run.program.late {
+            None => return Ok(()),
+            Some(Late::First) => 0,
+            Some(Late::Last) => self.context.assignment.layout.ranks - 1,
+        };
+        let shares_thread = self.ranks.len() > 1;
+        self.each(|rank| {
+            if rank.index == late_rank && shares_thread {
+                let mut lanes = rank.lanes[..run.lanes].iter();
+                lanes.try_for_each(|lane| rank.runtime().delay(lane.stream, LATE_BY))?;
+            } else if rank.index == late_rank {
+                std::thread::sleep(LATE_BY);
+            }
+            Ok(())
+        })
+    }
+
+    fn launch_in_order(&mut self, step: Step, lanes: usize) -> Result<(), Stop> {
+        if step.program.ordered {
+            self.each(|rank| rank.copy_on_streams(step, Way::In))?;
+        }
+        self.launch(step)?;
+        if step.program.ordered {
+            self.each(|rank| rank.copy_on_streams(step, Way::Out))?;
+        }
+        // The API lets two communicators deadlock if their kernels run in no fixed order.
+        if step.program.split.is_some() && lanes > 1 {
+            self.each(|rank| rank.join(1..lanes).and_then(|()| rank.fork(1..lanes)))?;
+        }
+        Ok(())
+    }
+
+    /// Judges the median, so that one stall of a busy host is no failure.
+    fn hold_to_latency(&mut self, run: &mut Run, limit: Duration) -> Result<(), Stop> {
+        let runs = (0..LATENCY_WARM_UPS + LATENCY_RUNS).map(|_| self.repeat(run));
+        let mut times = runs.collect::<Result<Vec<_>, _>>()?.split_off(LATENCY_WARM_UPS);
+        times.sort();
+        let median = times[LATENCY_RUNS / 2];
+        if median <= limit {
+            return Ok(());
+        }
+        let detail =
+            format!("the median of {LATENCY_RUNS} runs took {median:.1?}, above {limit:?}");
+        Err(self.blame_all(Halt::broken(Promise::IsFastEnough, detail)))
+    }
+}
+
+/// An ordered program keeps its data in a second half of the arena. Copies on each call's own
+/// stream bring it in just before the call and take it out just after.
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    In,
+    Out,
+}
+
+impl Rank {
+    fn image_of(&self, run: &Run, repetition: u32) -> Image {
+        let fp8 = self.context.assignment.fp8;
+        let scene = Scene { rank: self.index, ranks: self.ranks(), key: run.key, repetition, fp8 };
+        Image::new(run.program, scene)
+    }
+
+    fn show(&mut self, run: &Run) {
+        self.image = Some(self.image_of(run, run.repetition));
+    }
+
+    /// Where the calls run, and where the host fills and checks.
+    fn spans(&self, program: &Program) -> (Span, Span) {
+        let (arena, bytes) = (self.arena(program.memory), self.image().bytes() as usize);
+        let live = arena.slice(0..bytes);
+        (live, if program.ordered { arena.slice(bytes..2 * bytes) } else { live })
+    }
+
+    fn fill(&mut self, run: &Run) -> Result<(), Halt> {
+        if run.repetition > 0 {
+            self.show(run);
+        }
+        let (live, kept) = self.spans(run.program);
+        if run.program.ordered {
+            let decoy = self.image_of(run, !run.repetition);
+            self.upload(live, |offset, chunk| decoy.fill(offset, chunk))?;
+        }
+        let image = self.image.take().expect("a program is running");
+        let uploaded = self.upload(kept, |offset, chunk| image.fill(offset, chunk));
+        self.image = Some(image);
+        uploaded
+    }
+
+    fn copy_on_streams(&mut self, step: Step, way: Way) -> Result<(), Halt> {
+        let (live, kept) = self.spans(step.program);
+        for (index, call) in step.calls() {
+            let stream = self.lanes[step.lane_of(call)].stream;
+            let region = self.image().region(index);
+            let region = region.start as usize..region.end as usize;
+            let (live, kept) = (live.slice(region.clone()), kept.slice(region));
+            match way {
+                Way::In => {
+                    self.runtime().delay(stream, INPUT_DELAY)?;
+                    kept.copy_to(live, self.runtime(), stream)?;
+                }
+                Way::Out => live.copy_to(kept, self.runtime(), stream)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn check(&mut self, run: &mut Run) -> Result<(), Halt> {
+        let (_, kept) = self.spans(run.program);
+        let image = self.image.take().expect("a program is running");
+        let (index, print_values) = (self.index, self.context.assignment.print_values);
+        let mut findings = Findings::default();
+        self.download(kept, |offset, chunk| {
+            image.check(offset, chunk, &mut findings);
+            if print_values > 0 {
+                for line in image.describe(offset, chunk, print_values) {
+                    println!("rank {index}: {line}");
+                }
+            }
+        })?;
+        let verdict = image.verdict(findings, self.previous_image.as_ref());
+        self.previous_image = Some(image);
+        if !verdict.wrong.is_empty() {
+            return Err(Halt::Failed(Symptom::WrongData(verdict.wrong)));
+        }
+        verdict.digests.into_iter().for_each(|digest| fold_digest(&mut run.pass, index, digest));
+        Ok(())
+    }
+}
+
+/// Keeps one digest for each rank and call, however many repetitions there are.
+fn fold_digest(pass: &mut Pass, rank: u32, digest: Digest) {
+    match pass.digests.iter_mut().find(|(known, old)| *known == rank && old.call == digest.call) {
+        Some((_, old)) => old.hash = derive_key(old.hash, digest.hash),
+        None => pass.digests.push((rank, digest)),
+    }
+}

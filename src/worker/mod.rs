@@ -1,0 +1,75 @@
+//! The worker process: the only place where the library under test is loaded.
+
+mod arena;
+mod channel;
+mod communicators;
+mod driver;
+mod execute;
+mod launch;
+mod leak;
+mod lockstep;
+mod presence;
+mod probe;
+mod rank;
+mod requests;
+mod sabotage;
+mod serve;
+mod transfer;
+
+use std::sync::Arc;
+
+use crate::model::{LibraryInfo, Phase, RuntimeKind};
+use crate::native::abi::Table;
+use crate::native::library::Library;
+use crate::native::loader;
+use crate::native::runtime::Runtime;
+use crate::wire::{Command, Reply, Role, Setup};
+use channel::Channel;
+
+/// What the program brings to its workers.
+pub struct Equipment {
+    pub reference: Table,
+}
+
+/// The library and its runtime, ready to be called.
+struct Backend {
+    library: Library,
+    info: LibraryInfo,
+    runtime: Arc<dyn Runtime>,
+    runtime_kind: RuntimeKind,
+}
+
+pub fn main(equipment: &Equipment) -> ! {
+    // The supervisor may be killed without a chance to end its workers.
+    let _ = rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL));
+    let channel = match Channel::from_standard_input() {
+        Ok((channel, board)) => {
+            presence::install(board);
+            channel
+        }
+        Err(error) => {
+            eprintln!("{} is for cclcheck's own use: {error}", crate::wire::WORKER_VARIABLE);
+            std::process::exit(3);
+        }
+    };
+    let Some(Command::Setup(setup)) = channel.receive() else { presence::leave_now() };
+    sabotage::install(&setup);
+    presence::enter_all(Phase::Load);
+    match (load(&setup, equipment), setup.role) {
+        (Err(reason), _) => channel.send(&Reply::Unusable(reason)),
+        (Ok(backend), Role::Probe { first_device, thorough }) => {
+            probe::run(&backend, &channel, first_device, thorough);
+        }
+        (Ok(backend), Role::Ranks(assignment)) => serve::run(backend, channel, assignment),
+    }
+    presence::leave_now()
+}
+
+fn load(setup: &Setup, equipment: &Equipment) -> Result<Backend, String> {
+    let loaded = loader::load(&setup.library, setup.runtime, equipment.reference)?;
+    let library = Library::new(loaded.table, presence::note_call);
+    let version = library.version().map_err(|error| error.to_string())?;
+    let features = library.features();
+    let info = LibraryInfo { path: loaded.path, flavor: loaded.flavor, version, features };
+    Ok(Backend { library, info, runtime: loaded.runtime, runtime_kind: loaded.runtime_kind })
+}

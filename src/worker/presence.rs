@@ -1,0 +1,95 @@
+//! Keeps the status board true: which ranks each thread is working for, and what it is doing.
+
+use std::cell::Cell;
+use std::ffi::c_int;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use super::sabotage;
+use crate::model::{Function, Phase};
+use crate::wire::Board;
+
+static BOARD: OnceLock<Board> = OnceLock::new();
+
+thread_local! {
+    /// Constant and without a destructor, so that a signal handler may read it.
+    static ATTENDED: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
+}
+
+unsafe extern "C" {
+    static stdout: *mut libc::FILE;
+}
+
+pub fn install(board: Board) {
+    BOARD.get_or_init(|| board);
+    // SAFETY: no other thread runs yet. The handlers only store to atomics and raise a signal.
+    unsafe {
+        // What the library printed must not die in a buffer when it crashes.
+        libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0);
+        libc::atexit(mark_dying);
+        let mut action: libc::sigaction = std::mem::zeroed();
+        action.sa_sigaction = on_fatal_signal as extern "C" fn(c_int) as usize;
+        action.sa_flags = libc::SA_RESETHAND | libc::SA_ONSTACK;
+        for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGABRT, libc::SIGILL, libc::SIGFPE] {
+            libc::sigaction(signal, &action, std::ptr::null_mut());
+        }
+    }
+}
+
+extern "C" fn mark_dying() {
+    for_attended(Board::mark_dying);
+}
+
+extern "C" fn on_fatal_signal(signal: c_int) {
+    mark_dying();
+    // SAFETY: `raise` is safe in a handler, and the default action is back in place.
+    unsafe { libc::raise(signal) };
+}
+
+/// Ends the process without the library's destructors, which may hang after a failure.
+pub fn leave_now() -> ! {
+    // SAFETY: `_exit` has no preconditions.
+    unsafe { libc::_exit(0) }
+}
+
+fn for_attended(action: impl Fn(&Board, usize)) {
+    if let Some(board) = BOARD.get() {
+        let (start, end) = ATTENDED.get();
+        (start..end).for_each(|seat| action(board, seat));
+    }
+}
+
+/// From now on this thread works for these seats only.
+pub fn attend(seats: Range<usize>) {
+    if ATTENDED.get() != (seats.start, seats.end) {
+        for_attended(|board, seat| board.attend(seat, false));
+        ATTENDED.set((seats.start, seats.end));
+        for_attended(|board, seat| board.attend(seat, true));
+    }
+}
+
+pub fn enter(seats: Range<usize>, phase: Phase) {
+    for seat in seats.clone() {
+        attend(seat..seat + 1);
+        for_attended(|board, seat| board.enter(seat, phase));
+        sabotage::strike(seat, phase);
+    }
+    attend(seats);
+}
+
+pub fn enter_all(phase: Phase) {
+    enter(0..BOARD.get().map_or(0, Board::seats), phase);
+}
+
+/// Shows that a long stretch of the harness's own work is getting on.
+pub fn beat() {
+    for_attended(Board::beat);
+}
+
+pub fn note_call(function: Option<Function>) {
+    for_attended(|board, seat| board.note_call(seat, function));
+}
+
+pub fn is_cancelled() -> bool {
+    BOARD.get().is_some_and(Board::is_cancelled)
+}

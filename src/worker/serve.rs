@@ -1,0 +1,125 @@
+//! The life of a worker's ranks: start, cases one after another, and the end.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::channel::Channel;
+use super::driver::{Driver, Stop};
+use super::lockstep::Lockstep;
+use super::rank::{self, Halt, PATIENCE};
+use super::{Backend, presence, sabotage};
+use crate::model::{Mode, Phase, Symptom, Work};
+use crate::native::abi::UniqueId;
+use crate::wire::{Assignment, Command, Pass, Reply};
+
+/// What all threads of a worker share.
+pub struct Context {
+    pub backend: Backend,
+    pub assignment: Assignment,
+    pub barrier: Lockstep<()>,
+    channel: Channel,
+    commands: Lockstep<Option<Arc<Command>>>,
+    pass: Mutex<Pass>,
+}
+
+impl Context {
+    pub fn report(&self, failures: Vec<(u32, Symptom)>) {
+        self.channel.send(&Reply::Failed(failures));
+    }
+}
+
+pub fn run(backend: Backend, channel: Channel, assignment: Assignment) {
+    let seats = assignment.devices.len();
+    let threads = if assignment.layout.mode == Mode::Threads { seats } else { 1 };
+    let (barrier, commands) = (Lockstep::new(threads), Lockstep::new(threads));
+    let context =
+        Context { backend, assignment, barrier, channel, commands, pass: Mutex::default() };
+    let context: &'static Context = Box::leak(Box::new(context));
+    presence::attend(0..0);
+    std::thread::scope(|scope| {
+        for thread in 0..threads {
+            let share = seats / threads;
+            scope.spawn(move || drive(Driver::new(context, thread * share..(thread + 1) * share)));
+        }
+    });
+}
+
+fn drive(mut driver: Driver) {
+    let served = catch_unwind(AssertUnwindSafe(|| serve(&mut driver)));
+    let Err(stop) = served.unwrap_or_else(|panic| {
+        Err(driver.blame_all(Halt::Failed(Symptom::Harness(rank::panic_message(&*panic)))))
+    });
+    if let Stop::Failed(failures) = stop {
+        driver.context.report(failures);
+    }
+    // Aborting before the others are cancelled would make them report errors of their own.
+    while !presence::is_cancelled() {
+        std::thread::sleep(PATIENCE / 10);
+    }
+    driver.abort();
+}
+
+/// Ends the process if all goes well.
+fn serve(driver: &mut Driver) -> Result<std::convert::Infallible, Stop> {
+    let context = driver.context;
+    let id = agree_on_id(driver)?;
+    driver.start(id)?;
+    let mut command = next_command(driver, || Some(Reply::Ready))?;
+    while let Command::Run(case) = &*command {
+        sabotage::note_case(&case.id);
+        let pass = match &case.work {
+            Work::Program(program) => driver.run_program(&case.id, program)?,
+            _ => return Err(unexpected(driver, &command)),
+        };
+        let lock = || context.pass.lock().unwrap_or_else(PoisonError::into_inner);
+        lock().merge(pass);
+        command = next_command(driver, || Some(Reply::Passed(std::mem::take(&mut *lock()))))?;
+    }
+    driver.finish()?;
+    driver.enter(Phase::Exit);
+    context
+        .barrier
+        .meet(|| {
+            context.channel.send(&Reply::Finished);
+            // The library's exit handlers are under test too. No single rank answers for them.
+            presence::attend(0..0);
+            std::process::exit(0)
+        })
+        .map_err(|halt| driver.blame_all(halt))?;
+    Err(Stop::Cancelled)
+}
+
+/// The id is made in rank 0's process, which must outlive every rank's init.
+fn agree_on_id(driver: &mut Driver) -> Result<UniqueId, Stop> {
+    driver.enter(Phase::UniqueId);
+    driver.each(|rank| {
+        rank.select_device()?;
+        if rank.index == 0 {
+            let id = rank.library().unique_id()?;
+            rank.context.channel.send(&Reply::Id(id.0.to_vec()));
+        }
+        Ok(())
+    })?;
+    match &*next_command(driver, || None)? {
+        Command::Id(bytes) if let Ok(bytes) = bytes[..].try_into() => Ok(UniqueId(bytes)),
+        other => Err(unexpected(driver, other)),
+    }
+}
+
+/// Once every thread is idle, sends the reply and reads on.
+fn next_command(
+    driver: &Driver,
+    reply: impl FnOnce() -> Option<Reply>,
+) -> Result<Arc<Command>, Stop> {
+    let channel = &driver.context.channel;
+    driver.enter(Phase::Idle);
+    let command = driver.context.commands.meet(|| {
+        reply().inspect(|reply| channel.send(reply));
+        channel.receive().filter(|_| !presence::is_cancelled()).map(Arc::new)
+    });
+    command.ok().flatten().ok_or(Stop::Cancelled)
+}
+
+fn unexpected(driver: &Driver, command: &Command) -> Stop {
+    driver.blame_all(Halt::Failed(Symptom::Harness(format!("unexpected command {command:?}"))))
+}
