@@ -1,4 +1,4 @@
-# What `--suite full` runs besides the default suite. It takes hours rather than seconds.
+# What `--suite full` runs besides the default suite. It moves terabytes.
 
 suite: Cross
 defaults:

@@ -1,9 +1,201 @@
+//! What the documentation claims of the built-in suites.
+
+use std::collections::BTreeSet;
+
 use super::*;
+use crate::model::*;
+use crate::suite::{BUILT_IN, load, parse};
+
+fn cases(suite: &str, selection: &Selection, gpus: Option<u32>) -> Vec<Case> {
+    Plan::new(load(suite).unwrap(), selection, gpus).unwrap().cases().collect()
+}
+
+fn default_cases(gpus: Option<u32>) -> Vec<Case> {
+    cases("default", &Selection::default(), gpus)
+}
+
+fn programs(cases: &[Case]) -> impl Iterator<Item = (&Layout, &Program)> + Clone {
+    cases.iter().filter_map(|case| Some((&*case.layout, case.program()?)))
+}
+
+fn only_call(program: &Program) -> Option<&Call> {
+    program.calls().next().filter(|_| program.calls().count() == 1)
+}
 
 #[test]
-fn every_built_in_suite_plans() {
-    for name in crate::suite::BUILT_IN {
-        let plan = Plan::new(crate::suite::load(name).unwrap(), &Selection::default(), None);
-        assert!(plan.unwrap().cases().next().is_some());
+fn ids_are_unique_and_rerun_their_case_and_layouts_are_together() {
+    let wide = Selection { max_ranks_per_gpu: Some(2), ..Selection::default() };
+    for (suite, selection) in [("default", &wide), ("rccl", &wide), ("full", &Selection::default())]
+    {
+        let (suites, all) = (load(suite).unwrap(), cases(suite, selection, Some(2)));
+        let ids: HashSet<_> = all.iter().map(|case| &case.id).collect();
+        assert_eq!(ids.len(), all.len());
+        let runs = all.chunk_by(|a, b| Arc::ptr_eq(&a.layout, &b.layout)).count();
+        assert_eq!(runs, all.iter().map(|case| &case.layout).collect::<HashSet<_>>().len());
+        for case in all.iter().step_by(if suite == "full" { all.len() / 8 } else { 97 }) {
+            let filters = vec![case.id.clone()];
+            let exact = Selection { filters, exact: true, ..Selection::default() };
+            let plan = Plan::new(suites.clone(), &exact, Some(1)).unwrap();
+            assert_eq!(plan.cases().collect::<Vec<_>>(), std::slice::from_ref(case));
+        }
     }
+}
+
+/// The pairs of values in the calls of a test, judged from the programs alone.
+fn pairs(yaml: &str, test: &str, ranks: u32) -> HashSet<[(usize, u64); 2]> {
+    let selection = Selection {
+        tests: Some([test.into()].into()),
+        ranks: Some(vec![ranks]),
+        modes: Some(vec![Mode::Single]),
+        ..Selection::default()
+    };
+    let plan = Plan::new(parse("default", yaml.as_bytes()).unwrap(), &selection, None).unwrap();
+    let (mut pairs, mut previous) = (HashSet::new(), Vec::new());
+    for case in plan.cases().filter(|case| !case.id.contains("barrier")) {
+        let group = &case.program().unwrap().groups[0];
+        let (c, kind) = (&group.calls[0], group.calls[0].collective);
+        let has_output = !c.in_place && kind != Collective::LegacyBroadcast;
+        let values = [
+            Some(kind as u64),
+            Some(c.datatype as u64),
+            Some(c.count),
+            Some(c.input_offset.into()),
+            Some(group.graph.into()),
+            has_output.then_some(c.output_offset.into()),
+            kind.reduces().then_some(c.op as u64),
+            kind.has_root().then_some(c.root.into()),
+            kind.has_shape().then_some(c.shape as u64),
+            kind.has_placement().then_some(c.in_place.into()),
+            kind.has_unused_buffer().then_some(c.null_unused.into()),
+        ];
+        let values: Vec<_> = (0..).zip(values).filter_map(|(axis, v)| Some((axis, v?))).collect();
+        for &a in values.iter().filter(|value| !previous.contains(*value)) {
+            pairs.extend(values.iter().map(|&b| [a.min(b), a.max(b)]));
+        }
+        previous = values;
+    }
+    pairs
+}
+
+#[test]
+fn pairwise_tests_have_every_pair_of_the_full_product() {
+    let pairwise = include_str!("../../suites/default.yaml");
+    let product = pairwise.replace("combine: pairwise", "combine: product");
+    for (test, ranks) in [("Sweep.Pairs", 2), ("Sweep.MediumPairs", 3), ("Sweep.Alignment", 1)] {
+        let expected = pairs(&product, test, ranks);
+        assert!(expected.len() > 300);
+        assert!(pairs(pairwise, test, ranks) == expected, "{test}");
+    }
+}
+
+#[test]
+fn every_kernel_meets_a_large_odd_count_on_the_layouts_of_any_library() {
+    let all = default_cases(Some(1));
+    for wanted in [(Mode::Single, 1), (Mode::Processes, 2), (Mode::Threads, 3)] {
+        let calls = programs(&all)
+            .filter(|(layout, _)| (layout.mode, layout.ranks) == wanted)
+            .filter_map(|(_, program)| only_call(program));
+        let large = calls.clone().filter(|call| call.count > 100_000 && call.count % 2 == 1);
+        let kernels: HashSet<_> = large.map(|c| (c.collective, c.datatype, c.op)).collect();
+        assert_eq!(kernels.len(), Datatype::ALL.len() * (3 * Op::ALL.len() + 9));
+
+        let averages =
+            calls.filter(|c| (c.datatype, c.op, c.in_place) == (Datatype::F32, Op::Avg, false));
+        let counts: HashSet<_> = averages.map(|call| call.count).collect();
+        let mut edges = (0..=21).flat_map(|power| (1u64 << power) - 1..=(1 << power) + 1);
+        assert!(edges.all(|count| counts.contains(&count)));
+    }
+}
+
+#[test]
+fn every_kind_of_defect_has_cases_at_two_processes_and_three_threads() {
+    fn mixes<T: Ord>(program: &Program, field: fn(&Call) -> T) -> bool {
+        program.groups[0].calls.iter().map(field).collect::<BTreeSet<_>>().len() > 1
+    }
+    let kinds: [fn(&Layout, &Program) -> bool; 17] = [
+        |_, p| mixes(p, |call| call.collective),
+        |_, p| mixes(p, |call| call.datatype),
+        |_, p| mixes(p, |call| call.op),
+        |_, p| mixes(p, |call| call.stream),
+        |_, p| p.calls().filter(|call| call.op.is_premul()).count() > 1,
+        |_, p| p.groups[0].graph && p.repeats >= 8,
+        |_, p| p.memory == Memory::Registered && p.groups.len() > 1,
+        |_, p| p.memory == Memory::Managed,
+        |_, p| p.memory == Memory::Window,
+        |_, p| p.calls().map(|call| call.scope).collect::<HashSet<_>>().len() == 2,
+        |_, p| p.repeats >= 100,
+        |_, p| p.late.is_some(),
+        |_, p| p.ordered,
+        |_, p| p.calls().any(|call| call.inexact),
+        |_, p| p.bad_argument.is_some(),
+        |_, p| p.leak_check.is_some(),
+        |layout, _| !layout.blocking,
+    ];
+    let all = default_cases(Some(1));
+    for wanted in [(Mode::Processes, 2), (Mode::Threads, 3)] {
+        let there = programs(&all).filter(|(layout, _)| (layout.mode, layout.ranks) == wanted);
+        for (index, kind) in kinds.iter().enumerate() {
+            assert!(there.clone().any(|(l, p)| kind(l, p)), "kind {index} at {wanted:?}");
+        }
+    }
+    for &check in LeakCheck::ALL {
+        assert!(programs(&all).any(|(l, p)| l.ranks == 1 && p.leak_check == Some(check)));
+    }
+}
+
+#[test]
+fn the_default_suite_stays_within_its_budget() {
+    let host = default_cases(None);
+    let bytes = |(layout, program): (&Layout, &Program)| {
+        program.payload_bytes(layout.ranks).unwrap() * u64::from(layout.ranks * program.repeats)
+    };
+    assert!(host.len() < 13_000);
+    assert!(programs(&host).map(bytes).sum::<u64>() < 24_000_000_000);
+
+    let gpu = default_cases(Some(1));
+    assert!(gpu.iter().map(|case| &case.layout).collect::<HashSet<_>>().len() <= 8);
+    let slow = programs(&gpu).filter(|(layout, _)| layout.mode == Mode::Processes);
+    assert!(slow.clone().all(|(layout, _)| layout.ranks == 2));
+    assert!(slow.map(|(_, program)| program.repeats).sum::<u32>() < 4500);
+    let cycles = programs(&gpu).filter(|(_, p)| p.leak_check == Some(LeakCheck::Communicators));
+    assert_eq!(cycles.count(), 2);
+}
+
+#[test]
+fn rccl_has_the_65_tests_and_each_has_a_case_in_every_mode() {
+    let sweeps = "OutOfPlace OutOfPlaceGraph InPlace InPlaceGraph ManagedMem ManagedMemGraph";
+    let mut expected = BTreeSet::new();
+    for (suites, tests) in [
+        ("AllGather AllReduce Broadcast Gather Reduce ReduceScatter Scatter", sweeps),
+        ("AllReduce", "Channels DISABLED_Clique PreMultScalar"),
+        ("AllToAll", "OutOfPlace OutOfPlaceGraph ManagedMem ManagedMemGraph Channels"),
+        ("AllToAllv", "OutOfPlace OutOfPlaceGraph"),
+        ("GroupCall", "Identical Different MixedDataType Multistream MultiGroupCall"),
+        ("NonBlocking", "SingleCalls"),
+        ("SendRecv", "SinglePairs UserBufferRegister"),
+        ("Standalone", "SplitComms_RankCheck SplitComms_OneColor SplitComms_Reduce"),
+        ("Standalone", "RegressionTiming StackSize"),
+    ] {
+        for suite in suites.split(' ') {
+            expected.extend(tests.split(' ').map(|test| format!("{suite}.{test}")));
+        }
+    }
+    assert_eq!(expected.len(), 65);
+    assert_eq!(BTreeSet::from_iter(test_names(&load("rccl").unwrap())), expected);
+    for &mode in Mode::ALL {
+        let selection = Selection { modes: Some(vec![mode]), ..Selection::default() };
+        let all = cases("rccl", &selection, Some(1));
+        let possible = all.iter().filter(|case| !matches!(case.work, Work::Impossible(_)));
+        assert_eq!(possible.map(Case::test).collect::<HashSet<_>>().len(), 64);
+    }
+}
+
+#[test]
+fn full_adds_huge_buffers_and_all_suites_run_together() {
+    let suites: Vec<_> = BUILT_IN.iter().flat_map(|name| load(name).unwrap()).collect();
+    assert_eq!(test_names(&suites).len(), test_names(&load("full").unwrap()).len() + 65);
+    let huge =
+        Selection { filters: vec!["Huge.Elements".into()], exact: true, ..Default::default() };
+    let all: Vec<_> = Plan::new(suites, &huge, None).unwrap().cases().collect();
+    assert!(programs(&all).any(|(_, program)| program.groups[0].calls[0].count > 1 << 32));
 }

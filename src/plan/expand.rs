@@ -13,7 +13,7 @@ const MAX_CASES: u64 = 20_000_000;
 /// Each layout of each test counts.
 const MAX_SLICES: usize = 100_000;
 /// Bounds the memory of a plan: axis values, pairwise rows and variables, which it has to store.
-const MAX_STORED: usize = 2_000_000;
+const MAX_STORED: usize = 1_000_000;
 
 /// The cases of one sweep on one layout.
 #[derive(Debug)]

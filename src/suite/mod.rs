@@ -3,6 +3,8 @@
 mod fields;
 mod load;
 mod number;
+#[cfg(test)]
+mod property_tests;
 mod read;
 mod setting;
 mod space;

@@ -81,6 +81,7 @@ impl Space {
                     let used = search.used(collective, keys, written);
                     tuples.extend(used.filter(|&tuple| known.insert(tuple)));
                 }
+                tuples.shrink_to_fit();
                 factors.push(tuples);
             }
             if factors.iter().all(|tuples| !tuples.is_empty()) {

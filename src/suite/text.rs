@@ -1,5 +1,7 @@
 //! From a file's bytes to text that is safe to hand to the YAML parser.
 
+use std::collections::HashSet;
+
 use super::SuiteError;
 
 pub const MAX_FILE_BYTES: usize = 1 << 20;
@@ -27,8 +29,8 @@ pub fn decode(origin: &str, bytes: &[u8]) -> Result<String, SuiteError> {
         (offset, format!("control character U+{:04X} is not allowed", c as u32))
     } else if !complete {
         (text.len(), "the text is neither UTF-8 nor UTF-16; save it as UTF-8".into())
-    } else if let Some(offset) = too_deep(text) {
-        (offset, format!("brackets nest deeper than the limit of {MAX_NESTING}"))
+    } else if let Some(hazard) = hazard(text) {
+        hazard
     } else {
         return Ok(text.to_owned());
     };
@@ -49,20 +51,35 @@ fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> (String, bool) {
     (text, complete)
 }
 
-/// The offset of the first bracket, outside quotes and comments, that nests too deeply.
-fn too_deep(text: &str) -> Option<usize> {
+/// The first thing outside quotes and comments that the parser would handle badly.
+fn hazard(text: &str) -> Option<(usize, String)> {
     let (mut depth, mut previous, mut closer) = (0usize, b'\n', None);
+    let mut anchors = HashSet::new();
     let mut bytes = text.bytes().enumerate();
     while let Some((offset, byte)) = bytes.next() {
+        let starts_value = b" \t\n[{,:".contains(&previous);
         match (closer, byte) {
             (Some(b'"'), b'\\') => drop(bytes.next()),
             (Some(end), _) if byte == end || byte == b'\n' => closer = None,
             (Some(_), _) => {}
             (None, b'#') if previous.is_ascii_whitespace() => closer = Some(b'\n'),
-            (None, b'"' | b'\'') if b" \t\n[{,:'".contains(&previous) => closer = Some(byte),
-            (None, b'[' | b'{') if depth == MAX_NESTING => return Some(offset),
+            (None, b'"' | b'\'') if starts_value || previous == b'\'' => closer = Some(byte),
+            (None, b'[' | b'{') if depth == MAX_NESTING => {
+                return Some((offset, format!("brackets nest deeper than the limit of {depth}")));
+            }
             (None, b'[' | b'{') => depth += 1,
             (None, b']' | b'}') => depth = depth.saturating_sub(1),
+            (None, b'-') if previous == b'\n' && text[offset..].starts_with("---") => {
+                anchors = HashSet::new();
+            }
+            // After a name is defined twice, serde_yaml resolves it to some later anchor.
+            (None, b'&') if starts_value => {
+                let ends_name = |c: char| !c.is_ascii_alphanumeric() && !matches!(c, '_' | '-');
+                let name = text[offset + 1..].split(ends_name).next().unwrap_or_default();
+                if !name.is_empty() && !anchors.insert(name) {
+                    return Some((offset, format!("duplicate anchor `&{name}`")));
+                }
+            }
             (None, _) => {}
         }
         previous = byte;
