@@ -12,6 +12,7 @@ use super::{DISABLED, Job, Key, Layouts, Place, Suite, SuiteError, Sweep, Test, 
 use crate::model::{MAX_RANKS, Named, Requirements, named_enum};
 
 const MAX_NAME_BYTES: usize = 200;
+const MAX_SWEEPS: usize = 10_000;
 
 named_enum! {
     enum Check: "check" {
@@ -68,7 +69,8 @@ fn read<T>(
         let message = "it is empty, so nothing would run".into();
         return Err(SuiteError::At { origin: origin.into(), line: 1, column: 1, message });
     }
-    let mut reader = Reader { source: source.clone(), values: 0, names: HashMap::new() };
+    let mut reader =
+        Reader { source: source.clone(), values: 0, sweeps: 0, effort: 0, names: HashMap::new() };
     build(&mut reader, &documents).map_err(|problem| source.error(problem))
 }
 
@@ -76,6 +78,8 @@ struct Reader {
     source: Arc<Source>,
     /// Ranges, defaults and variants multiply values as aliases do, so they are counted again.
     values: usize,
+    sweeps: usize,
+    effort: usize,
     names: HashMap<String, Place>,
 }
 
@@ -138,6 +142,10 @@ impl Reader {
         variant: Option<String>,
         fields: &Fields,
     ) -> Result<Sweep, Problem> {
+        self.sweeps += 1;
+        if self.sweeps > MAX_SWEEPS {
+            return Err(node.problem(format!("over the limit of {MAX_SWEEPS} tests and variants")));
+        }
         for (_, value) in fields.range(..=Key::Requires) {
             self.spend(node, size(value))?;
         }

@@ -99,6 +99,14 @@ pub struct Barren {
     pub rule: &'static str,
 }
 
+/// How many calls [`check_fruitful`] looks at, at most.
+pub fn checking_effort(template: &Template) -> usize {
+    let values = |&key: &Key| template.values(key).len().max(1);
+    let factors = FACTORS[1..].iter().filter(|(keys, _)| keys[0] != Key::Count);
+    let tuples: usize = factors.map(|(keys, _)| keys.iter().map(values).product::<usize>()).sum();
+    values(&Key::Collective) * tuples * template.own_settings().count()
+}
+
 /// Checks that the test has a case, given enough ranks, and that each of `named` is in one.
 pub fn check_fruitful(template: &Template, named: &[Setting]) -> Result<(), Barren> {
     // Rules tell values apart only by a few traits, so two ranks can stand for each.

@@ -117,6 +117,9 @@ fn errors_name_the_place_the_cause_and_the_nearest_word() {
 #[test]
 fn oversized_input_is_refused_by_its_limit() {
     let list = |item: &str, items: usize| format!("[{}]", vec![item; items].join(","));
+    let tests = |tests: usize, keys: &str| -> String {
+        (0..tests).map(|n| format!("  - {{name: T{n}, collective: {keys}}}\n")).collect()
+    };
     let nested: String =
         (1..10).map(|n| format!("a{n}: &a{n} {}\n", list(&format!("*a{}", n - 1), 10))).collect();
     for (text, expected) in [
@@ -126,6 +129,10 @@ fn oversized_input_is_refused_by_its_limit() {
         (format!("a: &a {}\nb: {}", list("1", 3000), list("*a", 3000)), "limit of 200000 values"),
         (format!("a: &a {}\nb: {}", "x".repeat(500_000), list("*a", 3000)), "limit of 16 MiB"),
         (format!("a0: &a0 1\n{nested}"), "aliases expand too far"),
+        (list("?", 500_000), "limit of 200000 values"),
+        (format!("a: 0.{}", "1".repeat(257)), "limit of 256 digits"),
+        (format!("{CLEAN}{}", tests(10_000, "barrier")), "limit of 10000 tests"),
+        (format!("{CLEAN}{}", tests(9000, "all, ops: all")), "limit of 1000000 settings"),
         ("a: &a [*a]".into(), "recursion limit"),
         (CLEAN.replace("4097", "{from: 1, to: 1Ti}"), "limit of 200000 values"),
         (CLEAN.replace("4097", &list("{from: 1, to: 100000}", 999)), "limit of 200000 values"),

@@ -3,10 +3,13 @@
 use std::collections::HashSet;
 
 use super::SuiteError;
+use super::tree::{MAX_VALUES, too_many_values};
 
 pub const MAX_FILE_BYTES: usize = 1 << 20;
 /// The parser's time grows with the square of the nesting, so this is checked before it runs.
 const MAX_NESTING: usize = 64;
+/// The parser reads a number again for each alias of it, and does not say how long it was.
+const MAX_DIGITS: usize = 256;
 
 pub fn decode(origin: &str, bytes: &[u8]) -> Result<String, SuiteError> {
     if bytes.len() > MAX_FILE_BYTES {
@@ -54,10 +57,19 @@ fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> (String, bool) {
 /// The first thing outside quotes and comments that the parser would handle badly.
 fn hazard(text: &str) -> Option<(usize, String)> {
     let (mut depth, mut previous, mut closer) = (0usize, b'\n', None);
-    let mut anchors = HashSet::new();
+    let (mut anchors, mut marks, mut digits) = (HashSet::new(), 0, 0);
     let mut bytes = text.bytes().enumerate();
     while let Some((offset, byte)) = bytes.next() {
         let starts_value = b" \t\n[{,:".contains(&previous);
+        // The parser stores a whole document before it hands over the first value.
+        marks += usize::from(closer.is_none() && b",:?-[{".contains(&byte));
+        digits = if closer.is_none() && byte.is_ascii_digit() { digits + 1 } else { 0 };
+        if marks > MAX_VALUES {
+            return Some((offset, too_many_values()));
+        }
+        if digits > MAX_DIGITS {
+            return Some((offset, format!("a number is over the limit of {MAX_DIGITS} digits")));
+        }
         match (closer, byte) {
             (Some(b'"'), b'\\') => drop(bytes.next()),
             (Some(end), _) if byte == end || byte == b'\n' => closer = None,

@@ -6,13 +6,14 @@ use super::{Reader, optional, required};
 use crate::model::{Named, named_enum};
 use crate::suite::fields::Fields;
 use crate::suite::setting::{DEFAULTS, Pick};
-use crate::suite::space::check_fruitful;
+use crate::suite::space::{check_fruitful, checking_effort};
 use crate::suite::template::GroupTemplate;
 use crate::suite::tree::{Kind, Node, Problem};
 use crate::suite::values::{axis_item, call_setting, distinct, flag, is_all};
 use crate::suite::{Key, Setting, Template, parse_duration};
 
 const MAX_CALLS: usize = 1024;
+const MAX_EFFORT: usize = 1_000_000;
 
 named_enum! {
     enum Combine: "way to combine" {
@@ -67,6 +68,11 @@ impl Reader {
         };
         if template.own_settings().count() > MAX_CALLS {
             return Err(calls_node.problem(format!("more than the limit of {MAX_CALLS} calls")));
+        }
+        self.effort += checking_effort(&template);
+        if self.effort > MAX_EFFORT {
+            let message = format!("the file is over the limit of {MAX_EFFORT} settings to check");
+            return Err(node.problem(message));
         }
         let values: Vec<_> = named.iter().map(|(value, _)| *value).collect();
         check_fruitful(&template, &values).map_err(|barren| {
