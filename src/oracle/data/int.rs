@@ -67,13 +67,11 @@ impl Recipe for Average {
     fn input<L: Lane>(self, hash: L, giver: Giver) -> L {
         let Sum { ranks, .. } = self.sum;
         let is_last = giver.rank + 1 == ranks;
-        let mut next = self.sum.post(hash, if is_last { 0 } else { giver.rank + 1 });
-        if is_last {
-            let whole = self.quotient(hash) * L::of(ranks);
-            let remainder = (hash >> 16).below(ranks).min(L::of(self.largest) - whole);
-            next = next + (whole + remainder).signed_by(self.sign(hash));
-        }
-        next - self.sum.post(hash, giver.rank)
+        let whole = self.quotient(hash) * L::of(ranks);
+        let remainder = (hash >> 16).below(ranks).min(L::of(self.largest) - whole);
+        let sum = (whole + remainder).signed_by(self.sign(hash));
+        let next = self.sum.post(hash, if is_last { 0 } else { giver.rank + 1 });
+        next + pick(is_last, sum, L::ZERO) - self.sum.post(hash, giver.rank)
     }
 
     #[inline(always)]

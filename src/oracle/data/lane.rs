@@ -184,13 +184,19 @@ fn span<R: Recipe, L: Lane, const WIDTH: usize>(recipe: R, run: Run, out: &mut [
         counter.fold().draw(L::of(run.key >> 32))
     };
     let store = |slot: &mut [u8; WIDTH], value: L| {
-        slot.copy_from_slice(&(value ^ L::of(run.flip)).get().to_le_bytes()[..WIDTH]);
+        // `copy_from_slice` has a debug assertion that keeps the loop from vectorising.
+        let bytes = (value ^ L::of(run.flip)).get().to_le_bytes();
+        *slot = *bytes.first_chunk().expect("no element is wider than 8 bytes");
     };
+    // A debug build checks the arithmetic on a recipe's parameters for overflow. One discarded
+    // element does that ahead of the loop, which can then be vectorised.
     if let Some(giver) = run.giver {
+        recipe.input(L::ZERO, giver);
         for slot in out {
             store(slot, recipe.input(next_hash(), giver));
         }
     } else {
+        recipe.result(L::ZERO);
         for slot in out {
             store(slot, recipe.result(next_hash()));
         }

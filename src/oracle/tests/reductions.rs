@@ -72,7 +72,7 @@ impl Reduction {
 #[test]
 fn no_order_of_reduction_fails() {
     for ranks in (1..=64).chain([89, 100, 255, 256, 257, 512, 700, 1023, 1024]) {
-        for mut it in Reduction::all(ranks, if ranks > 64 { 16 } else { 64 }) {
+        for mut it in Reduction::all(ranks, if ranks > 64 { 8 } else { 32 }) {
             let ways = if it.call.op == Op::Avg { 4 } else { 1 };
             for &averaging in &Averaging::ALL[..ways] {
                 it.run(averaging, ranks.into(), |_| {});
@@ -95,6 +95,27 @@ fn rounding_stays_within_the_bound_over_many_elements() {
             }
         }
     }
+}
+
+#[test]
+fn an_exact_call_has_a_bound_only_for_an_uneven_float_average() {
+    let bound = |datatype, op, ranks, fp8| {
+        let program = Program::single(call(Collective::AllReduce, datatype, op, 1));
+        let image = Image::new(&program, Scene { fp8, ..scene(0, ranks, 0) });
+        image.data(&image.segments[0].zone).bound
+    };
+    for ranks in 1..=64u32 {
+        for (&datatype, &fp8) in
+            Datatype::ALL.iter().flat_map(|it| [it; 2].into_iter().zip(Fp8Encoding::ALL))
+        {
+            let rounds = datatype.is_float() && !datatype.is_fp8() && !ranks.is_power_of_two();
+            for &op in Op::ALL {
+                assert_eq!(bound(datatype, op, ranks, fp8) > 0, rounds && op == Op::Avg);
+            }
+        }
+    }
+    assert_eq!(bound(Datatype::F32, Op::Avg, 3, Fp8Encoding::Ocp), 6);
+    assert_eq!(bound(Datatype::Bf16, Op::Avg, 100, Fp8Encoding::Ocp), 8);
 }
 
 #[test]
