@@ -15,6 +15,8 @@ const MOST_RANGES: usize = 8;
 /// The first wrong elements of a zone are kept, and then a few from each of its 64 stripes.
 const LEADING_MISSES: usize = 32;
 const MISSES_PER_STRIPE: u8 = 2;
+/// Bytes that are skipped at once if they are right.
+const LINE: usize = 64;
 
 /// What [`Image::check`](super::Image::check) has seen so far.
 #[derive(Default)]
@@ -128,7 +130,11 @@ impl Tally {
     fn add(&mut self, first: u64, wrong: u64, bound: u64, tile: Tile) {
         let width = self.zone.width;
         let end = first + (tile.actual.len() / width) as u64;
-        let misses = (0..tile.actual.len() / width).filter_map(|place| {
+        let lines = tile.expected.chunks(LINE).zip(tile.actual.chunks(LINE)).enumerate();
+        let places = lines.filter(|(_, (expected, actual))| expected != actual).flat_map(
+            |(line, (bytes, _))| line * LINE / width..(line * LINE + bytes.len()) / width,
+        );
+        let misses = places.filter_map(|place| {
             let element = |bytes: &[u8]| load(&bytes[place * width..][..width]);
             let (expected, actual) = (element(tile.expected), element(tile.actual));
             let index = first + place as u64;

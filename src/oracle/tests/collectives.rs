@@ -127,7 +127,9 @@ fn flipping_any_byte_of_the_arena_fails() {
             let rank = &mut world.ranks[random.below(4)];
             for offset in 0..rank.arena.len() {
                 rank.arena[offset] ^= 1 << (offset % 8);
-                assert_eq!(rank.findings().tallies.len(), 1, "{:?} at {offset}", world.program);
+                let (page, mut findings) = (offset / 4096 * 4096, Findings::default());
+                rank.image.check(page as u64, &rank.arena[page..][..4096], &mut findings);
+                assert_eq!(findings.tallies.len(), 1, "{:?} at {offset}", world.program);
                 rank.arena[offset] ^= 1 << (offset % 8);
             }
         }

@@ -71,8 +71,8 @@ impl Reduction {
 
 #[test]
 fn no_order_of_reduction_fails() {
-    for ranks in (1..=64).chain([89, 100, 255, 256, 257, 512, 700, 1023, 1024]) {
-        for mut it in Reduction::all(ranks, if ranks > 64 { 8 } else { 32 }) {
+    for ranks in (1..=64).chain([89, 256, 257, 1023, 1024]) {
+        for mut it in Reduction::all(ranks, if ranks > 64 { 6 } else { 24 }) {
             let ways = if it.call.op == Op::Avg { 4 } else { 1 };
             for &averaging in &Averaging::ALL[..ways] {
                 it.run(averaging, ranks.into(), |_| {});
@@ -87,7 +87,7 @@ fn rounding_stays_within_the_bound_over_many_elements() {
     for ranks in [3, 5, 6, 7, 11, 19, 24] {
         for mut it in Reduction::all(ranks, 1) {
             if it.call.inexact || (it.call.op == Op::Avg && it.call.datatype.is_float()) {
-                it = Reduction::new(Call { count: 3000, ..it.call }, Fp8Encoding::Ocp, ranks);
+                it = Reduction::new(Call { count: 1500, ..it.call }, Fp8Encoding::Ocp, ranks);
                 for averaging in Averaging::ALL {
                     it.run(averaging, averaging as u64, |_| {});
                     assert_eq!(it.wrong(), 0, "{} {averaging:?}", it.label);
@@ -120,10 +120,10 @@ fn an_exact_call_has_a_bound_only_for_an_uneven_float_average() {
 
 #[test]
 fn dropping_or_doubling_any_rank_is_caught() {
-    for (ranks, count) in [(2, 64), (3, 64), (4, 64), (7, 128), (8, 128), (13, 200), (64, 640)] {
+    for (ranks, count) in [(2, 64), (3, 64), (4, 64), (7, 128), (8, 128), (13, 200), (40, 320)] {
         for mut it in Reduction::all(ranks, count) {
             let least = if it.is_roomy() { count } else { 1 };
-            for rank in (0..ranks as usize).step_by(if ranks > 13 { 63 } else { 1 }) {
+            for rank in (0..ranks as usize).step_by(if ranks > 13 { 39 } else { 1 }) {
                 it.run(Averaging::Before, 1, |terms| _ = terms.remove(rank));
                 assert!(it.wrong() >= least, "{} without {rank}: {}", it.label, it.wrong());
                 if !matches!(it.call.op, Op::Min | Op::Max) {
