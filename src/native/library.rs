@@ -70,30 +70,31 @@ impl Library {
             let call = function.to_string();
             return Err(CallError { origin: Origin::Library, call, code: -1, message });
         };
+        let earlier_warning = self.last_warning();
         (self.observer)(Some(function));
         let status = call();
         (self.observer)(None);
         match status {
             // Callers poll a non-blocking communicator before they use it again.
             abi::SUCCESS | abi::IN_PROGRESS => Ok(()),
-            _ => Err(self.error(function, status)),
+            _ => Err(self.error(function, status, &earlier_warning)),
         }
     }
 
-    fn error(&self, function: Function, code: Status) -> CallError {
-        let text = |pointer: *const c_char| {
-            // SAFETY: both functions below give a C string that the library keeps, or null.
-            (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }.to_string_lossy())
+    /// The library keeps one message for the whole process, and never clears it.
+    fn last_warning(&self) -> String {
+        // SAFETY: the function ignores its argument and gives a string that the library keeps.
+        self.table.get_last_error.map_or(String::new(), |last| unsafe { text_at(last(null_mut())) })
+    }
+
+    fn error(&self, function: Function, code: Status, earlier_warning: &str) -> CallError {
+        // SAFETY: the function takes any code and gives a static string.
+        let name = unsafe { text_at((self.table.get_error_string)(code)) };
+        let message = match self.last_warning() {
+            warning if warning.is_empty() => name,
+            warning if warning == earlier_warning => format!("{name} [earlier warning: {warning}]"),
+            warning => format!("{name}: {warning}"),
         };
-        // SAFETY: neither function dereferences its argument.
-        let (name, detail) = unsafe {
-            let detail = self.table.get_last_error.map(|last_error| last_error(null_mut()));
-            (text((self.table.get_error_string)(code)), detail.and_then(text))
-        };
-        let mut message = name.unwrap_or("unknown error".into()).into_owned();
-        if let Some(detail) = detail.filter(|detail| !detail.trim().is_empty()) {
-            message = format!("{message}: {}", detail.trim());
-        }
         CallError { origin: Origin::Library, call: function.to_string(), code, message }
     }
 
@@ -187,7 +188,7 @@ impl Library {
         match if status == abi::SUCCESS { state } else { status } {
             abi::SUCCESS => Ok(true),
             abi::IN_PROGRESS => Ok(false),
-            code => Err(self.error(Function::GetAsyncError, code)),
+            code => Err(self.error(Function::GetAsyncError, code, "")),
         }
     }
 
@@ -303,6 +304,16 @@ impl Library {
     pub fn close_window(&self, comm: Comm, window: &Slot) -> Result<()> {
         call!(self, WindowDeregister, window_deregister?(comm.raw(), window.get() as _))
     }
+}
+
+/// # Safety
+/// `pointer` is null or a C string.
+unsafe fn text_at(pointer: *const c_char) -> String {
+    if pointer.is_null() {
+        return String::new();
+    }
+    // SAFETY: the caller vouches for it.
+    unsafe { CStr::from_ptr(pointer) }.to_string_lossy().trim().to_owned()
 }
 
 /// A rank's place in a communicator.

@@ -12,6 +12,8 @@ const USABLE_SHARE_OF_FREE_MEMORY: f64 = 0.8;
 /// Guard bands and alignment, at most.
 const BYTES_AROUND_A_CALL: u64 = 32 << 10;
 
+const REFERENCE_RANKS: u32 = 256;
+
 type Verdict = Result<(), String>;
 
 fn need(holds: bool, reason: impl FnOnce() -> String) -> Verdict {
@@ -32,6 +34,9 @@ pub fn check(case: &Case, target: &Target, placement: &Result<Placement, String>
         return Ok(());
     }
     let placement = placement.as_ref().map_err(String::clone)?;
+    need(target.library.flavor != Flavor::Reference || case.layout.ranks <= REFERENCE_RANKS, || {
+        format!("the reference takes at most {REFERENCE_RANKS} ranks")
+    })?;
     if !case.layout.blocking {
         has(target, Feature::NonBlocking)?;
     }

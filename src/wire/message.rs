@@ -8,7 +8,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    Case, Device, Digest, Fp8Encoding, Layout, LibraryChoice, LibraryInfo, RuntimeKind, Sabotage,
+    CallError, Case, Device, Digest, Fp8Encoding, Layout, LibraryChoice, LibraryInfo, RuntimeKind, Sabotage,
     Symptom, Timing,
 };
 
@@ -78,12 +78,15 @@ pub struct Pass {
     /// By rank.
     pub digests: Vec<(u32, Digest)>,
     pub timing: Timing,
+    /// The case failed after all, but in a way that leaves the worker fit for the next.
+    pub refusal: Option<CallError>,
 }
 
 impl Pass {
     /// Ranks run side by side, so the slowest one's times stand for all.
     pub fn merge(&mut self, other: Self) {
         self.digests.extend(other.digests);
+        self.refusal = self.refusal.take().or(other.refusal);
         if other.timing.total() > self.timing.total() {
             self.timing = other.timing;
         }

@@ -1,9 +1,10 @@
 //! One thread and the ranks that it drives: all of them in `single` mode, otherwise one.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use super::presence;
-use super::rank::{Halt, PATIENCE, Rank, panic_message};
+use super::rank::{Halt, Lane, PATIENCE, Rank, panic_message};
 use super::serve::Context;
 use crate::model::{Phase, Symptom};
 use crate::native::abi::UniqueId;
@@ -61,8 +62,14 @@ impl Driver {
     pub fn abort(&mut self) {
         self.enter(Phase::Abort);
         let _ = self.side_by_side(|rank| {
+            // An abort takes half a second on NCCL, and only work that waits for a peer needs one.
+            let runtime = rank.runtime();
+            let waits = |lane: &Lane| runtime.wait_for_stream(lane.stream, Duration::ZERO) == Ok(false);
+            if !rank.lanes.iter().any(waits) {
+                return Ok(());
+            }
             // An abort waits for every graph that captured the communicator.
-            let _ = rank.destroy_graphs();
+            let _ = rank.abandon_graphs();
             rank.abort_communicators()
         });
         self.enter(Phase::Idle);

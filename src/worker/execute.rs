@@ -6,7 +6,8 @@ use super::driver::{Driver, Stop};
 use super::launch::{Step, lanes_of};
 use super::presence;
 use super::rank::{Halt, Rank};
-use crate::model::{Digest, Late, Phase, Program, Promise, Symptom, case_key, derive_key};
+use crate::native::abi;
+use crate::model::{CallError, Origin, Digest, Late, Phase, Program, Promise, Symptom, case_key, derive_key};
 use crate::native::memory::Span;
 use crate::oracle::{Findings, Image, Scene};
 use crate::wire::Pass;
@@ -36,10 +37,30 @@ impl Driver {
             self.watch_for_leaks(&mut run, check)?;
         } else if let Some(limit) = program.latency_limit {
             self.with_program(&mut run, |driver, run| driver.hold_to_latency(run, limit))?;
-        } else {
-            self.run_repeats(&mut run, program.repeats)?;
+        } else if let Err(stop) = self.run_repeats(&mut run, program.repeats) {
+            run.pass.refusal = Some(self.recover_from_refusal(program, stop)?);
         }
         Ok(run.pass)
+    }
+
+    /// A lone call on one rank that is refused as an invalid argument has enqueued nothing and left
+    /// no peer waiting, and the API promises that the communicator still works. Released libraries
+    /// refuse whole families of such calls, and new workers for each would cost minutes.
+    fn recover_from_refusal(&mut self, program: &Program, stop: Stop) -> Result<CallError, Stop> {
+        let layout = &self.context.assignment.layout;
+        let mut calls = program.calls();
+        let is_lone = calls.next().is_some_and(|call| call.collective.reduces()) && calls.next().is_none();
+        if let Stop::Failed(failures) = &stop
+            && let [(_, Symptom::CallFailed(error))] = failures.as_slice()
+            && (error.origin, error.code) == (Origin::Library, abi::INVALID_ARGUMENT)
+            && is_lone
+            && layout.ranks == 1
+            && layout.blocking
+            && self.each(Rank::abandon_graphs).is_ok()
+        {
+            return Ok(error.clone());
+        }
+        Err(stop)
     }
 
     pub fn run_repeats(&mut self, run: &mut Run, repeats: u32) -> Result<(), Stop> {

@@ -65,11 +65,13 @@ impl Driver {
     pub fn capture(&mut self, step: Step) -> Result<(), Stop> {
         self.each(|rank| {
             rank.runtime().begin_capture(rank.main_stream())?;
+            rank.is_capturing = true;
             rank.fork(step.side_lanes())
         })?;
         self.issue(step)?;
         self.each(|rank| {
             rank.join(step.side_lanes())?;
+            rank.is_capturing = false;
             rank.graphs.push((step.number, rank.runtime().end_capture(rank.main_stream())?));
             Ok(())
         })

@@ -58,6 +58,7 @@ pub struct Rank {
     pub arenas: Vec<Arena>,
     /// The running program's graphs, by group.
     pub graphs: Vec<(usize, Graph)>,
+    pub is_capturing: bool,
     pub image: Option<Image>,
     /// What ran before, to recognise data left over from it.
     pub previous_image: Option<Image>,
@@ -75,6 +76,7 @@ impl Rank {
             staging: Vec::new(),
             arenas: Vec::new(),
             graphs: Vec::new(),
+            is_capturing: false,
             image: None,
             previous_image: None,
         }
@@ -141,6 +143,14 @@ impl Rank {
 
     pub fn settle_all(&self) -> Result<(), Halt> {
         self.comms.all().try_for_each(|comm| self.settle(comm))
+    }
+
+    /// Also one that is still being captured.
+    pub fn abandon_graphs(&mut self) -> Result<(), Halt> {
+        if std::mem::take(&mut self.is_capturing) {
+            self.runtime().destroy_graph(self.runtime().end_capture(self.main_stream())?)?;
+        }
+        self.destroy_graphs()
     }
 
     pub fn destroy_graphs(&mut self) -> Result<(), Halt> {
