@@ -2,6 +2,7 @@
 
 mod cli;
 mod config;
+mod faults;
 mod model;
 mod native;
 mod oracle;

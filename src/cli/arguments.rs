@@ -44,6 +44,8 @@ pub enum Subcommand {
     List(Box<RunArguments>),
     /// Show the library found, and each GPU with its status
     Devices(TargetArguments),
+    /// Plant faults in the library, and show that the default suite catches each
+    Selftest(super::selftest::Arguments),
 }
 
 #[derive(Args, Clone, Default)]
@@ -70,6 +72,9 @@ pub struct TargetArguments {
     /// Make a rank hang, crash, exit, stop or be killed, to try out the supervisor: hang:init:1
     #[arg(long, value_name = "MISHAP:PHASE:RANK[:FILTER]")]
     pub sabotage: Vec<Sabotage>,
+    /// Lay one of the faults of `selftest --list` over the library
+    #[arg(long, value_name = "NAME", value_parser = crate::faults::name)]
+    pub plant: Option<String>,
 }
 
 #[derive(Args, Clone, Default)]

@@ -42,6 +42,7 @@ pub fn settings(arguments: &TargetArguments, seed: Option<u64>, variables: &Vari
         interactive: variables.interactive,
         print_values: variables.print_values,
         sabotage: arguments.sabotage.clone(),
+        plant: arguments.plant.clone(),
     }
 }
 
@@ -175,6 +176,7 @@ pub fn run_info(
         ("--fp8", settings.fp8.map(|encoding| encoding.name().to_owned())),
         ("--timeout", settings.timeouts.general.map(time)),
         ("--startup-timeout", settings.timeouts.start_up.map(time)),
+        ("--plant", settings.plant.clone()),
         ("--seed", Some(settings.seed.to_string())),
     ];
     let options = options.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?]));

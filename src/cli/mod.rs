@@ -6,6 +6,7 @@ mod libtest;
 mod list;
 mod outputs;
 mod run;
+mod selftest;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -40,6 +41,7 @@ pub fn main() -> ExitCode {
         Some(Subcommand::Run(arguments)) => run::run(*arguments),
         Some(Subcommand::List(arguments)) => list::cases(&arguments),
         Some(Subcommand::Devices(arguments)) => list::devices(&arguments),
+        Some(Subcommand::Selftest(arguments)) => selftest::run(arguments),
     })
 }
 

@@ -38,4 +38,6 @@ pub struct Settings {
     pub interactive: bool,
     pub print_values: u64,
     pub sabotage: Vec<Sabotage>,
+    /// The name of a fault that workers lay over the library.
+    pub plant: Option<String>,
 }

@@ -78,6 +78,7 @@ impl Probe<'_> {
             library: settings.library.clone(),
             runtime: settings.runtime,
             sabotage: settings.sabotage.clone(),
+            plant: None,
             role: Role::Probe { first_device: self.known(), thorough: self.thorough },
         };
         let mut variables = BTreeMap::new();

@@ -51,6 +51,7 @@ impl Team {
                     .map_or(LibraryChoice::Reference, LibraryChoice::Path),
                 runtime: Some(target.runtime),
                 sabotage: settings.sabotage.clone(),
+                plant: settings.plant.clone(),
                 role: Role::Ranks(assignment),
             };
             Hire { ranks, variables: placement.variables_of(first_rank), setup }

@@ -17,6 +17,7 @@ pub struct Setup {
     pub library: LibraryChoice,
     pub runtime: Option<RuntimeKind>,
     pub sabotage: Vec<Sabotage>,
+    pub plant: Option<String>,
     pub role: Role,
 }
 

@@ -18,6 +18,7 @@ mod transfer;
 
 use std::sync::Arc;
 
+use crate::faults;
 use crate::model::{LibraryInfo, Phase, RuntimeKind};
 use crate::native::abi::Table;
 use crate::native::library::Library;
@@ -67,7 +68,11 @@ pub fn main(equipment: &Equipment) -> ! {
 
 fn load(setup: &Setup, equipment: &Equipment) -> Result<Backend, String> {
     let loaded = loader::load(&setup.library, setup.runtime, equipment.reference)?;
-    let library = Library::new(loaded.table, presence::note_call);
+    let table = match &setup.plant {
+        Some(name) => faults::wrap(loaded.table, loaded.runtime.clone(), faults::find(name)?),
+        None => loaded.table,
+    };
+    let library = Library::new(table, presence::note_call);
     let version = library.version().map_err(|error| error.to_string())?;
     let features = library.features();
     let info = LibraryInfo { path: loaded.path, flavor: loaded.flavor, version, features };
