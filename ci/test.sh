@@ -3,3 +3,5 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 cargo test --locked
+cargo build --locked
+cargo run --locked --example custom -- --library reference --mode single,threads,processes

@@ -8,7 +8,7 @@ use crate::config::gtest::{self, Shard};
 use crate::model::{DeviceStatus, Flavor, LibraryChoice, Named, RunInfo, Target};
 use crate::plan::{self, Plan, Selection};
 use crate::report::describe_target;
-use crate::suite::{self, Suite};
+use crate::suite::{self, Suite, SuiteError};
 use crate::supervisor::{self, Settings, Timeouts};
 
 pub struct Job {
@@ -68,21 +68,8 @@ impl Job {
         settings.fail_fast = arguments.fail_fast || arguments.gtest.fail_fast == Some(true);
         settings.fresh |= arguments.fresh;
 
-        let default = if arguments.gtest == GtestArguments::default() { "default" } else { "rccl" };
-        let sources = [&chosen.suites, &variables.suites].into_iter().find(|list| !list.is_empty());
-        let sources = sources.cloned().unwrap_or(vec![default.to_owned()]);
-        let (suites, mut suite_words) = match &chosen.case {
-            Some(text) => {
-                (suite::inline(text).map(|suite| vec![suite]), vec!["--case".into(), text.clone()])
-            }
-            None => {
-                let loaded = sources.iter().map(|source| suite::load(source));
-                let words =
-                    sources.iter().flat_map(|source| ["--suite".to_owned(), source.clone()]);
-                let suites = loaded.collect::<Result<Vec<_>, _>>();
-                (suites.map(|suites| suites.into_iter().flatten().collect()), words.collect())
-            }
-        };
+        let (suites, mut suite_words) =
+            load_suites(arguments, &variables).map_err(|error| error.to_string())?;
         let include_disabled = arguments.gtest.also_run_disabled_tests == Some(true);
         if include_disabled {
             suite_words.push("--gtest_also_run_disabled_tests".to_owned());
@@ -102,7 +89,6 @@ impl Job {
             max_ranks_per_gpu: variables.max_ranks_per_gpu,
             include_disabled,
         };
-        let suites = suites.map_err(|error| error.to_string())?;
         let mut job = Self { settings, selection, suites, variables, suite_words };
         job.selection.tests = job.gtest_choice(arguments.gtest.filter.as_deref())?;
         Ok(job)
@@ -150,6 +136,30 @@ impl Job {
     }
 }
 
+/// Also gives the words that select the same suites again.
+fn load_suites(
+    arguments: &RunArguments,
+    variables: &Variables,
+) -> Result<(Vec<Suite>, Vec<String>), SuiteError> {
+    if let Some(text) = &arguments.selection.case {
+        return Ok((vec![suite::inline(text)?], vec!["--case".to_owned(), text.clone()]));
+    }
+    let functions = super::harness::functions().iter().map(|(name, _)| suite::function_test(name));
+    let mut suites = functions.collect::<Result<Vec<_>, _>>()?;
+    let mut sources = match &arguments.selection.suites {
+        flags if flags.is_empty() => variables.suites.clone(),
+        flags => flags.clone(),
+    };
+    if sources.is_empty() && suites.is_empty() {
+        let is_gtest = arguments.gtest != GtestArguments::default();
+        sources.push(if is_gtest { "rccl" } else { "default" }.to_owned());
+    }
+    for source in &sources {
+        suites.extend(suite::load(source)?);
+    }
+    Ok((suites, sources.into_iter().flat_map(|source| ["--suite".to_owned(), source]).collect()))
+}
+
 /// An MI300 in CPX mode shows as very many small GPUs; upstream then tries powers of two only.
 fn is_partitioned(target: &Target) -> bool {
     target.devices.first().is_some_and(|device| {
@@ -186,9 +196,7 @@ pub fn run_info(
     RunInfo { target: target.clone(), stand_in, seed: settings.seed, tests, command, suite_words }
 }
 
-/// As it was started, so that the command works where the run did. A `cargo test` target takes
-/// other arguments, so there it is the installed command.
+/// As it was started, so that the command works where the run did.
 fn program_name() -> String {
-    let own = std::env::args_os().next().map(|word| word.to_string_lossy().into_owned());
-    own.filter(|path| !path.contains("/deps/")).unwrap_or("cclcheck".to_owned())
+    std::env::args_os().next().map_or("cclcheck".into(), |word| word.to_string_lossy().into_owned())
 }

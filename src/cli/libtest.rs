@@ -20,6 +20,10 @@ use crate::supervisor;
 /// choose what is run.
 pub fn test_main() -> ExitCode {
     super::serve_if_worker();
+    // A failure's rerun command names this program. libtest has no --seed, so it is unmistakable.
+    if std::env::args_os().any(|word| word == "--seed") {
+        return super::main();
+    }
     let mut arguments = Arguments::from_args();
     // Each test already uses every GPU.
     arguments.test_threads.get_or_insert(1);

@@ -1,6 +1,7 @@
 //! Wiring: the command line and the `cargo test` target.
 
 mod arguments;
+mod harness;
 mod job;
 mod libtest;
 mod list;
@@ -18,6 +19,7 @@ use crate::report::Verdict;
 use crate::{reference, wire, worker};
 use arguments::{Cli, Subcommand};
 
+pub use harness::Harness;
 pub use libtest::test_main;
 
 /// An exit code, or why the command could not run.
@@ -47,7 +49,10 @@ pub fn main() -> ExitCode {
 
 fn serve_if_worker() {
     if std::env::var_os(wire::WORKER_VARIABLE).is_some() {
-        worker::main(&worker::Equipment { reference: reference::table() });
+        worker::main(&worker::Equipment {
+            reference: reference::table(),
+            functions: harness::functions(),
+        });
     }
 }
 

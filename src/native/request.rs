@@ -2,8 +2,10 @@
 
 use std::ffi::c_int;
 
+use super::abi;
 use super::library::Comm;
 use super::runtime::{Address, Stream};
+use crate::model::Datatype;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Entry {
@@ -43,4 +45,24 @@ pub struct Request {
     pub receives: Pieces,
     pub comm: Comm,
     pub stream: Stream,
+}
+
+impl Request {
+    /// With null buffers, the op sum and root 0.
+    pub fn new(entry: Entry, datatype: Datatype, count: usize, comm: Comm, stream: Stream) -> Self {
+        let (datatype, (sends, receives)) = (abi::datatype_code(datatype), Default::default());
+        Self {
+            entry,
+            input: 0,
+            output: 0,
+            count,
+            datatype,
+            op: 0,
+            root: 0,
+            sends,
+            receives,
+            comm,
+            stream,
+        }
+    }
 }

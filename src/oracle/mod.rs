@@ -13,8 +13,8 @@ mod layout;
 
 pub use exchange::Piece;
 pub use findings::Findings;
-pub use image::{Image, Scene, Verdict};
-pub use layout::{Arguments, Scalar};
+pub use image::{Image, Scene};
+pub use layout::Arguments;
 
 #[cfg(test)]
 mod tests;

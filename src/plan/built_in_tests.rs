@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::*;
 use crate::model::*;
-use crate::suite::{BUILT_IN, load, parse};
+use crate::suite::{load, parse};
 
 fn cases(suite: &str, selection: &Selection, gpus: Option<u32>) -> Vec<Case> {
     Plan::new(load(suite).unwrap(), selection, gpus).unwrap().cases().collect()
@@ -192,7 +192,8 @@ fn rccl_has_the_65_tests_and_each_has_a_case_in_every_mode() {
 
 #[test]
 fn full_adds_huge_buffers_and_all_suites_run_together() {
-    let suites: Vec<_> = BUILT_IN.iter().flat_map(|name| load(name).unwrap()).collect();
+    let suites: Vec<_> =
+        ["default", "rccl", "full"].iter().flat_map(|name| load(name).unwrap()).collect();
     assert_eq!(test_names(&suites).len(), test_names(&load("full").unwrap()).len() + 65);
     let huge =
         Selection { filters: vec!["Huge.Elements".into()], exact: true, ..Default::default() };

@@ -8,7 +8,7 @@ use super::text::MAX_FILE_BYTES;
 use super::{Suite, SuiteError, parse};
 use crate::model::nearest;
 
-pub const BUILT_IN: [&str; 3] = ["default", "rccl", "full"];
+const BUILT_IN: [&str; 3] = ["default", "rccl", "full"];
 
 const DEFAULT: (&str, &str) = ("suites/default.yaml", include_str!("../../suites/default.yaml"));
 const RCCL: (&str, &str) = ("suites/rccl.yaml", include_str!("../../suites/rccl.yaml"));

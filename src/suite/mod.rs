@@ -20,7 +20,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use fields::Key;
-pub use load::{BUILT_IN, load};
+pub use load::load;
 pub use number::{parse_duration, parse_number};
 pub use read::{function_test, inline, parse};
 pub use setting::{Chosen, Setting};
@@ -41,7 +41,6 @@ pub enum SuiteError {
 
 #[derive(Clone, Debug)]
 pub struct Suite {
-    pub name: String,
     pub built_in: bool,
     pub tests: Vec<Test>,
 }

@@ -38,7 +38,7 @@ pub fn inline(text: &str) -> Result<Suite, SuiteError> {
         let fields = node.fields(Key::span(Key::Collective, Key::Description))?;
         let sweeps = vec![reader.sweep(node, None, &overlay(&Fields::new(), fields)?)?];
         let test = Test { name: "Inline.Case".into(), place: reader.place(node), sweeps };
-        Ok(Suite { name: "Inline".into(), built_in: false, tests: vec![test] })
+        Ok(Suite { built_in: false, tests: vec![test] })
     })
 }
 
@@ -53,7 +53,7 @@ pub fn function_test(name: &str) -> Result<Suite, SuiteError> {
     let sweeps = vec![Sweep { variant: None, layouts, requires, job: Job::Function }];
     let place = Place { source: Arc::new(Source { origin, text: String::new() }), at: 0 };
     let tests = vec![Test { name: name.into(), place, sweeps }];
-    Ok(Suite { name: suite.into(), built_in: false, tests })
+    Ok(Suite { built_in: false, tests })
 }
 
 /// Hands `build` the documents that are not empty, of which there is at least one.
@@ -106,7 +106,7 @@ impl Reader {
         }
         let tests = required(node, &fields, Key::Tests)?.items()?;
         let tests: Result<_, _> = tests.iter().map(|n| self.test(&name, n, &defaults)).collect();
-        Ok(Suite { tests: tests?, name, built_in: false })
+        Ok(Suite { tests: tests?, built_in: false })
     }
 
     fn test(&mut self, suite: &str, node: &Node, defaults: &Fields) -> Result<Test, Problem> {

@@ -34,9 +34,10 @@ pub fn check(case: &Case, target: &Target, placement: &Result<Placement, String>
         return Ok(());
     }
     let placement = placement.as_ref().map_err(String::clone)?;
-    need(target.library.flavor != Flavor::Reference || case.layout.ranks <= REFERENCE_RANKS, || {
-        format!("the reference takes at most {REFERENCE_RANKS} ranks")
-    })?;
+    need(
+        target.library.flavor != Flavor::Reference || case.layout.ranks <= REFERENCE_RANKS,
+        || format!("the reference takes at most {REFERENCE_RANKS} ranks"),
+    )?;
     if !case.layout.blocking {
         has(target, Feature::NonBlocking)?;
     }

@@ -17,7 +17,7 @@ pub use deadlines::Timeouts;
 pub use eligibility::skip_reason;
 pub use interrupt::{catch_interrupts, interruption};
 pub use probe::probe;
-pub use runner::{Sink, run};
+pub use runner::run;
 
 use crate::model::{Fp8Encoding, LibraryChoice, RuntimeKind, Sabotage};
 

@@ -89,6 +89,12 @@ impl Board {
         self.beat(seat);
     }
 
+    /// Levels the ranks' steps, which a test function may have left unequal.
+    pub fn begin_case(&self, seat: usize) {
+        let step = &self.seat(seat)[STEP];
+        step.store(((step.load(Acquire) >> 32) + 1) << 32, Release);
+    }
+
     pub fn beat(&self, seat: usize) {
         self.seat(seat)[PULSE].fetch_add(1, Release);
     }

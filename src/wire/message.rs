@@ -8,8 +8,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    CallError, Case, Device, Digest, Fp8Encoding, Layout, LibraryChoice, LibraryInfo, RuntimeKind, Sabotage,
-    Symptom, Timing,
+    CallError, Case, Device, Digest, Fp8Encoding, Layout, LibraryChoice, LibraryInfo, RuntimeKind,
+    Sabotage, Symptom, Timing,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

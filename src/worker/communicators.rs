@@ -3,7 +3,7 @@
 use super::arena::Registration;
 use super::driver::{Driver, Stop};
 use super::rank::{Halt, Rank, poll_until};
-use crate::model::{Promise, RuntimeKind, Scope, Split};
+use crate::model::{Promise, RuntimeKind, Scope, Split, derive_key};
 use crate::native::abi::UniqueId;
 use crate::native::library::{Comm, Place, Slot};
 
@@ -11,6 +11,8 @@ use crate::native::library::{Comm, Place, Slot};
 #[derive(Default)]
 pub struct Communicators {
     world: Option<Comm>,
+    /// A hash of the unique id.
+    pub id: u64,
     /// Splitting is slow, so children are kept. `None` where this rank joined no child.
     children: Vec<(Split, Option<Comm>)>,
     /// Where the library puts the communicator that it is making.
@@ -41,6 +43,7 @@ impl Driver {
         let blocking = self.context.assignment.layout.blocking;
         self.grouped(false, |rank| {
             let place = Place { rank: rank.index, ranks: rank.ranks() };
+            rank.comms.id = id.0.iter().fold(0, |hash, &byte| derive_key(hash, byte.into()));
             Ok(rank.library().init(&rank.comms.arriving, id, place, blocking)?)
         })?;
         self.each(|rank| rank.adopt_world(Comm(rank.comms.arriving.get())))

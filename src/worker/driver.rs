@@ -64,7 +64,8 @@ impl Driver {
         let _ = self.side_by_side(|rank| {
             // An abort takes half a second on NCCL, and only work that waits for a peer needs one.
             let runtime = rank.runtime();
-            let waits = |lane: &Lane| runtime.wait_for_stream(lane.stream, Duration::ZERO) == Ok(false);
+            let waits =
+                |lane: &Lane| runtime.wait_for_stream(lane.stream, Duration::ZERO) == Ok(false);
             if !rank.lanes.iter().any(waits) {
                 return Ok(());
             }

@@ -6,8 +6,10 @@ use super::driver::{Driver, Stop};
 use super::launch::{Step, lanes_of};
 use super::presence;
 use super::rank::{Halt, Rank};
+use crate::model::{
+    CallError, Digest, Late, Origin, Phase, Program, Promise, Symptom, case_key, derive_key,
+};
 use crate::native::abi;
-use crate::model::{CallError, Origin, Digest, Late, Phase, Program, Promise, Symptom, case_key, derive_key};
 use crate::native::memory::Span;
 use crate::oracle::{Findings, Image, Scene};
 use crate::wire::Pass;
@@ -49,7 +51,8 @@ impl Driver {
     fn recover_from_refusal(&mut self, program: &Program, stop: Stop) -> Result<CallError, Stop> {
         let layout = &self.context.assignment.layout;
         let mut calls = program.calls();
-        let is_lone = calls.next().is_some_and(|call| call.collective.reduces()) && calls.next().is_none();
+        let is_lone =
+            calls.next().is_some_and(|call| call.collective.reduces()) && calls.next().is_none();
         if let Stop::Failed(failures) = &stop
             && let [(_, Symptom::CallFailed(error))] = failures.as_slice()
             && (error.origin, error.code) == (Origin::Library, abi::INVALID_ARGUMENT)

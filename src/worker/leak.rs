@@ -3,14 +3,12 @@
 //! Caches and pools grow for a while and then stop, and other programs take and return device
 //! memory. So a resource counts as leaking only if it grows in every one of several rounds.
 
-use std::ffi::c_int;
-
 use super::driver::{Driver, Stop};
 use super::execute::Run;
 use super::rank::{Halt, Rank};
 use crate::model::{Datatype, LeakCheck, Memory, Phase, Promise, RuntimeKind};
-use crate::native::abi::{self, UniqueId};
-use crate::native::request::{Entry, Pieces, Request};
+use crate::native::abi::UniqueId;
+use crate::native::request::{Entry, Request};
 
 const ROUNDS: usize = 5;
 const RUNS_IN_A_ROUND: u32 = 64;
@@ -168,18 +166,12 @@ impl Driver {
         })?;
         self.grouped(false, |rank| {
             let span = place(rank);
+            let (comm, stream) = (rank.comms.world(), rank.main_stream());
+            let request = Request::new(Entry::Broadcast, Datatype::U8, span.bytes, comm, stream);
             Ok(rank.library().enqueue(&Request {
-                entry: Entry::Broadcast,
                 input: span.address,
                 output: span.address,
-                count: span.bytes,
-                datatype: abi::datatype_code(Datatype::U8),
-                op: c_int::default(),
-                root: 0,
-                sends: Pieces::default(),
-                receives: Pieces::default(),
-                comm: rank.comms.world(),
-                stream: rank.main_stream(),
+                ..request
             })?)
         })?;
         self.each(|rank| rank.settle_all())?;

@@ -1,5 +1,6 @@
 //! The worker process: the only place where the library under test is loaded.
 
+pub mod api;
 mod arena;
 mod channel;
 mod communicators;
@@ -30,6 +31,7 @@ use channel::Channel;
 /// What the program brings to its workers.
 pub struct Equipment {
     pub reference: Table,
+    pub functions: &'static [(String, api::TestFunction)],
 }
 
 /// The library and its runtime, ready to be called.
@@ -38,6 +40,7 @@ struct Backend {
     info: LibraryInfo,
     runtime: Arc<dyn Runtime>,
     runtime_kind: RuntimeKind,
+    functions: &'static [(String, api::TestFunction)],
 }
 
 pub fn main(equipment: &Equipment) -> ! {
@@ -76,5 +79,11 @@ fn load(setup: &Setup, equipment: &Equipment) -> Result<Backend, String> {
     let version = library.version().map_err(|error| error.to_string())?;
     let features = library.features();
     let info = LibraryInfo { path: loaded.path, flavor: loaded.flavor, version, features };
-    Ok(Backend { library, info, runtime: loaded.runtime, runtime_kind: loaded.runtime_kind })
+    Ok(Backend {
+        library,
+        info,
+        runtime: loaded.runtime,
+        runtime_kind: loaded.runtime_kind,
+        functions: equipment.functions,
+    })
 }

@@ -81,6 +81,10 @@ pub fn enter_all(phase: Phase) {
     enter(0..BOARD.get().map_or(0, Board::seats), phase);
 }
 
+pub fn begin_case() {
+    for_attended(Board::begin_case);
+}
+
 /// Shows that a long stretch of the harness's own work is getting on.
 pub fn beat() {
     for_attended(Board::beat);

@@ -3,7 +3,6 @@
 use std::ffi::c_int;
 
 use crate::model::{BadArgument, Call, Collective, LibraryInfo};
-use crate::native::abi;
 use crate::native::library::Comm;
 use crate::native::request::{Entry, Pieces, Request};
 use crate::native::runtime::{Address, Stream};
@@ -21,17 +20,11 @@ pub struct Site {
 pub fn requests(call: &Call, args: &Arguments, site: &Site, library: &LibraryInfo) -> Vec<Request> {
     let address = |offset: Option<u64>| offset.map_or(0, |offset| site.arena + offset as usize);
     let whole = |entry| Request {
-        entry,
         input: address(args.input),
         output: address(args.output),
-        count: call.count as usize,
-        datatype: abi::datatype_code(call.datatype),
         op: site.op,
         root: args.root as c_int,
-        sends: Pieces::default(),
-        receives: Pieces::default(),
-        comm: site.comm,
-        stream: site.stream,
+        ..Request::new(entry, call.datatype, call.count as usize, site.comm, site.stream)
     };
     let part = |entry, piece: &Piece| {
         let at = |base| address(base) + (piece.offset * call.datatype.bytes()) as usize;

@@ -67,8 +67,10 @@ fn serve(driver: &mut Driver) -> Result<std::convert::Infallible, Stop> {
     let mut command = next_command(driver, || Some(Reply::Ready))?;
     while let Command::Run(case) = &*command {
         sabotage::note_case(&case.id);
+        presence::begin_case();
         let pass = match &case.work {
             Work::Program(program) => driver.run_program(&case.id, program)?,
+            Work::Function => driver.run_function(case.test())?,
             _ => return Err(unexpected(driver, &command)),
         };
         let lock = || context.pass.lock().unwrap_or_else(PoisonError::into_inner);

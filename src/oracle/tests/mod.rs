@@ -8,7 +8,8 @@ mod reductions;
 
 use self::naive::{Averaging, Kind};
 use super::format::load;
-use super::{Arguments, Findings, Image, Scene, Verdict};
+use super::image::Verdict;
+use super::{Arguments, Findings, Image, Scene};
 use crate::model::*;
 
 fn call(collective: Collective, datatype: Datatype, op: Op, count: u64) -> Call {

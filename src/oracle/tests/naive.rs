@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use super::Random;
 use crate::model::{Datatype, Fp8Encoding, Op};
-use crate::oracle::Scalar;
+use crate::oracle::layout::Scalar;
 
 /// The ways in which libraries compute a float average.
 #[derive(Clone, Copy, Debug, PartialEq)]

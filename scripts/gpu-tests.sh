@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# Runs the default and rccl suites on $LIBRARY, and writes reports/NAME.*
+#
+#   LIBRARY=/path/to/librccl.so.1 [FILTER=AllReduce] scripts/gpu-tests.sh NAME
+#
+# CCLCHECK names another binary than the release build, and REPORTS another folder.
+set -euo pipefail
+
+name=${1:?give the reports a name}
+library=${LIBRARY:-}
+if [[ -z $library || ${library,,} == reference ]]; then
+    echo "LIBRARY must name the native library under test" >&2
+    exit 3
+fi
+reports=${REPORTS:-reports}
+mkdir -p "$reports"
+
+exec "${CCLCHECK:-$(dirname "$0")/../target/release/cclcheck}" run \
+    --library="$library" --suite default --suite rccl \
+    --junit="$reports/$name.xml" --json="$reports/$name.jsonl" \
+    -- ${FILTER:+"$FILTER"}

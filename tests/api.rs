@@ -1,0 +1,98 @@
+//! The Rust API. This program is both the tests and, started again, the harness under test.
+
+use std::process::{Command, ExitCode};
+
+use cclcheck::{Communicator, Error, Harness, Op};
+use libtest_mimic::{Arguments, Trial};
+
+const AS_HARNESS: &str = "API_TEST_HARNESS";
+
+fn collectives_give_their_results(comm: &Communicator) -> Result<(), Error> {
+    let (rank, size) = (comm.rank(), comm.size());
+    let mut id = comm.array(&[comm.id()])?;
+    comm.broadcast(size - 1, &mut id)?;
+    assert_eq!(id.to_vec()?, [comm.id()]);
+
+    // Longer than a staging buffer.
+    let input = comm.array(&(0..100_000).map(|i| i + rank as i32).collect::<Vec<_>>())?;
+    let mut output = comm.array(&vec![0; input.len()])?;
+    comm.all_reduce(&input, &mut output, Op::Max)?;
+    assert!(output.to_vec()?.into_iter().eq((size as i32 - 1..).take(input.len())));
+
+    let previous = (rank + size - 1) % size;
+    comm.send_recv((rank + 1) % size, &input, previous, &mut output)?;
+    assert_eq!(output.to_vec()?[7], 7 + previous as i32);
+    assert!(comm.array::<half::bf16>(&[])?.to_vec()?.is_empty());
+    Ok(())
+}
+
+fn bad_arguments_never_reach_the_library(comm: &Communicator) -> Result<(), Error> {
+    let (input, mut output) = (comm.array(&[1u8; 4])?, comm.array(&[0u8; 5])?);
+    for refused in [
+        comm.all_reduce(&input, &mut output, Op::Sum),
+        comm.reduce(&input, &mut output, Op::Sum),
+        comm.all_gather(&input, &mut output),
+        comm.reduce_scatter(&input, &mut output, Op::Sum),
+        comm.reduce_to(comm.rank(), &input, Op::Sum),
+        comm.broadcast(comm.size(), &mut output),
+    ] {
+        assert!(matches!(refused, Err(Error::Arguments(_))), "{refused:?}");
+    }
+    comm.all_reduce_in_place(&mut output, Op::Sum)
+}
+
+fn rank_one_panics(comm: &Communicator) -> Result<(), Error> {
+    assert_ne!(comm.rank(), 1, "planted");
+    comm.all_reduce_in_place(&mut comm.array(&[0f64])?, Op::Sum)
+}
+
+fn rank_one_stays_away(comm: &Communicator) -> Result<(), Error> {
+    match comm.rank() {
+        1 => Ok(()),
+        _ => comm.all_reduce_in_place(&mut comm.array(&[0f64])?, Op::Sum),
+    }
+}
+
+fn library_error_is_ignored(comm: &Communicator) -> Result<(), Error> {
+    let (input, mut output) = (comm.array(&[0u8; 4])?, comm.array(&[0u8; 5])?);
+    let mismatched = comm.send_recv(comm.rank(), &input, comm.rank(), &mut output);
+    assert!(matches!(mismatched, Err(Error::Library { .. } | Error::Cancelled)), "{mismatched:?}");
+    Ok(())
+}
+
+fn expect(test: &'static str, timeout: &'static str, code: i32, text: &'static str) -> Trial {
+    Trial::test(test, move || {
+        for mode in ["single", "threads", "processes"] {
+            let output = Command::new(std::env::current_exe()?)
+                .env_clear()
+                .env(AS_HARNESS, "1")
+                .args(["run", test, "--library", "reference", "--ranks", "3", "--mode", mode])
+                .args(["--timeout", timeout, "--startup-timeout", "30s"])
+                .output()?;
+            let printed = String::from_utf8(output.stdout)?;
+            assert_eq!(output.status.code(), Some(code), "{printed}");
+            assert!(printed.contains(text), "{printed}");
+        }
+        Ok(())
+    })
+}
+
+fn main() -> ExitCode {
+    if std::env::var_os(AS_HARNESS).is_some() {
+        return Harness::new()
+            .test("Api.Collectives", collectives_give_their_results)
+            .test("Api.BadArguments", bad_arguments_never_reach_the_library)
+            .test("Api.Panic", rank_one_panics)
+            .test("Api.Hang", rank_one_stays_away)
+            .test("Api.IgnoredError", library_error_is_ignored)
+            .main();
+    }
+    let trials = vec![
+        expect("Api.Collectives", "30s", 0, "1 passed"),
+        expect("Api.BadArguments", "30s", 0, "1 passed"),
+        expect("Api.Panic", "30s", 1, "rank 1: TEST_FAIL: test function failed: assertion"),
+        expect("Api.Hang", "500ms", 2, "in phase wait"),
+        expect("Api.IgnoredError", "30s", 1, "returned 5"),
+    ];
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
