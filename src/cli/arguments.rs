@@ -42,6 +42,10 @@ pub enum Subcommand {
     Run(Box<RunArguments>),
     /// Print the ids that `run` would run
     List(Box<RunArguments>),
+    /// Run random programs until the time is up or one fails
+    Explore(Box<ExploreArguments>),
+    /// Show what changed between two runs, from their --json files
+    Compare(CompareArguments),
     /// Show the library found, and each GPU with its status
     Devices(TargetArguments),
     /// Plant faults in the library, and show that the default suite catches each
@@ -66,6 +70,9 @@ pub struct TargetArguments {
     /// The same for loading, init, allocation and teardown [default: 90s on a GPU, else --timeout]
     #[arg(long, value_name = "TIME", value_parser = positive_duration)]
     pub startup_timeout: Option<Duration>,
+    /// A file of failures to accept; repeatable. None is applied unless named
+    #[arg(long, value_name = "FILE")]
+    pub expected_failures: Vec<PathBuf>,
     /// Show what the library prints as it comes [env: UT_VERBOSE]
     #[arg(long)]
     pub verbose: bool,
@@ -133,6 +140,9 @@ pub struct RunArguments {
     /// Start new workers for every case
     #[arg(long)]
     pub fresh: bool,
+    /// How long failures may be rerun and shrunk after the last case; 0 turns that off [default: 12s]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    pub investigate_for: Option<Duration>,
     #[command(flatten)]
     pub target: TargetArguments,
     #[command(flatten)]
@@ -170,6 +180,43 @@ pub struct GtestArguments {
     #[arg(long = "gtest_also_run_disabled_tests", value_name = "0|1", value_parser = gtest::switch)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "1")]
     pub also_run_disabled_tests: Option<bool>,
+}
+
+#[derive(Args)]
+pub struct ExploreArguments {
+    /// How long to go on
+    #[arg(long = "for", value_name = "TIME", default_value = "60s", value_parser = positive_duration)]
+    pub duration: Duration,
+    /// What the programs and their data follow from; random unless given
+    #[arg(long, value_name = "N", value_parser = parse_number)]
+    pub seed: Option<u64>,
+    /// Rank counts [default: 2,3,4,5,8]
+    #[arg(long, value_name = "LIST", value_parser = config::rank_counts)]
+    pub ranks: Option<List<u32>>,
+    /// Any of single, threads and processes [default: all]
+    #[arg(long, value_name = "LIST", value_parser = config::names::<Mode>)]
+    pub mode: Option<List<Mode>>,
+    /// How long a failure may be rerun and shrunk
+    #[arg(long, value_name = "TIME", default_value = "60s", value_parser = parse_duration)]
+    pub shrink_for: Duration,
+    /// The new suite file to save a failure in [default: explore-SEED.yaml]
+    #[arg(long, value_name = "FILE")]
+    pub save: Option<PathBuf>,
+    #[command(flatten)]
+    pub target: TargetArguments,
+    #[command(flatten)]
+    pub reports: ReportArguments,
+}
+
+#[derive(Args)]
+pub struct CompareArguments {
+    /// The earlier run
+    pub before: PathBuf,
+    /// The later run
+    pub after: PathBuf,
+    /// A case that is newly skipped or missing is a regression too
+    #[arg(long)]
+    pub strict: bool,
 }
 
 pub fn positive_duration(text: &str) -> Result<Duration, String> {

@@ -1,6 +1,7 @@
 //! Flags and variables, resolved into what is to be run. A flag beats a variable.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use super::arguments::{GtestArguments, RunArguments, TargetArguments};
 use crate::config::Variables;
@@ -10,6 +11,8 @@ use crate::plan::{self, Plan, Selection};
 use crate::report::describe_target;
 use crate::suite::{self, Suite, SuiteError};
 use crate::supervisor::{self, Settings, Timeouts};
+
+const TIME_TO_INVESTIGATE: Duration = Duration::from_secs(12);
 
 pub struct Job {
     pub settings: Settings,
@@ -25,8 +28,19 @@ pub fn read_variables() -> Result<Variables, String> {
     Ok(variables)
 }
 
-pub fn settings(arguments: &TargetArguments, seed: Option<u64>, variables: &Variables) -> Settings {
-    Settings {
+pub fn settings(
+    arguments: &TargetArguments,
+    seed: Option<u64>,
+    variables: &Variables,
+) -> Result<Settings, String> {
+    let mut expected_failures = Vec::new();
+    for path in &arguments.expected_failures {
+        expected_failures
+            .extend(suite::expected_failures(path).map_err(|error| error.to_string())?);
+    }
+    Ok(Settings {
+        expected_failures,
+        investigate_for: Duration::ZERO,
         library: arguments.library.clone().or(variables.library.clone()).unwrap_or_default(),
         runtime: arguments.runtime.or(variables.runtime),
         fp8: arguments.fp8,
@@ -43,7 +57,7 @@ pub fn settings(arguments: &TargetArguments, seed: Option<u64>, variables: &Vari
         print_values: variables.print_values,
         sabotage: arguments.sabotage.clone(),
         plant: arguments.plant.clone(),
-    }
+    })
 }
 
 /// Short enough to type, and exact in any JSON reader.
@@ -64,7 +78,8 @@ pub fn probe(settings: &Settings) -> Result<Target, String> {
 impl Job {
     pub fn new(arguments: &RunArguments) -> Result<Self, String> {
         let (chosen, variables) = (&arguments.selection, read_variables()?);
-        let mut settings = settings(&arguments.target, arguments.seed, &variables);
+        let mut settings = settings(&arguments.target, arguments.seed, &variables)?;
+        settings.investigate_for = arguments.investigate_for.unwrap_or(TIME_TO_INVESTIGATE);
         settings.fail_fast = arguments.fail_fast || arguments.gtest.fail_fast == Some(true);
         settings.fresh |= arguments.fresh;
 
@@ -179,7 +194,7 @@ pub fn run_info(
         LibraryChoice::Reference => Some("reference".to_owned()),
         LibraryChoice::Path(path) => Some(path.clone()),
     };
-    let time = |time: std::time::Duration| format!("{}s", time.as_secs_f64());
+    let time = |time: Duration| format!("{}s", time.as_secs_f64());
     let options = [
         ("--library", library),
         ("--runtime", settings.runtime.map(|runtime| runtime.name().to_owned())),
@@ -193,7 +208,15 @@ pub fn run_info(
     let command = [program_name(), "run".to_owned()].into_iter().chain(options.flatten()).collect();
     let stand_in =
         settings.library == LibraryChoice::Found && target.library.flavor == Flavor::Reference;
-    RunInfo { target: target.clone(), stand_in, seed: settings.seed, tests, command, suite_words }
+    RunInfo {
+        target: target.clone(),
+        stand_in,
+        seed: settings.seed,
+        tests,
+        is_open_ended: false,
+        command,
+        suite_words,
+    }
 }
 
 /// As it was started, so that the command works where the run did.

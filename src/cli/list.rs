@@ -22,7 +22,7 @@ pub fn cases(arguments: &RunArguments) -> Exit {
 }
 
 pub fn devices(arguments: &TargetArguments) -> Exit {
-    let settings = job::settings(arguments, None, &job::read_variables()?);
+    let settings = job::settings(arguments, None, &job::read_variables()?)?;
     let target = supervisor::probe(&settings, true)?;
     if settings.library == LibraryChoice::Found
         && settings.runtime.is_none()

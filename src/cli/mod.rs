@@ -1,6 +1,7 @@
 //! Wiring: the command line and the `cargo test` target.
 
 mod arguments;
+mod explore;
 mod harness;
 mod job;
 mod libtest;
@@ -15,9 +16,9 @@ use std::process::ExitCode;
 use clap::Parser;
 
 use crate::model::printable;
-use crate::report::Verdict;
+use crate::report::{self, RecordedRun, Verdict};
 use crate::{reference, wire, worker};
-use arguments::{Cli, Subcommand};
+use arguments::{Cli, CompareArguments, Subcommand};
 
 pub use harness::Harness;
 pub use libtest::test_main;
@@ -42,9 +43,18 @@ pub fn main() -> ExitCode {
         None => run::run(cli.run),
         Some(Subcommand::Run(arguments)) => run::run(*arguments),
         Some(Subcommand::List(arguments)) => list::cases(&arguments),
+        Some(Subcommand::Explore(arguments)) => explore::explore(&arguments),
+        Some(Subcommand::Compare(arguments)) => compare(&arguments),
         Some(Subcommand::Devices(arguments)) => list::devices(&arguments),
         Some(Subcommand::Selftest(arguments)) => selftest::run(arguments),
     })
+}
+
+fn compare(arguments: &CompareArguments) -> Exit {
+    let (before, after) =
+        (RecordedRun::read(&arguments.before)?, RecordedRun::read(&arguments.after)?);
+    let comparison = report::compare(&before, &after, arguments.strict)?;
+    print(&comparison.text).map(|()| comparison.is_regression.into())
 }
 
 fn serve_if_worker() {

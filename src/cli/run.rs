@@ -24,6 +24,7 @@ pub fn run(arguments: RunArguments) -> Exit {
 fn run_into(reports: &mut Reports, arguments: &RunArguments) -> Exit {
     let start = Instant::now();
     let mut inputs: Vec<PathBuf> = arguments.selection.suites.iter().map(PathBuf::from).collect();
+    inputs.extend(arguments.target.expected_failures.iter().cloned());
     if let Some(LibraryChoice::Path(path)) = &arguments.target.library {
         inputs.push(path.into());
     }
@@ -34,13 +35,22 @@ fn run_into(reports: &mut Reports, arguments: &RunArguments) -> Exit {
     let job = Job::new(arguments)?;
     let (show_names, show_timing) = (job.variables.show_names, job.variables.show_timing);
     reports.add(Console::new(ConsoleOptions { show_names, show_timing }));
-    supervisor::catch_interrupts().map_err(|error| format!("cannot catch signals: {error}"))?;
+    catch_interrupts()?;
 
     let target = job::probe(&job.settings)?;
     let plan = job.plan_with_cases(&target)?;
     let repeats = arguments.gtest.repeat.map_or(1, |count| u64::try_from(count).unwrap_or(1 << 32));
     let cases = (0..repeats).flat_map(|_| plan.cases());
     let verdict = execute(reports, &job.info(&target, &plan, repeats), &job.settings, cases, start);
+    exit_of(reports, verdict)
+}
+
+pub fn catch_interrupts() -> Result<(), String> {
+    supervisor::catch_interrupts().map_err(|error| format!("cannot catch signals: {error}"))
+}
+
+/// A report that could not be written spoils a pass, but does not hide a failure.
+pub fn exit_of(reports: &Reports, verdict: Verdict) -> Exit {
     match (reports.error(), verdict) {
         (Some(error), Verdict::Ran(code)) if code as u8 > 0 => {
             super::warn(error);

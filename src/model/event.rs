@@ -25,6 +25,8 @@ pub struct RunInfo {
     pub seed: u64,
     /// Each test's name and number of cases.
     pub tests: Vec<(String, u64)>,
+    /// Cases are made up as the run goes, and all count towards the one test.
+    pub is_open_ended: bool,
     /// The command that repeats this run's set-up, as words, without suites or a filter.
     pub command: Vec<String>,
     /// The words that select this run's suites.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CallError, ErrCode, Function, Named, Phase, WrongData, named_enum};
+use super::{CallError, ErrCode, Function, Named, Origin, Phase, WrongData, named_enum};
 
 named_enum! {
     /// A promise of the library, other than right data, that a case can find broken.
@@ -127,6 +127,11 @@ impl Failure {
         Self { ranks: vec![report], logs: Vec::new(), notes: Vec::new() }
     }
 
+    /// The one rank's one call was refused, and its worker goes on.
+    pub fn refusal(error: CallError) -> Self {
+        Self::without_workers(Phase::Enqueue, Symptom::CallFailed(error))
+    }
+
     pub fn causes(&self) -> impl Iterator<Item = (&RankReport, &Symptom)> {
         self.ranks.iter().filter_map(|report| match &report.state {
             RankState::Cause(symptom) => Some((report, symptom)),
@@ -159,7 +164,10 @@ impl Failure {
         let Some((report, symptom)) = self.causes().next() else { return "failed".to_owned() };
         match symptom {
             Symptom::WrongData(_) => "wrong values".to_owned(),
-            Symptom::CallFailed(error) => format!("{} returned {}", error.call, error.code),
+            Symptom::CallFailed(error) => match error.origin {
+                Origin::Library => format!("library error {}", error.code),
+                Origin::Runtime => format!("runtime error {}", error.code),
+            },
             Symptom::Broken { promise, .. } => promise.name().to_owned(),
             Symptom::Crashed { signal } => format!("killed by {}", signal_name(*signal)),
             Symptom::Exited { code } => format!("exited with status {code}"),

@@ -6,7 +6,9 @@ mod expand;
 mod id;
 mod layouts;
 mod pairwise;
+mod random;
 mod selection;
+mod single;
 #[cfg(test)]
 mod tests;
 
@@ -14,8 +16,10 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use expand::{Expander, Slice};
+pub use random::random_program;
 use selection::Matcher;
 pub use selection::Selection;
+pub use single::{file_case, inline_case};
 
 use crate::model::{Case, Layout};
 use crate::suite::{Suite, SuiteError, Test};

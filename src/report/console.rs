@@ -45,7 +45,7 @@ impl Console {
     }
 
     fn start(&mut self, info: &RunInfo, planned: u64) -> Vec<String> {
-        if io::stdout().is_terminal() {
+        if io::stdout().is_terminal() && !info.is_open_ended {
             let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}");
             self.progress =
                 ProgressBar::with_draw_target(Some(planned), ProgressDrawTarget::stdout())
@@ -65,7 +65,9 @@ impl Console {
             _ => devices::device_line(device).red().bold().to_string(),
         }));
         let (cases, tests) = (counted(planned, "case"), counted(info.tests.len() as u64, "test"));
-        lines.push(format!("seed {}; {cases} in {tests}", info.seed));
+        let extent =
+            if info.is_open_ended { String::new() } else { format!("; {cases} in {tests}") };
+        lines.push(format!("seed {}{extent}", info.seed));
         lines
     }
 

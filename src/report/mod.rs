@@ -1,6 +1,7 @@
 //! Turns the supervisor's events into output.
 
 mod command;
+mod compare;
 mod console;
 mod describe;
 mod devices;
@@ -11,6 +12,7 @@ mod tally;
 
 use std::io;
 
+pub use compare::{RecordedRun, compare};
 pub use console::{Console, ConsoleOptions};
 pub use describe::test_failures;
 pub use devices::describe_target;

@@ -178,7 +178,8 @@ impl Tally {
                 self.timing += result.timing;
                 self.composed += u64::from(result.composed);
                 self.unexpected_passes += u64::from(result.unexpected_pass.is_some());
-                if let Some(&position) = self.positions.get(result.case.test()) {
+                let position = self.positions.get(result.case.test()).copied();
+                if let Some(position) = position.or(self.info.is_open_ended.then_some(0)) {
                     self.tests[position].count(result);
                 }
             }

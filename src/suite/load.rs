@@ -34,11 +34,16 @@ pub fn load(source: &str) -> Result<Vec<Suite>, SuiteError> {
 }
 
 fn file(path: &Path) -> Result<Vec<Suite>, SuiteError> {
+    parse(&path.display().to_string(), &bounded_bytes(path)?)
+}
+
+/// One byte more than a file may have, so that the reader can tell it is too long.
+pub(super) fn bounded_bytes(path: &Path) -> Result<Vec<u8>, SuiteError> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
         .map_err(|error| unreadable(path, error))?;
-    parse(&path.display().to_string(), &bytes)
+    Ok(bytes)
 }
 
 fn directory(path: &Path) -> Result<Vec<Suite>, SuiteError> {

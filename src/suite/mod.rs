@@ -1,5 +1,6 @@
 //! Suites: YAML files that say which cases exist. `docs/suites.md` describes the format.
 
+mod expected;
 mod fields;
 mod load;
 mod number;
@@ -19,6 +20,7 @@ mod write;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use expected::expected_failures;
 pub use fields::Key;
 pub use load::load;
 pub use number::{parse_duration, parse_number};

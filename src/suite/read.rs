@@ -57,7 +57,7 @@ pub fn function_test(name: &str) -> Result<Suite, SuiteError> {
 }
 
 /// Hands `build` the documents that are not empty, of which there is at least one.
-fn read<T>(
+pub(super) fn read<T>(
     origin: &str,
     bytes: &[u8],
     build: impl FnOnce(&mut Reader, &[Node]) -> Result<T, Problem>,
@@ -66,7 +66,7 @@ fn read<T>(
     let mut documents = source.documents()?;
     documents.retain(|node| !matches!(node.kind, Kind::Empty));
     if documents.is_empty() {
-        let message = "it is empty, so nothing would run".into();
+        let message = "it is empty".into();
         return Err(SuiteError::At { origin: origin.into(), line: 1, column: 1, message });
     }
     let mut reader =
@@ -74,7 +74,7 @@ fn read<T>(
     build(&mut reader, &documents).map_err(|problem| source.error(problem))
 }
 
-struct Reader {
+pub(super) struct Reader {
     source: Arc<Source>,
     /// Ranges, defaults and variants multiply values as aliases do, so they are counted again.
     values: usize,

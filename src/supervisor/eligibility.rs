@@ -2,7 +2,7 @@
 
 use super::placement::Placement;
 use crate::model::{
-    Call, Case, Collective, Datatype, Failure, Feature, Flavor, Memory, Named, Op, Program,
+    Call, Case, Collective, Datatype, Failure, Feature, Flavor, Layout, Memory, Named, Op, Program,
     Requirements, RuntimeKind, Symptom, Target, Version, Work, byte_size, counted,
 };
 use crate::native::abi;
@@ -20,8 +20,12 @@ fn need(holds: bool, reason: impl FnOnce() -> String) -> Verdict {
     if holds { Ok(()) } else { Err(reason()) }
 }
 
+pub fn can_place(layout: &Layout, target: &Target) -> bool {
+    Placement::new(layout, target).is_ok()
+}
+
 pub fn skip_reason(case: &Case, target: &Target) -> Option<String> {
-    let placement = Placement::new(&case.layout, target, |name| std::env::var(name).ok());
+    let placement = Placement::new(&case.layout, target);
     check(case, target, &placement).err()
 }
 

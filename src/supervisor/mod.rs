@@ -4,22 +4,28 @@ mod blame;
 mod crew;
 mod deadlines;
 mod eligibility;
+mod groups;
 mod interrupt;
+mod investigate;
 mod log;
 mod patience;
 mod placement;
 mod probe;
 mod process;
 mod runner;
+mod shrink;
 mod team;
+mod trial;
 
 pub use deadlines::Timeouts;
-pub use eligibility::skip_reason;
+pub use eligibility::{can_place, skip_reason};
 pub use interrupt::{catch_interrupts, interruption};
 pub use probe::probe;
 pub use runner::run;
 
-use crate::model::{Fp8Encoding, LibraryChoice, RuntimeKind, Sabotage};
+use std::time::Duration;
+
+use crate::model::{ExpectedFailure, Fp8Encoding, LibraryChoice, RuntimeKind, Sabotage};
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -30,6 +36,9 @@ pub struct Settings {
     pub seed: u64,
     pub timeouts: Timeouts,
     pub fail_fast: bool,
+    /// How long failures may be rerun and shrunk after the last case.
+    pub investigate_for: Duration,
+    pub expected_failures: Vec<ExpectedFailure>,
     /// New workers for every case.
     pub fresh: bool,
     /// Copy what workers print to standard error as it comes.

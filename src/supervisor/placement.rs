@@ -21,8 +21,12 @@ pub struct Placement {
 }
 
 impl Placement {
-    /// Fails with the reason to skip the layout. `user` reads the user's environment.
-    pub fn new(
+    /// Fails with the reason to skip the layout.
+    pub fn new(layout: &Layout, target: &Target) -> Result<Self, String> {
+        Self::given_variables(layout, target, |name| std::env::var(name).ok())
+    }
+
+    fn given_variables(
         layout: &Layout,
         target: &Target,
         user: impl Fn(&str) -> Option<String>,
@@ -131,7 +135,8 @@ pub mod tests {
     #[test]
     fn ranks_go_on_compatible_devices_only() {
         let target = nccl(Version(2, 28, 9), &[GOOD, DeviceStatus::Unavailable, GOOD]);
-        let placement = Placement::new(&Layout::new(Mode::Threads, 2), &target, |_| None).unwrap();
+        let placement =
+            Placement::given_variables(&Layout::new(Mode::Threads, 2), &target, |_| None).unwrap();
         assert_eq!(placement.devices, [0, 2]);
         assert!(!placement.variables.contains_key(SHARING_SWITCH));
     }
@@ -140,7 +145,8 @@ pub mod tests {
     fn sharing_never_overrides_the_users_variables() {
         let user = |name: &str| (name == "NCCL_MAX_CTAS").then(|| "2".to_owned());
         let target = nccl(Version(2, 32, 3), &[GOOD]);
-        let placement = Placement::new(&Layout::new(Mode::Threads, 4), &target, user).unwrap();
+        let placement =
+            Placement::given_variables(&Layout::new(Mode::Threads, 4), &target, user).unwrap();
         assert_eq!(placement.variables[SHARING_SWITCH], "1");
         assert!(!placement.variables.contains_key("NCCL_MAX_CTAS"));
     }
@@ -148,7 +154,7 @@ pub mod tests {
     #[test]
     fn an_older_library_shares_across_processes_only() {
         let target = nccl(Version(2, 28, 9), &[GOOD]);
-        let place = |mode| Placement::new(&Layout::new(mode, 2), &target, |_| None);
+        let place = |mode| Placement::given_variables(&Layout::new(mode, 2), &target, |_| None);
         assert_eq!(place(Mode::Processes).unwrap().variables_of(1)[HOST_ID], "cclcheck-rank-1");
         assert!(place(Mode::Threads).unwrap_err().contains("only across processes"));
     }

@@ -7,23 +7,29 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::crew::Trouble;
+use super::groups::Groups;
+use super::investigate::investigate;
 use super::patience::Patience;
 use super::placement::Placement;
 use super::team::Team;
 use super::{Settings, eligibility, interruption};
-use crate::model::{Case, CaseResult, Event, Failure, Layout, Outcome, Target, Timing};
+use crate::model::{
+    CallError, Case, CaseResult, Event, Failure, Layout, Outcome, Program, Target, Timing,
+};
 
 /// Takes the run's events, and breaks when the run should stop.
 pub type Sink<'a> = &'a mut dyn FnMut(Event) -> ControlFlow<()>;
 
 pub fn run(cases: impl Iterator<Item = Case>, target: &Target, settings: &Settings, sink: Sink) {
-    let mut runner = Runner { target, settings, sink, patience: Patience::default() };
+    let (patience, groups) = Default::default();
+    let mut runner = Runner { target, settings, sink, patience, groups };
     let mut cases = cases.peekable();
     while let Some(layout) = cases.peek().map(|case| case.layout.clone()) {
         if runner.run_layout(layout, &mut cases).is_break() {
             break;
         }
     }
+    let _ = investigate(&runner.groups, target, settings, runner.sink);
 }
 
 struct Runner<'a> {
@@ -31,6 +37,7 @@ struct Runner<'a> {
     settings: &'a Settings,
     sink: Sink<'a>,
     patience: Patience,
+    groups: Groups,
 }
 
 /// One layout's cases on their way through its workers.
@@ -50,7 +57,7 @@ impl Runner<'_> {
         layout: Arc<Layout>,
         cases: &mut Peekable<impl Iterator<Item = Case>>,
     ) -> ControlFlow<()> {
-        let placement = Placement::new(&layout, self.target, |name| std::env::var(name).ok());
+        let placement = Placement::new(&layout, self.target);
         let mut shift =
             Shift { layout, cases, placement, team: None, queue: VecDeque::new(), sent: 0 };
         self.patience.next_layout();
@@ -92,35 +99,41 @@ impl Runner<'_> {
         }
         let start = Instant::now();
         let mut timing = Timing::default();
-        let ran = self.attempt(shift, &case, &mut timing)?;
-        let outcome = match ran {
-            Ok(()) => {
+        let (failure, history, at_start) = match self.attempt(shift, &case, &mut timing)? {
+            Ok(refusal) => {
                 self.patience.passed();
-                Outcome::Passed
+                (refusal.map(Failure::refusal), Vec::new(), false)
             }
             Err(Trouble::Interrupted) => return Break(()),
             Err(Trouble::Failed(failure)) => {
                 timing.library = start.elapsed().saturating_sub(timing.startup);
-                let team = shift.team.take();
                 shift.sent = 0;
-                self.judge(&case, failure, team, &shift.placement, timing)
+                let history = shift.team.take().map(|team| Vec::from(team.history));
+                let at_start = history.is_none();
+                (Some(failure), history.unwrap_or_default(), at_start)
             }
         };
-        let library = &self.target.library;
-        let mut calls = case.program().into_iter().flat_map(|program| program.calls());
-        let composed = calls.any(|call| library.composes(call.collective));
-        drop(calls);
-        self.report(CaseResult { timing, composed, ..CaseResult::new(case, outcome) })
+        let result = CaseResult { timing, ..self.judge(case, failure, &shift.placement) };
+        if !matches!(result.outcome, Outcome::Skipped(_)) {
+            self.groups.note_executed(&result.case);
+        }
+        if let Outcome::Failed(failure) = &result.outcome {
+            self.patience.failed(result.case.test(), failure.code(), at_start, timing.total());
+            let earlier = history.into_iter().filter(|earlier| earlier.id != result.case.id);
+            self.groups.note_failure(&result, failure, earlier.collect());
+        }
+        self.report(result)
     }
 
     /// Takes the oldest case off the queue and runs it. The last case of a set of workers also
-    /// answers for their teardown, so that its command reproduces a failure there.
+    /// answers for their teardown, so that its command reproduces a failure there. Gives the
+    /// refusal, if the case failed in that way.
     fn attempt(
         &mut self,
         shift: &mut Shift<impl Iterator<Item = Case>>,
         case: &Case,
         timing: &mut Timing,
-    ) -> ControlFlow<(), Result<(), Trouble>> {
+    ) -> ControlFlow<(), Result<Option<CallError>, Trouble>> {
         let settings = self.settings;
         if let (None, Ok(placement)) = (&shift.team, &shift.placement) {
             let start = Instant::now();
@@ -152,7 +165,7 @@ impl Runner<'_> {
             let start = Instant::now();
             let finished = if is_last { team.finish() } else { Ok(()) };
             timing.startup += start.elapsed();
-            finished
+            finished.map(|()| pass.refusal)
         });
         if is_last && ran.is_ok() {
             shift.team = None;
@@ -161,19 +174,35 @@ impl Runner<'_> {
     }
 
     fn judge(
-        &mut self,
-        case: &Case,
-        failure: Failure,
-        team: Option<Team>,
+        &self,
+        case: Case,
+        failure: Option<Failure>,
         placement: &Result<Placement, String>,
-        timing: Timing,
-    ) -> Outcome {
-        let declined = |placement| eligibility::declined(case, &failure, placement);
-        if let Some(reason) = placement.as_ref().ok().and_then(declined) {
-            return Outcome::Skipped(reason);
-        }
-        self.patience.failed(case.test(), failure.code(), team.is_none(), timing.total());
-        Outcome::Failed(failure)
+    ) -> CaseResult {
+        let library = &self.target.library;
+        let composes =
+            |program: &Program| program.calls().any(|call| library.composes(call.collective));
+        let composed = case.program().is_some_and(composes);
+        let mut expected =
+            self.settings.expected_failures.iter().filter(|entry| entry.covers(&case, library));
+        let mut unexpected_pass = None;
+        let outcome = match (failure, placement) {
+            (None, _) => {
+                unexpected_pass =
+                    expected.find(|entry| !entry.may_pass).map(|entry| entry.reason.clone());
+                Outcome::Passed
+            }
+            (Some(failure), Ok(placement))
+                if let Some(reason) = eligibility::declined(&case, &failure, placement) =>
+            {
+                Outcome::Skipped(reason)
+            }
+            (Some(failure), _) => match expected.find(|entry| entry.accepts(&failure)) {
+                Some(entry) => Outcome::ExpectedFailure(failure, entry.reason.clone()),
+                None => Outcome::Failed(failure),
+            },
+        };
+        CaseResult { composed, unexpected_pass, ..CaseResult::new(case, outcome) }
     }
 
     fn report(&mut self, result: CaseResult) -> ControlFlow<()> {

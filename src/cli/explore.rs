@@ -1,0 +1,119 @@
+//! `cclcheck explore`: random programs until the time is up or one fails.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use super::arguments::ExploreArguments;
+use super::{Exit, job, outputs, print, run};
+use crate::model::{Case, Finding, Layout, Mode, Named, Target, derive_key, printable};
+use crate::plan;
+use crate::report::{Console, ConsoleOptions, Reports};
+
+const SUITE: &str = "Explore";
+/// A layout takes seconds to start on a GPU, so it gets at least this long.
+const LEAST_TURN_ON_A_GPU: Duration = Duration::from_secs(6);
+
+pub fn explore(arguments: &ExploreArguments) -> Exit {
+    let mut reports = Reports::default();
+    explore_into(&mut reports, arguments).inspect_err(|reason| reports.could_not_run(reason))
+}
+
+fn explore_into(reports: &mut Reports, arguments: &ExploreArguments) -> Exit {
+    let start = Instant::now();
+    outputs::open(reports, &arguments.reports, None, &[])?;
+    let variables = job::read_variables()?;
+    let mut settings = job::settings(&arguments.target, arguments.seed, &variables)?;
+    (settings.fail_fast, settings.investigate_for) = (true, arguments.shrink_for);
+    reports.add(Console::new(ConsoleOptions {
+        show_names: variables.show_names,
+        show_timing: variables.show_timing,
+    }));
+    run::catch_interrupts()?;
+    let target = job::probe(&settings)?;
+
+    let modes = arguments.mode.clone().or(variables.modes);
+    let layouts = layouts(arguments.ranks.as_deref(), modes, &target, settings.seed);
+    let path = arguments.save.clone().unwrap_or_else(|| unused_path(settings.seed));
+    if path.exists() {
+        return Err(format!("{} exists, and would be overwritten by a failure", path.display()));
+    }
+    let suite_words = vec!["--suite".to_owned(), path.display().to_string()];
+    let mut info =
+        job::run_info(&settings, &target, vec![(format!("{SUITE}.Programs"), 0)], suite_words);
+    info.is_open_ended = true;
+
+    let least_turn = if target.gpus().is_some() { LEAST_TURN_ON_A_GPU } else { Duration::ZERO };
+    let turn = (arguments.duration / layouts.len() as u32).max(least_turn).min(arguments.duration);
+    let end = Instant::now() + arguments.duration;
+    let runnable = layouts.iter().take_while(|_| Instant::now() < end);
+    let cases =
+        runnable.flat_map(|layout| programs(layout, settings.seed, end.min(Instant::now() + turn)));
+    let verdict = run::execute(reports, &info, &settings, cases, start);
+
+    if let Some(finding) = reports.tally().and_then(|tally| tally.findings.first()) {
+        match save(finding, &path) {
+            Ok(()) => print(&printable(&format!("saved as the suite file {}", path.display())))?,
+            Err(reason) => super::warn(&reason),
+        }
+    }
+    run::exit_of(reports, verdict)
+}
+
+/// In an order that the seed decides, as a short run may not reach them all.
+fn layouts(
+    ranks: Option<&[u32]>,
+    modes: Option<Vec<Mode>>,
+    target: &Target,
+    seed: u64,
+) -> Vec<Layout> {
+    let gpus = target.gpus().unwrap_or(u32::MAX);
+    let is_quick = |layout: &Layout| layout.mode != Mode::Processes || layout.ranks <= gpus.max(2);
+    let modes = modes.unwrap_or(Mode::ALL.to_vec());
+    let counts = ranks.unwrap_or(&[2, 3, 4, 5, 8]);
+    let all =
+        modes.iter().flat_map(|&mode| counts.iter().map(move |&count| Layout::new(mode, count)));
+    let can_run = |layout: &Layout| crate::supervisor::can_place(layout, target);
+    let mut layouts: Vec<Layout> =
+        all.filter(|layout| ranks.is_some() || is_quick(layout)).collect();
+    if layouts.iter().any(can_run) {
+        layouts.retain(can_run);
+    }
+    layouts.sort_by_key(|layout| layout_key(layout, seed));
+    layouts
+}
+
+fn layout_key(layout: &Layout, seed: u64) -> u64 {
+    derive_key(derive_key(seed, layout.mode as u64), layout.ranks.into())
+}
+
+fn programs(layout: &Layout, seed: u64, until: Instant) -> impl Iterator<Item = Case> {
+    let numbers = (0u64..).take_while(move |&number| number == 0 || Instant::now() < until);
+    numbers.filter_map(move |number| {
+        let program =
+            plan::random_program(derive_key(layout_key(layout, seed), number), layout.ranks);
+        plan::file_case(SUITE, &format!("Program{number}"), layout, &program).map(|(_, case)| case)
+    })
+}
+
+fn unused_path(seed: u64) -> PathBuf {
+    let name = |copy| match copy {
+        1 => PathBuf::from(format!("explore-{seed}.yaml")),
+        _ => PathBuf::from(format!("explore-{seed}-{copy}.yaml")),
+    };
+    (1..u32::MAX).map(name).find(|path| !path.exists()).unwrap_or_else(|| name(1))
+}
+
+/// Each case keeps its name, on which its data depends.
+fn save(finding: &Finding, path: &Path) -> Result<(), String> {
+    let results = finding.shrunk.iter().map(|(_, shrunk)| shrunk).chain([&finding.first]);
+    let documents = results.filter_map(|result| {
+        let (suite, test) = result.case.test().split_once('.')?;
+        plan::file_case(suite, test, &result.case.layout, result.case.program()?)
+            .map(|(text, _)| text)
+    });
+    let text = documents.collect::<Vec<_>>().join("---\n");
+    std::fs::File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes())).map_err(
+        |error| format!("cannot save {}: {error}; it would have held:\n{text}", path.display()),
+    )
+}

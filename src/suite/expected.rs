@@ -1,0 +1,84 @@
+//! Reads a file of expected failures.
+
+use std::path::Path;
+
+use super::tree::{Node, Problem};
+use super::values::flag;
+use super::{SuiteError, load, read};
+use crate::model::{ExpectedFailure, Flavor, Named, named_enum};
+
+named_enum! {
+    enum Field: "key" {
+        Cases = "cases" | "case" | "ids" | "id" | "patterns" | "pattern",
+        Reason = "reason",
+        Library = "library",
+        From = "from",
+        Before = "before",
+        Kinds = "kinds" | "kind",
+        MayPass = "may_pass",
+    }
+}
+
+pub fn expected_failures(path: &Path) -> Result<Vec<ExpectedFailure>, SuiteError> {
+    parse(&path.display().to_string(), &load::bounded_bytes(path)?)
+}
+
+fn parse(origin: &str, bytes: &[u8]) -> Result<Vec<ExpectedFailure>, SuiteError> {
+    read::read(origin, bytes, |_, documents| {
+        let lists = documents.iter().map(Node::items).collect::<Result<Vec<_>, _>>()?;
+        lists.into_iter().flatten().map(entry).collect()
+    })
+}
+
+fn entry(node: &Node) -> Result<ExpectedFailure, Problem> {
+    let fields = node.mapping(|text| Field::from_name(text).map(Some))?;
+    let required = |field: Field| {
+        fields.get(&field).copied().ok_or_else(|| node.problem(format!("`{field}` is missing")))
+    };
+    let text = |text: &str| match text {
+        "" => Err("it is empty".to_owned()),
+        text => Ok(text.to_owned()),
+    };
+    let texts = |node: &Node| node.read_list(|item| text(item).map(|item| vec![item]));
+    let version = |field| fields.get(&field).map(|node| node.read(str::parse)).transpose();
+    let expected = ExpectedFailure {
+        cases: texts(required(Field::Cases)?)?,
+        reason: required(Field::Reason)?.read(text)?,
+        library: fields
+            .get(&Field::Library)
+            .map(|node| node.read(Flavor::from_name))
+            .transpose()?,
+        from: version(Field::From)?,
+        before: version(Field::Before)?,
+        kinds: fields.get(&Field::Kinds).map_or(Ok(Vec::new()), |node| texts(node))?,
+        may_pass: fields.get(&Field::MayPass).map_or(Ok(false), |node| node.read(flag))?,
+    };
+    match (expected.from, expected.before) {
+        (Some(from), Some(before)) if from >= before => Err(required(Field::Before)?
+            .problem(format!("no version is from {from} and before {before}"))),
+        _ => Ok(expected),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Version;
+
+    #[test]
+    fn a_version_keeps_its_trailing_zero() {
+        let read = parse("x", b"- {cases: 'A.*', reason: why, from: 2.20}").unwrap();
+        assert_eq!(read[0].from, Some(Version(2, 20, 0)));
+    }
+
+    #[test]
+    fn mistakes_are_placed() {
+        let error = |text: &str| parse("x", text.as_bytes()).unwrap_err().to_string();
+        assert_eq!(error("- cases: A"), "x:1:3: `reason` is missing");
+        assert!(
+            error("- cases: A\n  reson: b")
+                .starts_with("x:2:3: unknown key `reson`; did you mean `reason`?")
+        );
+        assert!(error("- {cases: A, reason: b, from: 2.30, before: 2.9}").contains("no version"));
+    }
+}

@@ -1,0 +1,83 @@
+//! Runs single cases on the side, to learn more about a failure.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::crew::Trouble;
+use super::placement::Placement;
+use super::team::Team;
+use super::{Settings, eligibility, interruption};
+use crate::model::{Case, Failure, Layout, Phase, Target};
+
+pub enum Trial {
+    Passed,
+    Failed(Failure),
+    /// It was not run: time is up, or it would be skipped.
+    Unknown,
+}
+
+pub struct Trials<'a> {
+    target: &'a Target,
+    settings: Settings,
+    pub deadline: Instant,
+    /// Workers that have passed every case so far.
+    team: Option<(Arc<Layout>, Team)>,
+}
+
+impl<'a> Trials<'a> {
+    pub fn new(target: &'a Target, settings: &Settings, time: Duration) -> Self {
+        let settings =
+            Settings { echo_logs: false, interactive: false, print_values: 0, ..settings.clone() };
+        Self { target, settings, deadline: Instant::now() + time, team: None }
+    }
+
+    pub fn is_out_of_time(&self) -> bool {
+        Instant::now() >= self.deadline || interruption().is_some()
+    }
+
+    /// The last of `cases`, after the others, all on new workers.
+    pub fn afresh(&mut self, cases: &[&Case], with_teardown: bool) -> Trial {
+        self.team = None;
+        let Some((last, earlier)) = cases.split_last() else { return Trial::Unknown };
+        if !earlier.iter().all(|case| matches!(self.run(case), Trial::Passed)) {
+            return Trial::Unknown;
+        }
+        match (self.run(last), self.team.take()) {
+            (Trial::Passed, Some((_, mut team))) if with_teardown => outcome(team.finish()),
+            (trial, _) => trial,
+        }
+    }
+
+    /// On the workers of the last trial where they fit, as starting costs far more than a case.
+    pub fn run(&mut self, case: &Case) -> Trial {
+        let placement = Placement::new(&case.layout, self.target);
+        let (Ok(()), Ok(placement), false) =
+            (eligibility::check(case, self.target, &placement), &placement, self.is_out_of_time())
+        else {
+            return Trial::Unknown;
+        };
+        let team = match self.team.take().filter(|(layout, _)| *layout == case.layout) {
+            Some((_, team)) => Ok(team),
+            None => Team::start(case, placement, self.target, &self.settings),
+        };
+        outcome(team.and_then(|mut team| {
+            team.send(case);
+            let refusal = team.await_case(case)?.refusal;
+            self.team = Some((case.layout.clone(), team));
+            refusal.map_or(Ok(()), |error| Err(Trouble::Failed(Failure::refusal(error))))
+        }))
+    }
+}
+
+fn outcome(result: Result<(), Trouble>) -> Trial {
+    match result {
+        Ok(()) => Trial::Passed,
+        Err(Trouble::Failed(failure)) => Trial::Failed(failure),
+        Err(Trouble::Interrupted) => Trial::Unknown,
+    }
+}
+
+/// Whether a rerun has to end its workers properly to see the same thing.
+pub fn is_in_teardown(failure: &Failure) -> bool {
+    failure.causes().any(|(report, _)| matches!(report.phase, Phase::Destroy | Phase::Exit))
+}
