@@ -8,6 +8,7 @@ use libloading::os::unix::{Library as SharedObject, RTLD_LOCAL, RTLD_NOW};
 
 use super::abi::Table;
 use super::cuda::Cuda;
+use super::hip::Hip;
 use super::host::HostRuntime;
 use super::runtime::Runtime;
 use crate::model::{Flavor, LibraryChoice, RuntimeKind};
@@ -56,7 +57,10 @@ pub fn load(
     });
     let (flavor, runtime): (_, Arc<dyn Runtime>) = match runtime_kind {
         RuntimeKind::Host => (Flavor::Reference, Arc::new(HostRuntime::new())),
-        RuntimeKind::Hip => return Err("this build has no HIP runtime".to_owned()),
+        RuntimeKind::Hip => {
+            let hip = Hip::of(object).map_err(|cause| format!("cannot use {path}: {cause}"))?;
+            (Flavor::Rccl, Arc::new(hip))
+        }
         RuntimeKind::Cuda => {
             let is_msccl = exports("mscclLoadAlgo") || exports("ncclCustomCollective");
             (if is_msccl { Flavor::Msccl } else { Flavor::Nccl }, Arc::new(Cuda::new()?))

@@ -2,6 +2,7 @@
 
 pub mod abi;
 mod cuda;
+mod hip;
 pub mod host;
 pub mod library;
 pub mod loader;

@@ -14,6 +14,7 @@ mod probe;
 mod process;
 mod runner;
 mod shrink;
+mod stack_size;
 mod team;
 mod trial;
 

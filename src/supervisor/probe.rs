@@ -27,7 +27,7 @@ pub fn probe(settings: &Settings, thorough: bool) -> Result<Target, String> {
             return Err(format!("cannot load the library: {}", describe(&failure)));
         }
         // What the library does on a device that works is for the cases to judge.
-        let in_library = report.inside_call && probe.known() > known;
+        let in_library = report.phase == Phase::Init && probe.known() > known;
         if !in_library && probe.known() < probe.devices {
             probe.record(Device {
                 index: probe.known(),

@@ -12,9 +12,9 @@ use super::investigate::investigate;
 use super::patience::Patience;
 use super::placement::Placement;
 use super::team::Team;
-use super::{Settings, eligibility, interruption};
+use super::{Settings, eligibility, interruption, stack_size};
 use crate::model::{
-    CallError, Case, CaseResult, Event, Failure, Layout, Outcome, Program, Target, Timing,
+    CallError, Case, CaseResult, Event, Failure, Layout, Outcome, Program, Target, Timing, Work,
 };
 
 /// Takes the run's events, and breaks when the run should stop.
@@ -83,6 +83,10 @@ impl Runner<'_> {
         {
             match eligibility::check(&case, self.target, &shift.placement) {
                 Err(reason) => self.report(CaseResult::new(case, Outcome::Skipped(reason)))?,
+                Ok(()) if case.work == Work::StackSize => {
+                    let outcome = stack_size::check(self.target, self.settings);
+                    self.report(CaseResult::new(case, outcome))?;
+                }
                 Ok(()) => shift.queue.push_back(case),
             }
         }

@@ -1,5 +1,6 @@
 //! Finds out what state each device is in by really using it.
 
+use std::ffi::c_int;
 use std::time::Duration;
 
 use super::channel::Channel;
@@ -9,7 +10,7 @@ use crate::model::{
     RuntimeKind, derive_key,
 };
 use crate::native::abi;
-use crate::native::library::{Comm, Place, Slot};
+use crate::native::library::{Comm, Place, Scalar, Slot};
 use crate::native::memory::{Allocation, Staging};
 use crate::native::request::{Entry, Pieces, Request};
 use crate::native::runtime::{Result, Space, Stream};
@@ -32,33 +33,63 @@ pub fn run(backend: &Backend, channel: &Channel, first_device: u32, thorough: bo
     let architecture =
         |index| backend.runtime.properties(index).ok().map(|found| found.architecture);
     let all_alike = (1..devices).all(|index| architecture(index) == architecture(0));
+    let mut knows_fp8 = false;
     for index in first_device..devices {
         presence::enter_all(Phase::Probe);
         let device = examine(backend, index);
         channel.send(&Reply::Device(device.clone()));
+        if device.status != DeviceStatus::Compatible {
+            continue;
+        }
+        // Sent at once, as the library or a later device may end this worker.
+        if !knows_fp8 {
+            channel.send(&Reply::Encoding(usual_fp8(backend, &device)));
+        }
+        // The phase tells the supervisor that what goes wrong now is the library's doing.
+        presence::enter_all(Phase::Init);
         // Where all devices are alike, the cases themselves show a library that cannot use them.
-        if device.status == DeviceStatus::Compatible
-            && (thorough || !all_alike)
+        if (thorough || !all_alike)
             && let Err(error) = run_library_kernel(backend)
             && lacks_code_for_device(backend, &error)
         {
             let (status, problem) = (DeviceStatus::Incompatible, Some(error.to_string()));
             channel.send(&Reply::Device(Device { status, problem, ..device }));
+            continue;
         }
+        if !knows_fp8 && releases_differ_on(&device) && squares_as_fnuz(backend) == Ok(true) {
+            channel.send(&Reply::Encoding(Fp8Encoding::Fnuz));
+        }
+        knows_fp8 = true;
     }
-    channel.send(&Reply::Encoding(fp8_encoding(backend)));
     channel.send(&Reply::Finished);
 }
 
-fn fp8_encoding(backend: &Backend) -> Fp8Encoding {
+/// Newer RCCL uses OCP on these, and older RCCL FNUZ, under the same datatype codes.
+fn releases_differ_on(device: &Device) -> bool {
+    let architecture = &device.properties.architecture;
+    ["gfx950", "gfx12", "gfx117"].iter().any(|prefix| architecture.starts_with(prefix))
+}
+
+fn usual_fp8(backend: &Backend, device: &Device) -> Fp8Encoding {
     let reference_is_fnuz = || {
         std::env::var("CCLCHECK_REFERENCE_FP8").is_ok_and(|name| name.eq_ignore_ascii_case("fnuz"))
     };
     match backend.runtime_kind {
         RuntimeKind::Host if reference_is_fnuz() => Fp8Encoding::Fnuz,
-        RuntimeKind::Host | RuntimeKind::Cuda => Fp8Encoding::Ocp,
-        RuntimeKind::Hip => Fp8Encoding::Fnuz,
+        RuntimeKind::Hip if !releases_differ_on(device) => Fp8Encoding::Fnuz,
+        _ => Fp8Encoding::Ocp,
     }
+}
+
+/// The e4m3 bits 0x40 are 1 in FNUZ and 2 in OCP, so only FNUZ squares them to themselves.
+fn squares_as_fnuz(backend: &Backend) -> Result<bool> {
+    const BITS: u8 = 0x40;
+    let (library, comm) = (&backend.library, lone_communicator(backend)?);
+    let (scalar, sent) = (Scalar::OnHost([BITS; 8]), [BITS; TRIAL_BYTES]);
+    let op = library.create_premul_sum(scalar, abi::datatype_code(Datatype::E4M3), comm)?;
+    let received = reduce_alone(backend, comm, &sent, Datatype::E4M3, op)?;
+    library.destroy_op(op, comm)?;
+    library.destroy(comm).map(|()| received == sent)
 }
 
 fn examine(backend: &Backend, index: u32) -> Device {
@@ -115,30 +146,50 @@ fn round_trip(
 
 /// An average on one rank is the smallest call that needs one of the library's own kernels.
 fn run_library_kernel(backend: &Backend) -> Result<()> {
+    let (comm, average) = (lone_communicator(backend)?, abi::op_code(Op::Avg).unwrap_or_default());
+    reduce_alone(backend, comm, &[0; TRIAL_BYTES], Datatype::F32, average)?;
+    backend.library.destroy(comm)
+}
+
+fn lone_communicator(backend: &Backend) -> Result<Comm> {
     let (library, slot) = (&backend.library, Slot::default());
     library.init(&slot, library.unique_id()?, Place { rank: 0, ranks: 1 }, true)?;
-    let comm = Comm(slot.get());
-    round_trip(backend, &[0; TRIAL_BYTES], |from, to, stream| {
-        library.enqueue(&Request {
+    Ok(Comm(slot.get()))
+}
+
+fn reduce_alone(
+    backend: &Backend,
+    comm: Comm,
+    sent: &[u8],
+    datatype: Datatype,
+    op: c_int,
+) -> Result<Vec<u8>> {
+    round_trip(backend, sent, |from, to, stream| {
+        backend.library.enqueue(&Request {
             entry: Entry::AllReduce,
             input: from.span().address,
             output: to.span().address,
-            count: TRIAL_BYTES / 4,
-            datatype: abi::datatype_code(Datatype::F32),
-            op: abi::op_code(Op::Avg).unwrap_or_default(),
+            count: sent.len() / datatype.bytes() as usize,
+            datatype: abi::datatype_code(datatype),
+            op,
             root: 0,
             sends: Pieces::default(),
             receives: Pieces::default(),
             comm,
             stream,
         })
-    })?;
-    library.destroy(comm)
+    })
 }
 
 fn lacks_code_for_device(backend: &Backend, error: &CallError) -> bool {
-    const PHRASES: [&str; 4] =
-        ["no kernel image", "invalid device function", "invalid kernel file", "NoBinaryForGpu"];
+    const PHRASES: [&str; 6] = [
+        "no kernel image",
+        "invalid device function",
+        "invalid kernel file",
+        "NoBinaryForGpu",
+        "InvalidDeviceFunction",
+        "InvalidKernelFile",
+    ];
     match error.origin {
         Origin::Runtime => backend.runtime.status_after(error.code) == DeviceStatus::Incompatible,
         Origin::Library => PHRASES.iter().any(|phrase| error.message.contains(phrase)),
