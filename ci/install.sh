@@ -2,7 +2,7 @@
 # Installs the Debian packages that the checks need, where they are missing.
 set -euo pipefail
 
-packages=(gcc groovy libxml2-utils libc6-dev shellcheck)
+packages=(gcc groovy libamdhip64-dev libxml2-utils libc6-dev llvm shellcheck)
 
 missing=()
 for package in "${packages[@]}"; do
