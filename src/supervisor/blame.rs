@@ -34,7 +34,8 @@ pub fn hung_ranks(statuses: &[Status], one_thread: bool) -> Vec<u32> {
         narrow(ranks, &|status| Some(status.step) == least)
     };
     let all = (0..statuses.len() as u32).collect();
-    if one_thread {
+    // One thread loads the library for all of a worker's ranks.
+    if one_thread || statuses.iter().all(|status| status.phase == Phase::Load) {
         // While it waits, the thread goes round its ranks; otherwise it is stuck on the one in hand.
         let waiting = statuses.iter().any(|status| status.phase == Phase::Wait)
             && !statuses.iter().any(|status| status.attended && status.phase == Phase::Check);

@@ -27,7 +27,7 @@ const DYING: usize = 6;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Status {
     pub phase: Phase,
-    /// Phases entered so far. All ranks go through the same ones, so the lowest is furthest behind.
+    /// Phases entered and meetings reached. All ranks go through the same ones, so the lowest is furthest behind.
     pub step: u64,
     /// Changes whenever the rank gets anywhere.
     pub pulse: u64,
@@ -85,6 +85,10 @@ impl Board {
 
     pub fn enter(&self, seat: usize, phase: Phase) {
         self.seat(seat)[PHASE].store(phase as u64, Release);
+        self.advance(seat);
+    }
+
+    pub fn advance(&self, seat: usize) {
         self.seat(seat)[STEP].fetch_add(1, Release);
         self.beat(seat);
     }

@@ -92,6 +92,7 @@ impl Driver {
 
     /// Waits for the worker's other threads.
     pub fn meet(&self) -> Result<(), Stop> {
+        presence::advance();
         self.context.barrier.meet(|| ()).map_err(|halt| self.blame_all(halt))
     }
 

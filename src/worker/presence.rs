@@ -81,6 +81,11 @@ pub fn enter_all(phase: Phase) {
     enter(0..BOARD.get().map_or(0, Board::seats), phase);
 }
 
+/// Puts these ranks ahead of those that have not come this far.
+pub fn advance() {
+    for_attended(Board::advance);
+}
+
 pub fn begin_case() {
     for_attended(Board::begin_case);
 }

@@ -79,6 +79,7 @@ fn serve(driver: &mut Driver) -> Result<std::convert::Infallible, Stop> {
     }
     driver.finish()?;
     driver.enter(Phase::Exit);
+    presence::advance();
     context
         .barrier
         .meet(|| {

@@ -1,0 +1,108 @@
+//! What is learnt about a failure afterwards, and the commands that work on failures.
+
+use crate::sandbox::{Expect, Sandbox, assert_holds};
+
+fn run_in_shell(sandbox: &Sandbox, command: &serde_json::Value, fault: &str, code: i32) -> String {
+    sandbox.program("bash").args(["-c", command.as_str().unwrap()]).env("FAULT", fault).exits(code)
+}
+
+#[test]
+fn a_rerun_marks_each_kind_of_failure_and_it_stays_one() {
+    for (fault, mark) in
+        [("wrong", "reproducible"), ("flaky", "intermittent"), ("sticky", "dependent")]
+    {
+        let sandbox = Sandbox::new();
+        sandbox.faulty(fault, "--mode threads --investigate-for 60s").exits(1);
+        assert_eq!(sandbox.events("rerun")[0]["recurrence"], mark);
+        assert_eq!(sandbox.statuses(), ["success", "fail", "success"]);
+    }
+}
+
+#[test]
+fn failures_of_one_cause_are_grouped_and_shrunk() {
+    let sandbox = Sandbox::with_suite(
+        "{suite: T, tests: [{name: A, collective: all_reduce, datatypes: [i32, f64], ops: [sum, max, min],
+          counts: [64, 30001, 65537, 65536], graph: [true, false], ranks: 4, modes: threads}]}",
+    );
+    let text = sandbox.faulty("tail", "--investigate-for 60s").exits(1);
+    assert_holds(&text, &["8 failures: tail never written; all 8 have op max and an odd count"]);
+    let shrunk = &sandbox.events("group")[0]["shrunk"];
+    let text = run_in_shell(&sandbox, shrunk, "tail", 1);
+    assert_holds(&text, &["TEST_FAIL Inline.Case/threads/r1/f32/max/n1025\n"]);
+    run_in_shell(&sandbox, shrunk, "none", 0);
+}
+
+#[test]
+fn the_printed_command_reruns_the_case_with_the_same_data() {
+    let sandbox = Sandbox::new();
+    sandbox.faulty("wrong", "--mode processes").exits(1);
+    let case = &sandbox.events("case")[1];
+    let text = run_in_shell(&sandbox, &case["rerun"], "wrong", 1);
+    let values = case["message"].as_str().unwrap().split_once("expected").unwrap().1;
+    assert_holds(&text, &["1 case in 1 test", values]);
+}
+
+#[test]
+fn explore_saves_a_small_failure_as_a_suite() {
+    let sandbox = Sandbox::new();
+    sandbox.cclcheck("explore --for 2s --seed 1 --ranks 1,3 --json run.jsonl").exits(0);
+    assert!(!sandbox.statuses().is_empty() && !sandbox.path("explore-1.yaml").exists());
+
+    let library: Vec<_> =
+        sandbox.faulty("", "").get_args().skip(5).map(ToOwned::to_owned).collect();
+    let faulty =
+        |words: &str, code| sandbox.cclcheck(words).args(&library).env("FAULT", "tail").exits(code);
+    faulty("explore --for 10m --seed 1 --ranks 3 --mode threads", 1);
+    let saved = sandbox.read("explore-1.yaml");
+    assert_holds(saved.split("---").next().unwrap(), &["all_reduce", "max", "1025"]);
+    assert_holds(&faulty("run --suite explore-1.yaml --seed 1", 1), &["0 passed, 2 failed"]);
+}
+
+#[test]
+fn expected_failures_apply_only_where_they_say() {
+    let sandbox = Sandbox::new();
+    let with = |entry: &str, fault, code| {
+        sandbox
+            .write("known.yaml", &format!("- {{cases: '*/n384', reason: known <bug>, {entry}}}"));
+        sandbox.faulty(fault, "--mode threads --expected-failures known.yaml").exits(code)
+    };
+    assert_holds(
+        &with("from: 2.28, before: 2.29", "wrong", 0),
+        &["1 failed as expected: known <bug>"],
+    );
+    assert_eq!(sandbox.statuses(), ["success", "expected_fail", "success"]);
+    with("from: 2.29", "wrong", 1);
+    with("library: nccl", "wrong", 1);
+    with("kind: library error 3", "error", 0);
+    with("kind: library error 3", "wrong", 1);
+    assert_holds(
+        &with("library: reference", "none", 0),
+        &["UNEXPECTED PASS T.Sum/threads/r3/f32/sum/n384"],
+    );
+}
+
+#[test]
+fn compare_finds_regressions_fixes_and_new_skips() {
+    let sandbox = Sandbox::new();
+    let record = |name: &str, fault, code| {
+        sandbox.faulty(fault, "--mode threads --investigate-for 0").exits(code);
+        sandbox.write(name, &sandbox.read("run.jsonl"));
+    };
+    record("good", "none", 0);
+    record("bad", "wrong", 1);
+    let good = sandbox.read("good");
+    sandbox.write("skipping", &good.replacen("\"success\"", "\"skip\"", 1));
+    sandbox.write("cut", &good[..good.rfind("\"end\"").unwrap()]);
+
+    let compare = |files: &str, code| sandbox.cclcheck(&format!("compare {files}")).exits(code);
+    assert_holds(
+        &compare("good bad", 1),
+        &["1 newly failing\n  T.Sum/threads/r3/f32/sum/n384: rank 1"],
+    );
+    assert_holds(&compare("bad good", 0), &["1 fixed"]);
+    assert_holds(&compare("bad bad", 0), &["1 still failing"]);
+    assert_holds(&compare("good skipping", 0), &["1 newly skipped"]);
+    compare("good skipping --strict", 1);
+    assert_holds(&compare("good cut", 1), &["ended before its last case"]);
+    assert_holds(&compare("good suite.yaml", 3), &["suite.yaml:1: not a line"]);
+}

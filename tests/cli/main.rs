@@ -1,0 +1,10 @@
+//! Tests that drive the real binary, as a user would.
+
+mod explaining;
+mod failing;
+mod gtest;
+mod loading;
+mod passing;
+mod reports;
+mod sandbox;
+mod supervision;

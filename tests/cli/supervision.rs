@@ -1,0 +1,143 @@
+//! A run always ends, and leaves nothing behind.
+
+use std::process::Stdio;
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::sandbox::{Expect, Sandbox, assert_holds, roles, text_of, wait_until};
+
+const PHASES: [&str; 10] = [
+    "load",
+    "unique_id",
+    "init",
+    "allocate",
+    "fill",
+    "enqueue",
+    "wait",
+    "check",
+    "destroy",
+    "exit",
+];
+const MISHAPS: [(&str, i32, &str); 4] =
+    [("hang", 2, "timeout"), ("crash", 1, "fail"), ("exit", 1, "fail"), ("stop", 2, "timeout")];
+
+/// `--fresh` gives the struck case a start and an end of its own.
+fn every_mishap_in_every_phase(mode: &str) {
+    let check = |phase: &str, (mishap, code, status): (&str, i32, &str)| {
+        let sandbox = Sandbox::new();
+        let flags = format!("--mode {mode} --skip n100 --fresh --timeout 2s --investigate-for 0");
+        let text = sandbox
+            .suite(&flags)
+            .args(["--sabotage", &format!("{mishap}:{phase}:1:n384")])
+            .exits(code);
+        assert_eq!(sandbox.statuses(), [status, "success"], "{text}");
+        let case = &sandbox.events("case")[0];
+        let what = format!("{mishap} in {phase}: {text}");
+        assert_eq!(
+            (roles(case)[1], &case["ranks"][1]["phase"]),
+            ("cause", &phase.into()),
+            "{what}"
+        );
+        // A signal that stops a process does not say which of its threads it was meant for.
+        if (mishap, mode) != ("stop", "threads") {
+            assert!(roles(case)[0] != "cause" && roles(case)[2] != "cause", "{what}");
+        }
+        assert_eq!(sandbox.processes(), [0u32; 0]);
+    };
+    std::thread::scope(|scope| {
+        for phase in PHASES {
+            scope.spawn(move || MISHAPS.into_iter().for_each(|mishap| check(phase, mishap)));
+        }
+    });
+}
+
+#[test]
+fn every_mishap_in_every_phase_of_single() {
+    every_mishap_in_every_phase("single");
+}
+
+#[test]
+fn every_mishap_in_every_phase_of_threads() {
+    every_mishap_in_every_phase("threads");
+}
+
+#[test]
+fn every_mishap_in_every_phase_of_processes() {
+    every_mishap_in_every_phase("processes");
+}
+
+#[test]
+fn a_mishap_while_aborting_changes_nothing() {
+    for (mishap, ..) in MISHAPS {
+        let sandbox = Sandbox::new();
+        let flags = format!(
+            "--mode single,threads,processes --investigate-for 0 --sabotage {mishap}:abort:1"
+        );
+        let text = sandbox.faulty("error", &flags).exits(1);
+        assert_eq!(sandbox.statuses(), ["success", "fail", "success"].repeat(3), "{text}");
+        assert_eq!(sandbox.processes(), [0u32; 0]);
+        if mishap == "hang" {
+            assert_holds(&text, &["rank 1 did not get through phase abort"]);
+        }
+    }
+}
+
+#[test]
+fn a_mishap_in_the_probe_leaves_the_device_out() {
+    for (mishap, ..) in MISHAPS {
+        let sandbox = Sandbox::new();
+        let text = sandbox.suite(&format!("--timeout 1s --sabotage {mishap}:probe:0")).exits(3);
+        assert_holds(&text, &["non-functional", "in phase probe"]);
+        assert_eq!(sandbox.processes(), [0u32; 0]);
+    }
+}
+
+#[test]
+fn a_hopeless_layout_is_given_up() {
+    let sandbox = Sandbox::with_suite(
+        "{suite: T, tests: [{name: A, collective: all_reduce, counts: [1, 2, 3, 4, 5, 6, 7], ranks: 2}]}",
+    );
+    let text = sandbox.suite("--sabotage crash:init:1:/single/ --investigate-for 0").exits(1);
+    assert_holds(&text, &["7 passed, 3 failed, 4 not run", "failed to start 3 times"]);
+    let text = sandbox
+        .faulty("stuck_everywhere", "--mode threads --timeout 100ms --startup-timeout 30s")
+        .exits(2);
+    assert_holds(&text, &["0 passed, 4 timed out, 3 not run"]);
+}
+
+#[test]
+fn a_signal_ends_the_run_with_valid_reports() {
+    for signal in [Signal::INT, Signal::TERM, Signal::KILL] {
+        let sandbox = Sandbox::new();
+        let mut command = sandbox.faulty("stuck", "--mode processes --timeout 10m --junit run.xml");
+        let child = command.stdout(Stdio::piped()).spawn().unwrap();
+        wait_until("a case has run", || {
+            sandbox.path("run.jsonl").exists() && sandbox.read("run.jsonl").contains("success")
+        });
+        kill_process(Pid::from_child(&child), signal).unwrap();
+        let output = child.wait_with_output().unwrap();
+        wait_until("the workers are gone", || sandbox.processes().is_empty());
+
+        assert_eq!(sandbox.statuses(), ["success"]);
+        let xml = sandbox.read("run.xml");
+        assert_eq!(
+            roxmltree::Document::parse(&xml).unwrap().root_element().attribute("errors"),
+            Some("1")
+        );
+        if signal != Signal::KILL {
+            assert_eq!(output.status.code(), Some(128 + signal.as_raw()));
+            assert_holds(&text_of(&output), &["INTERRUPTED: 1 passed, 2 not reached"]);
+        }
+    }
+}
+
+#[test]
+fn runs_side_by_side_do_not_disturb_each_other() {
+    std::thread::scope(|scope| {
+        for (fault, code) in [("none", 0), ("crash", 1), ("none", 0), ("wrong", 1)] {
+            scope.spawn(move || {
+                Sandbox::new().faulty(fault, "--mode processes --seed 1").exits(code)
+            });
+        }
+    });
+}
