@@ -10,6 +10,7 @@ mod cli;
 mod config;
 mod faults;
 mod model;
+mod msccl;
 mod native;
 mod oracle;
 mod plan;

@@ -1,0 +1,49 @@
+//! Finds and opens algorithm files.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use super::markup::MAX_BYTES;
+use super::{Algorithm, ReadError, read};
+
+pub fn read_file(path: &Path) -> Result<Algorithm, ReadError> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|error| failure(path, &error))?;
+    read(&path.display().to_string(), &bytes)
+}
+
+/// The file itself, or the `.xml` files in and below a folder, sorted. Never empty.
+pub fn files(path: &Path) -> Result<Vec<PathBuf>, ReadError> {
+    if !fs::metadata(path).map_err(|error| failure(path, &error))?.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let (mut found, mut folders) = (Vec::new(), vec![path.to_owned()]);
+    let mut visited = std::collections::HashSet::new();
+    while let Some(folder) = folders.pop() {
+        let fail = |error| failure(&folder, &error);
+        // Links may lead in a circle.
+        if !visited.insert(folder.canonicalize().map_err(fail)?) {
+            continue;
+        }
+        for entry in fs::read_dir(&folder).map_err(fail)? {
+            let entry = entry.map_err(fail)?.path();
+            if entry.is_dir() {
+                folders.push(entry);
+            } else if entry.extension().is_some_and(|suffix| suffix.eq_ignore_ascii_case("xml")) {
+                found.push(entry);
+            }
+        }
+    }
+    if found.is_empty() {
+        return Err(failure(path, &io::Error::other("the folder holds no .xml file")));
+    }
+    found.sort();
+    Ok(found)
+}
+
+fn failure(path: &Path, error: &io::Error) -> ReadError {
+    ReadError { origin: path.display().to_string(), line: None, message: error.to_string() }
+}
