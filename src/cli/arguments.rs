@@ -11,7 +11,7 @@ use crate::model::{Datatype, Fp8Encoding, LibraryChoice, Mode, Named, Op, Runtim
 use crate::suite::{parse_duration, parse_number};
 
 /// One flag's value that is a list. The alias keeps clap from reading it as a repeated flag.
-type List<T> = Vec<T>;
+pub type List<T> = Vec<T>;
 /// Likewise for a value that may say "automatic".
 type Automatic<T> = Option<T>;
 
@@ -44,6 +44,8 @@ pub enum Subcommand {
     List(Box<RunArguments>),
     /// Run random programs until the time is up or one fails
     Explore(Box<ExploreArguments>),
+    /// Time a collective over a range of sizes, checking the data at each
+    Bench(Box<super::bench::Arguments>),
     /// Show what changed between two runs, from their --json files
     Compare(CompareArguments),
     /// Show the library found, and each GPU with its status
@@ -217,6 +219,17 @@ pub struct CompareArguments {
     /// A case that is newly skipped or missing is a regression too
     #[arg(long)]
     pub strict: bool,
+    /// For `bench` runs: how much slower a median must be, and it must exceed the noise too
+    #[arg(long, value_name = "PERCENT", default_value = "10%", value_parser = percentage)]
+    pub threshold: f64,
+}
+
+fn percentage(text: &str) -> Result<f64, String> {
+    let percent = text.trim().trim_end_matches('%').parse::<f64>().ok();
+    let percent = percent.filter(|percent| percent.is_finite() && *percent >= 0.0);
+    percent
+        .map(|percent| percent / 100.0)
+        .ok_or_else(|| "valid: a percentage such as 10%".to_owned())
 }
 
 pub fn positive_duration(text: &str) -> Result<Duration, String> {

@@ -26,6 +26,7 @@ fn explore_into(reports: &mut Reports, arguments: &ExploreArguments) -> Exit {
     let mut settings = job::settings(&arguments.target, arguments.seed, &variables)?;
     (settings.fail_fast, settings.investigate_for) = (true, arguments.shrink_for);
     reports.add(Console::new(ConsoleOptions {
+        is_bench: false,
         show_names: variables.show_names,
         show_timing: variables.show_timing,
     }));

@@ -1,6 +1,7 @@
 //! Wiring: the command line and the `cargo test` target.
 
 mod arguments;
+mod bench;
 mod explore;
 mod harness;
 mod job;
@@ -44,6 +45,7 @@ pub fn main() -> ExitCode {
         Some(Subcommand::Run(arguments)) => run::run(*arguments),
         Some(Subcommand::List(arguments)) => list::cases(&arguments),
         Some(Subcommand::Explore(arguments)) => explore::explore(&arguments),
+        Some(Subcommand::Bench(arguments)) => bench::bench(&arguments),
         Some(Subcommand::Compare(arguments)) => compare(&arguments),
         Some(Subcommand::Devices(arguments)) => list::devices(&arguments),
         Some(Subcommand::Selftest(arguments)) => selftest::run(arguments),
@@ -53,7 +55,7 @@ pub fn main() -> ExitCode {
 fn compare(arguments: &CompareArguments) -> Exit {
     let (before, after) =
         (RecordedRun::read(&arguments.before)?, RecordedRun::read(&arguments.after)?);
-    let comparison = report::compare(&before, &after, arguments.strict)?;
+    let comparison = report::compare(&before, &after, arguments.strict, arguments.threshold)?;
     print(&comparison.text).map(|()| comparison.is_regression.into())
 }
 

@@ -34,7 +34,7 @@ fn run_into(reports: &mut Reports, arguments: &RunArguments) -> Exit {
     }
     let job = Job::new(arguments)?;
     let (show_names, show_timing) = (job.variables.show_names, job.variables.show_timing);
-    reports.add(Console::new(ConsoleOptions { show_names, show_timing }));
+    reports.add(Console::new(ConsoleOptions { is_bench: false, show_names, show_timing }));
     catch_interrupts()?;
 
     let target = job::probe(&job.settings)?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Flavor, Fp8Encoding, Program, Version, named_enum};
+use super::{Flavor, Fp8Encoding, Program, Stopwatch, Version, named_enum};
 
 /// The most ranks a case may have.
 pub const MAX_RANKS: u32 = 1024;
@@ -71,6 +71,8 @@ pub struct Requirements {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Work {
     Program(Program),
+    /// A program of one call, checked and then timed.
+    Timed(Program, Stopwatch),
     /// Reads the stack size of each kernel from the library's code objects. Needs no ranks.
     StackSize,
     /// A function registered under the test's name through the Rust API.
@@ -96,7 +98,7 @@ impl Case {
 
     pub fn program(&self) -> Option<&Program> {
         match &self.work {
-            Work::Program(program) => Some(program),
+            Work::Program(program) | Work::Timed(program, _) => Some(program),
             _ => None,
         }
     }

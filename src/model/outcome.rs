@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Case, Failure};
+use super::{Case, Failure, Measurement};
 
 /// The typed result of a rank, a case or a run. A worse result compares greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -107,6 +107,7 @@ pub struct CaseResult {
     pub timing: Timing,
     /// A collective was built from grouped calls, as the library has no entry point for it.
     pub composed: bool,
+    pub measurement: Option<Measurement>,
     /// It passed although it is listed as an expected failure, for this reason.
     pub unexpected_pass: Option<String>,
 }
@@ -114,6 +115,6 @@ pub struct CaseResult {
 impl CaseResult {
     pub fn new(case: Case, outcome: Outcome) -> Self {
         let timing = Timing::default();
-        Self { case, outcome, timing, composed: false, unexpected_pass: None }
+        Self { case, outcome, timing, composed: false, measurement: None, unexpected_pass: None }
     }
 }

@@ -129,7 +129,6 @@ impl Program {
         }
     }
 
-    #[cfg(test)]
     pub fn single(call: Call) -> Self {
         Self::of(vec![Group { calls: vec![call], graph: false }])
     }

@@ -39,6 +39,7 @@ enum Line {
         not_run: bool,
         message: Option<String>,
         reason: Option<String>,
+        bench: Option<Speed>,
     },
     End {
         not_reached: u64,
@@ -47,8 +48,15 @@ enum Line {
     Other,
 }
 
+#[derive(Clone, Copy, Deserialize)]
+struct Speed {
+    median_us: f64,
+    noise_us: f64,
+}
+
 #[derive(Default)]
 pub struct RecordedRun {
+    speeds: BTreeMap<String, Speed>,
     cases: BTreeMap<String, (Status, String)>,
     is_cut_short: bool,
 }
@@ -90,7 +98,8 @@ impl RecordedRun {
             }
             Line::Start { .. } => self.is_cut_short = true,
             Line::End { not_reached } => self.is_cut_short = not_reached > 0,
-            Line::Case { id, status, not_run, message, reason } => {
+            Line::Case { id, status, not_run, message, reason, bench } => {
+                self.speeds.extend(bench.map(|speed| (id.clone(), speed)));
                 let status = if not_run { Status::NotRun } else { status };
                 let entry = (status, message.or(reason).unwrap_or_default());
                 let known = self.cases.entry(id).or_insert(entry.clone());
@@ -106,9 +115,11 @@ impl RecordedRun {
 enum Change {
     NewlyFailing,
     NotRun,
+    Slower,
     NewlySkipped,
     Missing,
     Fixed,
+    Faster,
     StillFailing,
 }
 
@@ -136,6 +147,8 @@ impl Change {
             Self::NewlySkipped => "newly skipped",
             Self::Missing => "missing from the second run",
             Self::Fixed => "fixed",
+            Self::Slower => "slower",
+            Self::Faster => "faster",
             Self::StillFailing => "still failing",
         }
     }
@@ -146,11 +159,13 @@ pub struct Comparison {
     pub is_regression: bool,
 }
 
-/// With `strict`, a case that no longer runs is a regression too.
+/// With `strict`, a case that no longer runs is a regression too. `threshold` is the share by
+/// which a median must change.
 pub fn compare(
     before: &RecordedRun,
     after: &RecordedRun,
     strict: bool,
+    threshold: f64,
 ) -> Result<Comparison, String> {
     let shared = before.cases.keys().filter(|id| after.cases.contains_key(*id)).count();
     if shared == 0 {
@@ -166,6 +181,18 @@ pub fn compare(
                 .entry(change)
                 .or_default()
                 .push(printable(&format!("  {id}{}", detail.unwrap_or_default())));
+        }
+    }
+    for (id, old) in &before.speeds {
+        let Some(new) = after.speeds.get(id) else { continue };
+        let (difference, noise) = (new.median_us - old.median_us, old.noise_us + new.noise_us);
+        if difference.abs() > noise.max(old.median_us * threshold) {
+            let change = if difference > 0.0 { Change::Slower } else { Change::Faster };
+            let (old, new, percent) =
+                (old.median_us, new.median_us, 100.0 * difference / old.median_us);
+            let line =
+                format!("  {id}: {old:.2} us to {new:.2} us ({percent:+.0}%, noise {noise:.2} us)");
+            changes.entry(change).or_default().push(printable(&line));
         }
     }
     let mut lines = Vec::new();

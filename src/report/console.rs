@@ -7,7 +7,7 @@ use colored::{ColoredString, Colorize};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::tally::{Tally, TestTally, Verdict};
-use super::{Output, command, describe, devices};
+use super::{Output, bench, command, describe, devices};
 use crate::model::{
     CaseResult, DeviceStatus, ErrCode, Event, Layout, Outcome, RunInfo, Timing, counted, printable,
 };
@@ -18,6 +18,8 @@ const STAND_IN: &str = "no GPU driver and no library named, so the CPU reference
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ConsoleOptions {
+    /// A table of measurements in place of a line for each test.
+    pub is_bench: bool,
     /// A line for every case.
     pub show_names: bool,
     /// Unset gives one line for the run; set, a table by test or nothing.
@@ -68,6 +70,9 @@ impl Console {
         let extent =
             if info.is_open_ended { String::new() } else { format!("; {cases} in {tests}") };
         lines.push(format!("seed {}{extent}", info.seed));
+        if self.options.is_bench {
+            lines.extend(bench::header(info));
+        }
         lines
     }
 
@@ -106,6 +111,10 @@ impl Console {
             lines.push(format!("{flag} {}: listed as failing: {}", id(), printable(reason)));
         } else if self.options.show_names {
             lines.push(format!("  {} {}", result.outcome.status(), id()));
+        }
+        if self.options.is_bench {
+            lines.extend(bench::row(result));
+            return lines;
         }
         lines.extend(
             tally.test(result.case.test()).filter(|test| test.is_complete()).map(test_line),

@@ -79,6 +79,9 @@ fn case(result: &CaseResult, info: &RunInfo) -> Value {
         "status": result.outcome.status(),
         "seconds": result.timing.total().as_secs_f64(),
     });
+    if let Some(measurement) = &result.measurement {
+        line["bench"] = json!(measurement);
+    }
     if result.composed {
         line["composed"] = json!(true);
     }

@@ -1,5 +1,6 @@
 //! Turns the supervisor's events into output.
 
+mod bench;
 mod command;
 mod compare;
 mod console;

@@ -14,8 +14,9 @@ use super::placement::Placement;
 use super::team::Team;
 use super::{Settings, eligibility, interruption, stack_size};
 use crate::model::{
-    CallError, Case, CaseResult, Event, Failure, Layout, Outcome, Program, Target, Timing, Work,
+    Case, CaseResult, Event, Failure, Layout, Measurement, Outcome, Program, Target, Timing, Work,
 };
+use crate::wire::Pass;
 
 /// Takes the run's events, and breaks when the run should stop.
 pub type Sink<'a> = &'a mut dyn FnMut(Event) -> ControlFlow<()>;
@@ -102,9 +103,11 @@ impl Runner<'_> {
             return self.report(CaseResult::new(case, Outcome::NotRun(reason)));
         }
         let start = Instant::now();
-        let mut timing = Timing::default();
+        let (mut timing, mut measurement) = (Timing::default(), None);
         let (failure, history, at_start) = match self.attempt(shift, &case, &mut timing)? {
-            Ok(refusal) => {
+            Ok(Pass { refusal, laps, .. }) => {
+                let call = case.program().and_then(|program| program.calls().next());
+                measurement = call.and_then(|call| Measurement::of(call, case.layout.ranks, &laps));
                 self.patience.passed();
                 (refusal.map(Failure::refusal), Vec::new(), false)
             }
@@ -117,7 +120,8 @@ impl Runner<'_> {
                 (Some(failure), history.unwrap_or_default(), at_start)
             }
         };
-        let result = CaseResult { timing, ..self.judge(case, failure, &shift.placement) };
+        let result =
+            CaseResult { timing, measurement, ..self.judge(case, failure, &shift.placement) };
         if !matches!(result.outcome, Outcome::Skipped(_)) {
             self.groups.note_executed(&result.case);
         }
@@ -130,14 +134,13 @@ impl Runner<'_> {
     }
 
     /// Takes the oldest case off the queue and runs it. The last case of a set of workers also
-    /// answers for their teardown, so that its command reproduces a failure there. Gives the
-    /// refusal, if the case failed in that way.
+    /// answers for their teardown, so that its command reproduces a failure there.
     fn attempt(
         &mut self,
         shift: &mut Shift<impl Iterator<Item = Case>>,
         case: &Case,
         timing: &mut Timing,
-    ) -> ControlFlow<(), Result<Option<CallError>, Trouble>> {
+    ) -> ControlFlow<(), Result<Pass, Trouble>> {
         let settings = self.settings;
         if let (None, Ok(placement)) = (&shift.team, &shift.placement) {
             let start = Instant::now();
@@ -169,7 +172,7 @@ impl Runner<'_> {
             let start = Instant::now();
             let finished = if is_last { team.finish() } else { Ok(()) };
             timing.startup += start.elapsed();
-            finished.map(|()| pass.refusal)
+            finished.map(|()| pass)
         });
         if is_last && ran.is_ok() {
             shift.team = None;

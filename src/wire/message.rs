@@ -8,8 +8,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    CallError, Case, Device, Digest, Fp8Encoding, Layout, LibraryChoice, LibraryInfo, RuntimeKind,
-    Sabotage, Symptom, Timing,
+    CallError, Case, Device, Digest, Fp8Encoding, Laps, Layout, LibraryChoice, LibraryInfo,
+    RuntimeKind, Sabotage, Symptom, Timing,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -79,6 +79,7 @@ pub struct Pass {
     /// By rank.
     pub digests: Vec<(u32, Digest)>,
     pub timing: Timing,
+    pub laps: Laps,
     /// The case failed after all, but in a way that leaves the worker fit for the next.
     pub refusal: Option<CallError>,
 }
@@ -87,6 +88,9 @@ impl Pass {
     /// Ranks run side by side, so the slowest one's times stand for all.
     pub fn merge(&mut self, other: Self) {
         self.digests.extend(other.digests);
+        self.laps.by_rank.extend(other.laps.by_rank);
+        self.laps.checked_run = self.laps.checked_run.max(other.laps.checked_run);
+        self.laps.copies = self.laps.copies.max(other.laps.copies);
         self.refusal = self.refusal.take().or(other.refusal);
         if other.timing.total() > self.timing.total() {
             self.timing = other.timing;

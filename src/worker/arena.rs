@@ -39,7 +39,7 @@ pub struct Registration {
 impl Driver {
     /// Every rank needs the same bytes and has the same history, so all grow together.
     pub fn ensure_arena(&mut self, memory: Memory, bytes: usize) -> Result<(), Stop> {
-        if self.ranks[0].find_arena(memory).is_some_and(|span| span.bytes >= bytes) {
+        if self.ranks[0].has_arena(memory, bytes) {
             return Ok(());
         }
         let rounded =
@@ -73,6 +73,10 @@ impl Driver {
 impl Rank {
     fn find_arena(&self, memory: Memory) -> Option<Span> {
         self.arenas.iter().find(|arena| arena.memory == memory).map(Arena::span)
+    }
+
+    pub fn has_arena(&self, memory: Memory, bytes: usize) -> bool {
+        self.find_arena(memory).is_some_and(|span| span.bytes >= bytes)
     }
 
     pub fn arena(&self, memory: Memory) -> Span {

@@ -7,7 +7,7 @@ use super::launch::{Step, lanes_of};
 use super::presence;
 use super::rank::{Halt, Rank};
 use crate::model::{
-    CallError, Digest, Late, Origin, Phase, Program, Promise, Symptom, case_key, derive_key,
+    CallError, Digest, Late, Memory, Origin, Phase, Program, Promise, Symptom, case_key, derive_key,
 };
 use crate::native::abi;
 use crate::native::memory::Span;
@@ -27,14 +27,17 @@ pub struct Run<'a> {
     key: u64,
     lanes: usize,
     repetition: u32,
-    pass: Pass,
+    pub pass: Pass,
 }
 
 impl Driver {
-    pub fn run_program(&mut self, id: &str, program: &Program) -> Result<Pass, Stop> {
+    pub fn begin<'a>(&self, id: &str, program: &'a Program) -> Run<'a> {
         let key = case_key(self.context.assignment.seed, id);
-        let lanes = lanes_of(program.calls());
-        let mut run = Run { program, key, lanes, repetition: 0, pass: Pass::default() };
+        Run { program, key, lanes: lanes_of(program.calls()), repetition: 0, pass: Pass::default() }
+    }
+
+    pub fn run_program(&mut self, id: &str, program: &Program) -> Result<Pass, Stop> {
+        let mut run = self.begin(id, program);
         if let Some(check) = program.leak_check {
             self.watch_for_leaks(&mut run, check)?;
         } else if let Some(limit) = program.latency_limit {
@@ -83,15 +86,21 @@ impl Driver {
         for rank in &mut self.ranks {
             rank.show(run);
         }
-        if let Some(split) = program.split {
-            self.ensure_split(split)?;
+        let bytes = self.ranks[0].image().bytes() as usize * if program.ordered { 2 } else { 1 };
+        let is_plain =
+            program.split.is_none() && matches!(program.memory, Memory::Device | Memory::Managed);
+        let has_enough = self.ranks[0].has_arena(program.memory, bytes)
+            && self.ranks[0].lanes.len() >= run.lanes;
+        if !(is_plain && has_enough) {
+            if let Some(split) = program.split {
+                self.ensure_split(split)?;
+            }
+            self.ensure_arena(program.memory, bytes)?;
+            self.ensure_registered(program)?;
+            self.each(|rank| rank.ensure_lanes(run.lanes))?;
+            // Allocating can wait for the whole GPU, so no thread may start a kernel before all are done.
+            self.meet()?;
         }
-        let bytes = self.ranks[0].image().bytes() as usize;
-        self.ensure_arena(program.memory, if program.ordered { 2 * bytes } else { bytes })?;
-        self.ensure_registered(program)?;
-        self.each(|rank| rank.ensure_lanes(run.lanes))?;
-        // Allocating can wait for the whole GPU, so no thread may start a kernel before all are done.
-        self.meet()?;
         run.pass.timing.startup += start.elapsed();
 
         let start = Instant::now();
@@ -99,7 +108,7 @@ impl Driver {
             self.enter(Phase::Enqueue);
             Step::all(program)
                 .filter(|step| step.group.graph)
-                .try_for_each(|step| self.capture(step))?;
+                .try_for_each(|step| self.capture(step, 1))?;
             self.meet()?;
         }
         run.pass.timing.library += start.elapsed();
@@ -112,12 +121,16 @@ impl Driver {
         Ok(())
     }
 
+    pub fn fill(&mut self, run: &Run) -> Result<(), Stop> {
+        self.enter(Phase::Fill);
+        self.each(|rank| rank.fill(run))?;
+        self.each(Rank::finish_uploads)
+    }
+
     /// One checked run of the program. Gives the time from enqueue to completion.
     pub fn repeat(&mut self, run: &mut Run) -> Result<Duration, Stop> {
         let (program, start) = (run.program, Instant::now());
-        self.enter(Phase::Fill);
-        self.each(|rank| rank.fill(run))?;
-        self.each(Rank::finish_uploads)?;
+        self.fill(run)?;
         if program.latency_limit.is_some() {
             self.meet()?;
         }
@@ -254,7 +267,7 @@ impl Rank {
         Ok(())
     }
 
-    fn check(&mut self, run: &mut Run) -> Result<(), Halt> {
+    pub fn check(&mut self, run: &mut Run) -> Result<(), Halt> {
         let (_, kept) = self.spans(run.program);
         let image = self.image.take().expect("a program is running");
         let (index, print_values) = (self.index, self.context.assignment.print_values);

@@ -52,9 +52,10 @@ type MadeOps = Vec<(usize, c_int, Comm)>;
 
 impl Driver {
     pub fn launch(&mut self, step: Step) -> Result<(), Stop> {
-        if !step.group.graph {
-            return self.issue(step);
-        }
+        if step.group.graph { self.replay(step) } else { self.issue(step) }
+    }
+
+    pub fn replay(&mut self, step: Step) -> Result<(), Stop> {
         self.each(|rank| {
             let graph = rank.graphs.iter().find(|(number, _)| *number == step.number);
             let &(_, graph) = graph.expect("graphs are captured before the first launch");
@@ -62,13 +63,13 @@ impl Driver {
         })
     }
 
-    pub fn capture(&mut self, step: Step) -> Result<(), Stop> {
+    pub fn capture(&mut self, step: Step, times: u32) -> Result<(), Stop> {
         self.each(|rank| {
             rank.runtime().begin_capture(rank.main_stream())?;
             rank.is_capturing = true;
             rank.fork(step.side_lanes())
         })?;
-        self.issue(step)?;
+        (0..times).try_for_each(|_| self.issue(step))?;
         self.each(|rank| {
             rank.join(step.side_lanes())?;
             rank.is_capturing = false;

@@ -15,6 +15,7 @@ mod rank;
 mod requests;
 mod sabotage;
 mod serve;
+mod stopwatch;
 mod transfer;
 
 use std::sync::Arc;

@@ -70,6 +70,7 @@ fn serve(driver: &mut Driver) -> Result<std::convert::Infallible, Stop> {
         presence::begin_case();
         let pass = match &case.work {
             Work::Program(program) => driver.run_program(&case.id, program)?,
+            Work::Timed(program, watch) => driver.time_program(&case.id, program, *watch)?,
             Work::Function => driver.run_function(case.test())?,
             _ => return Err(unexpected(driver, &command)),
         };

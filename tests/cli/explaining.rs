@@ -1,6 +1,6 @@
 //! What is learnt about a failure afterwards, and the commands that work on failures.
 
-use crate::sandbox::{Expect, Sandbox, assert_holds};
+use crate::sandbox::{Expect, Sandbox, assert_holds, wrapped};
 
 fn run_in_shell(sandbox: &Sandbox, command: &serde_json::Value, fault: &str, code: i32) -> String {
     sandbox.program("bash").args(["-c", command.as_str().unwrap()]).env("FAULT", fault).exits(code)
@@ -48,10 +48,7 @@ fn explore_saves_a_small_failure_as_a_suite() {
     sandbox.cclcheck("explore --for 2s --seed 1 --ranks 1,3 --json run.jsonl").exits(0);
     assert!(!sandbox.statuses().is_empty() && !sandbox.path("explore-1.yaml").exists());
 
-    let library: Vec<_> =
-        sandbox.faulty("", "").get_args().skip(5).map(ToOwned::to_owned).collect();
-    let faulty =
-        |words: &str, code| sandbox.cclcheck(words).args(&library).env("FAULT", "tail").exits(code);
+    let faulty = |words: &str, code| wrapped(&mut sandbox.cclcheck(words), "tail").exits(code);
     faulty("explore --for 10m --seed 1 --ranks 3 --mode threads", 1);
     let saved = sandbox.read("explore-1.yaml");
     assert_holds(saved.split("---").next().unwrap(), &["all_reduce", "max", "1025"]);

@@ -1,5 +1,6 @@
 //! Tests that drive the real binary, as a user would.
 
+mod bench;
 mod explaining;
 mod failing;
 mod gtest;

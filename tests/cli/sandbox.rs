@@ -36,6 +36,10 @@ fn wrapper() -> &'static str {
     })
 }
 
+pub fn wrapped<'a>(command: &'a mut Command, fault: &str) -> &'a mut Command {
+    command.args(["--library", wrapper(), "--runtime", "host"]).env("FAULT", fault)
+}
+
 pub struct Sandbox(tempfile::TempDir);
 
 impl Sandbox {
@@ -87,7 +91,7 @@ impl Sandbox {
     /// The same through the wrapper.
     pub fn faulty(&self, fault: &str, words: &str) -> Command {
         let mut command = self.suite(words);
-        command.args(["--library", wrapper(), "--runtime", "host"]).env("FAULT", fault);
+        wrapped(&mut command, fault);
         command
     }
 

@@ -1,0 +1,119 @@
+#!/usr/bin/env bash
+# Strikes many short runs with seeded faults and signals, and fails on a false pass, a run that
+# does not end, or a process or file left behind.
+#
+#   scripts/soak.sh [RUNS] [SEED] [JOBS]        LOAD=1 also keeps every core busy
+set -euo pipefail
+
+runs=${1:-1000} seed=${2:-1} jobs=${3:-8}
+cclcheck=$(realpath "${CCLCHECK:-$(dirname "$0")/../target/release/cclcheck}")
+timeout_s=1
+work=$(mktemp -d)
+loaders=()
+trap '((${#loaders[@]} == 0)) || kill "${loaders[@]}"; rm -rf "$work"' EXIT
+
+pick() {
+    shift $((RANDOM % $#))
+    picked=$1
+}
+
+now_ms() { echo $((${EPOCHREALTIME/[.,]/} / 1000)); }
+
+# The processes that run number $1 started.
+processes_of() { grep -lszxF "SOAK_RUN=$work/$1" /proc/[0-9]*/environ | cut -d/ -f3 || true; }
+
+# Polls a command for at most $1 ms.
+within() {
+    local deadline=$(($(now_ms) + $1))
+    shift
+    until "$@"; do
+        (($(now_ms) < deadline)) || return 1
+        sleep 0.05
+    done
+}
+
+has_passed_a_case() { grep -qs '"success"' "$1"; }
+has_ended() { ! kill -0 "$1" 2>/dev/null; }
+has_no_processes() { [[ -z $(processes_of "$1") ]]; }
+
+# Prints one line: the verdict, the fault, and for a hang how many ms late it was reported.
+soak_one() {
+    local number=$1 json=$work/$1.jsonl picked mode ranks fault expected signal='' late=-
+    RANDOM=$((seed * 100003 + number))
+    pick single threads processes && mode=$picked
+    pick 2 3 4 && ranks=$picked
+    pick all_reduce all_gather reduce_scatter broadcast all_to_all send_recv
+    local command=("$cclcheck" run --library reference --json "$json" --fail-fast --investigate-for 0
+        --timeout "$timeout_s" --case "{collective: $picked, counts: $((RANDOM + 1))}"
+        --mode "$mode" --ranks "$ranks")
+    pick mishap mishap worker supervisor && fault=$picked
+    if [[ $fault == mishap ]]; then
+        pick hang crash exit stop kill && fault=$picked
+        expected=1
+        [[ $fault != hang && $fault != stop ]] || expected=2
+        pick load unique_id init allocate fill enqueue wait check destroy exit
+        fault=$fault:$picked:$((RANDOM % ranks))
+        command+=(--sabotage "$fault")
+    else
+        command+=(--gtest_repeat=-1)
+        if [[ $fault == worker ]]; then pick KILL TERM SEGV STOP; else pick INT TERM KILL; fi
+        signal=$picked
+        expected=$((128 + $(kill -l "$signal")))
+        [[ $fault == supervisor ]] || expected=1
+        [[ $signal != STOP ]] || expected=2
+    fi
+
+    SOAK_RUN=$work/$number TMPDIR=$work/tmp "${command[@]}" >"$work/$number.log" 2>&1 &
+    local supervisor=$! verdict=ok status=0
+    if [[ -n $signal ]]; then
+        within 30000 has_passed_a_case "$json" || verdict=no-start
+        sleep "0.0$((RANDOM % 10))"
+        local targets=("$supervisor")
+        [[ $fault == supervisor ]] || mapfile -t targets < <(processes_of "$number" | grep -vx "$supervisor")
+        pick "${targets[@]:-$supervisor}"
+        kill -s "$signal" "$picked" || verdict=ended-early
+        fault=$fault:$signal
+    fi
+    within 30000 has_ended "$supervisor" || { verdict=hang && kill -KILL "$supervisor"; }
+    wait "$supervisor" || status=$?
+
+    if ((status == 0)); then
+        verdict=false-pass
+    elif ((status != expected)) && [[ $verdict == ok ]]; then
+        verdict=exit-$status
+    elif ((status == 2)); then
+        late=$(grep -o '"status":"timeout","seconds":[0-9.]*' "$json" |
+            awk -F: -v timeout="$timeout_s" '{ printf "%d", ($3 - timeout) * 1000 }')
+    fi
+    within 2000 has_no_processes "$number" || verdict=orphan
+    echo "$verdict $fault/$mode/r$ranks ${late:--}"
+    [[ $verdict == ok ]] || cat "$work/$number.log" >&2
+    rm -f "$json" "$work/$number.log"
+}
+
+mkdir "$work/tmp"
+if [[ ${LOAD:-} == 1 ]]; then
+    for _ in $(seq "$(nproc)"); do
+        sha256sum /dev/zero &
+        loaders+=($!)
+    done
+fi
+soakers=()
+for ((job = 0; job < jobs; job++)); do
+    # bash announces each child that a signal ends.
+    for ((number = job; number < runs; number += jobs)); do
+        soak_one "$number"
+    done >>"$work/results" 2> >(grep -v 'Killed\|Terminated' >&2) &
+    soakers+=($!)
+done
+wait "${soakers[@]}"
+
+grep -v '^ok ' "$work/results" || true
+awk -v runs="$runs" -v files="$(find "$work/tmp" -mindepth 1 | wc -l)" '
+    $1 == "ok" { ok++ }
+    $3 != "-" { hangs++; if ($3 > latest) latest = $3 }
+    END {
+        printf "%d of %d runs ended as they should; %d files left\n", ok, runs, files
+        printf "%d hangs, the latest reported %d ms after its timeout\n", hangs, latest
+        exit !(ok == runs && files == 0)
+    }' "$work/results"

@@ -1,0 +1,149 @@
+//! Timing a collective, with nccl-tests' definitions of size and bandwidth.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Call, Collective};
+
+/// How a program of one call is timed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stopwatch {
+    pub warm_ups: u32,
+    pub iterations: u32,
+    /// Above 0, the iterations are captured in one graph that is launched this often.
+    pub graph_launches: u32,
+    /// Also time one checked run, and the host-device copies that it needs.
+    pub overhead: bool,
+}
+
+/// What the ranks timed.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Laps {
+    /// Each rank's microseconds for each iteration.
+    pub by_rank: Vec<(u32, Vec<f32>)>,
+    pub checked_run: Duration,
+    pub copies: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Measurement {
+    pub bytes: u64,
+    pub median_us: f64,
+    pub p99_us: f64,
+    /// The range that holds the middle half of the iterations.
+    pub noise_us: f64,
+    pub slowest_rank: u32,
+    pub algorithm_gb_s: f64,
+    pub bus_gb_s: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checked_run_us: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub copies_us: Option<f64>,
+}
+
+impl Measurement {
+    /// An iteration takes as long as its slowest rank. `None` if nothing was timed.
+    pub fn of(call: &Call, ranks: u32, laps: &Laps) -> Option<Self> {
+        let iterations =
+            laps.by_rank.iter().map(|(_, times)| times.len()).min().filter(|&count| count > 0)?;
+        let slowest =
+            |index: usize| laps.by_rank.iter().map(|(_, times)| times[index]).fold(0.0, f32::max);
+        let times = sorted((0..iterations).map(slowest).collect());
+        let medians =
+            laps.by_rank.iter().map(|(rank, own)| (quantile(&sorted(own.clone()), 0.5), *rank));
+        let (median_us, bytes) = (quantile(&times, 0.5), call.size_bytes(ranks));
+        let algorithm_gb_s = if median_us > 0.0 { bytes as f64 / median_us / 1e3 } else { 0.0 };
+        let micros = |time: Duration| (!time.is_zero()).then_some(time.as_secs_f64() * 1e6);
+        Some(Self {
+            bytes,
+            median_us,
+            p99_us: quantile(&times, 0.99),
+            noise_us: quantile(&times, 0.75) - quantile(&times, 0.25),
+            slowest_rank: medians.max_by(|left, right| left.0.total_cmp(&right.0))?.1,
+            algorithm_gb_s,
+            bus_gb_s: algorithm_gb_s * call.collective.bus_factor(ranks),
+            checked_run_us: micros(laps.checked_run),
+            copies_us: micros(laps.copies),
+        })
+    }
+}
+
+fn sorted(mut times: Vec<f32>) -> Vec<f32> {
+    times.sort_by(f32::total_cmp);
+    times
+}
+
+/// By nearest rank, so that it is a time that was really measured.
+fn quantile(sorted: &[f32], share: f64) -> f64 {
+    sorted[((sorted.len() as f64 * share).ceil() as usize).saturating_sub(1)].into()
+}
+
+impl Collective {
+    /// The size as a multiple of the count. The `_v` forms are timed with the ramp shape, and
+    /// their size is that of a rank's output, on average.
+    fn counts_in_size(self, ranks: u32) -> u64 {
+        let n = u64::from(ranks);
+        match self {
+            Self::AllGather
+            | Self::ReduceScatter
+            | Self::Gather
+            | Self::Scatter
+            | Self::AllToAll => n,
+            Self::AllGatherV => n * (n + 1) / 2,
+            Self::AllToAllV => n * n,
+            _ => 1,
+        }
+    }
+
+    fn bus_factor(self, ranks: u32) -> f64 {
+        let remote_share = f64::from(ranks - 1) / f64::from(ranks);
+        match self {
+            Self::AllReduce | Self::Barrier => 2.0 * remote_share,
+            Self::Reduce | Self::Broadcast | Self::LegacyBroadcast | Self::SendRecv => 1.0,
+            _ => remote_share,
+        }
+    }
+}
+
+impl Call {
+    pub fn size_bytes(&self, ranks: u32) -> u64 {
+        self.count * self.collective.counts_in_size(ranks) * self.datatype.bytes()
+    }
+
+    /// The count that makes this call `bytes` large. Each rank's piece is cut down to whole
+    /// 16 bytes, as nccl-tests does.
+    pub fn count_for_size(&self, bytes: u64, ranks: u32) -> u64 {
+        let element = self.datatype.bytes();
+        match self.collective.counts_in_size(2) {
+            1 => bytes / element,
+            _ => bytes / self.collective.counts_in_size(ranks) / 16 * 16 / element,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn bandwidths_follow_nccl_tests() {
+        let laps = Laps {
+            by_rank: vec![(0, vec![10.0, 30.0, 10.0]), (1, vec![20.0; 3])],
+            ..Laps::default()
+        };
+        let measure = |collective| {
+            let call = Call::new(collective);
+            let call = Call { count: call.count_for_size(64_000, 4), ..call };
+            (call.count, Measurement::of(&call, 4, &laps).unwrap())
+        };
+        let (count, reduced) = measure(Collective::AllReduce);
+        assert_eq!((count, reduced.bytes, reduced.slowest_rank), (16_000, 64_000, 1));
+        assert_eq!((reduced.median_us, reduced.p99_us, reduced.algorithm_gb_s), (20.0, 30.0, 3.2));
+        assert_eq!(reduced.bus_gb_s, 3.2 * 1.5);
+        let (count, gathered) = measure(Collective::AllGather);
+        assert_eq!((count, gathered.bytes, gathered.bus_gb_s), (4000, 64_000, 3.2 * 0.75));
+        assert_eq!(measure(Collective::Broadcast).1.bus_gb_s, 3.2);
+        assert_eq!(Call::new(Collective::AllToAll).count_for_size(100, 3), 8);
+    }
+}
