@@ -2,6 +2,7 @@
 #
 # Starting a layout costs seconds on a GPU, so all tests draw on the same few. One rank and two
 # processes get every wide test, because older NCCL can run nothing else on a single GPU.
+# Processes take turns there, at milliseconds a repetition, so the products run in the other modes.
 
 suite: Sweep
 defaults:
@@ -19,16 +20,23 @@ anchors:
     input_offsets: [0, 1, 3]
     output_offsets: [0, 1, 2]
     graph: both
+  everywhere: &everywhere [single/r1, processes/r2, threads/r3, threads/r5, threads/r8, single/max]
+  whole: &whole [all_reduce, reduce, broadcast, legacy_broadcast, send_recv]
+  pieces: &pieces [all_gather, reduce_scatter, gather, scatter, all_to_all, all_to_all_v, all_gather_v]
+  rooted: &rooted [reduce, broadcast, legacy_broadcast, gather, scatter]
+  kernels: &kernels {collective: all, datatypes: all, ops: all, roots: last}
 tests:
-  # Every two values of any two axes meet.
+  # Every two values of any two axes meet, in other threes at each rank count.
   - name: Pairs
     <<: *pairs
     counts: [0, 1, {from: 2, to: 16Ki, factor: 2, neighbours: true}, 13, 251, 1009, 12289]
-    layouts: [single/r1, processes/r2, threads/r3, threads/r5, single/max, processes/max]
+    repeats: 1
+    layouts: [*everywhere, single/r6, processes/max]
 
   - name: LargePairs
     <<: *pairs
     counts: [{from: 32Ki, to: 1Mi, factor: 2, neighbours: true}, 786433]
+    repeats: 1
     layouts: [single/r1, processes/r2]
 
   - name: MediumPairs
@@ -38,11 +46,28 @@ tests:
 
   # Libraries have a kernel for each collective, type and op, with a main loop and a tail.
   - name: Kernels
-    collective: all
-    datatypes: all
-    ops: all
-    counts: [37, 100003]
-    roots: last
+    <<: *kernels
+    counts: 100003
+
+  # Each kernel also has paths by size, placement, alignment, capture and rank count.
+  - name: KernelPaths
+    <<: *kernels
+    in_place: both
+    layouts: [single/r1, threads/r3]
+    variants:
+      - {name: sizes, counts: [1, 37, 768, 12288]}
+      - {name: grouped, counts: [37, 4096], layouts: [single/max]}
+      - {name: skewed, counts: 4099, roots: 0, input_offsets: 1, output_offsets: 3}
+      - {name: replayed, counts: 1031, graph: true}
+      - {name: wide, counts: [120, 4099], layouts: [threads/r5, threads/r8]}
+
+  - name: LargeKernels
+    <<: *kernels
+    layouts: [threads/r3]
+    variants:
+      - {name: whole, collective: [all_reduce, reduce, broadcast], counts: 1048583}
+      - {name: pieces, collective: [reduce_scatter, all_gather, all_to_all], counts: 262147}
+      - {name: even, collective: all_reduce, counts: 384Ki, in_place: true, layouts: [single/max]}
 
   # The plainest call of each kind, at every boundary, with nothing else changed.
   - name: Boundaries
@@ -50,13 +75,34 @@ tests:
     ops: [sum, avg]
     counts: [0, 1, {from: 2, to: 2Mi, factor: 2, neighbours: true}]
 
-  # Several megabytes for each rank, where libraries change algorithm and protocol.
+  # Algorithms are chosen by windows of size: every small count, then steps of at most a quarter,
+  # with counts that each rank count does and does not divide.
+  - name: Sizes
+    collective: all
+    counts: [{from: 0, to: 66, step: 1}, {from: 128, to: 256Ki, factor: 2, neighbours: true},
+             {from: 80, to: 160Ki, factor: 2}, {from: 96, to: 192Ki, factor: 2},
+             {from: 112, to: 224Ki, factor: 2}, {from: 100, to: 100000, factor: 10}]
+    layouts: [threads/r3]
+
+  - name: EvenSizes
+    collective: all
+    counts: [{from: 2, to: 128Ki, factor: 2}, {from: 3, to: 96Ki, factor: 2}]
+    layouts: [single/max]
+
+  # Megabytes for each rank, where libraries change algorithm and protocol.
   - name: Megabytes
     collective: all
-    counts: 1048583
     roots: last
     in_place: both
-    layouts: [threads/r3, single/max]
+    variants:
+      - {name: few, counts: 1048583, layouts: [threads/r3, single/max]}
+      - {name: even, collective: *whole, counts: [384Ki, 512Ki, 768Ki, 1Mi], layouts: [threads/r3]}
+      - {name: wide, collective: *whole, counts: [480Ki, 1048583], layouts: &wide [threads/r5, single/r6, threads/r8]}
+      - {name: wide_pieces, collective: *pieces, counts: [30Ki, 65539], layouts: *wide}
+      - {name: widest, collective: [all_gather, reduce_scatter, all_to_all], counts: 262147, in_place: false, layouts: [threads/r5, threads/r8]}
+      - {name: tens, collective: *whole, counts: 8388617, in_place: false, layouts: [single/r1, processes/r2]}
+      - {name: tens_pieces, collective: *pieces, counts: 2097169, in_place: false, layouts: [processes/r2]}
+      - {name: most, collective: all_reduce, counts: 16777259, in_place: false, layouts: [threads/r3]}
 
   # Input and output off alignment independently, by single elements.
   - name: Alignment
@@ -67,13 +113,45 @@ tests:
     input_offsets: [0, 1, 2, 3, 4, 7, 8]
     output_offsets: [0, 1, 2, 3, 4, 7, 8]
 
+  # Every collective with every two alignments, up to that of a cache line.
+  - name: Lines
+    collective: all
+    variants:
+      - name: bytes
+        datatypes: u8
+        counts: 4099
+        input_offsets: &bytes [0, 1, 2, 4, 8, 16, 32, 64, 128]
+        output_offsets: *bytes
+        layouts: [threads/r3]
+      - name: words
+        counts: [1024, 16411]
+        input_offsets: &words [0, 1, 2, 4, 16]
+        output_offsets: *words
+        layouts: [single/max]
+      - name: large
+        counts: 262147
+        collective: [*whole, all_gather, reduce_scatter]
+        input_offsets: [0, 1]
+        output_offsets: [0, 1]
+        layouts: [threads/r3]
+
   - name: Roots
-    collective: [reduce, broadcast, legacy_broadcast, gather, scatter]
+    collective: *rooted
     counts: 4099
     roots: each
     in_place: both
     null_unused: both
-    layouts: [single/r1, processes/r2, threads/r3, threads/r5, single/max]
+    layouts: *everywhere
+
+  - name: RootPaths
+    collective: *rooted
+    roots: each
+    in_place: both
+    layouts: [threads/r3, single/max]
+    variants:
+      - {name: types, datatypes: all, counts: [7, 12289]}
+      - {name: ops, collective: reduce, datatypes: [i32, f32], ops: all, counts: 1031}
+      - {name: large, counts: 262147}
 
   - name: Peers
     collective: send_recv
@@ -81,7 +159,7 @@ tests:
     counts: [0, 1, 65539]
     roots: each
     peers: [ring, each]
-    layouts: [single/r1, processes/r2, threads/r3, threads/r5, single/max]
+    layouts: *everywhere
 
   # Small counts leave many pairs of ranks with nothing to exchange.
   - name: Ragged
@@ -89,15 +167,22 @@ tests:
     datatypes: [i8, bf16, f64]
     counts: [0, 1, 2, 5, 1021]
     shape: all
-    layouts: [single/r1, processes/r2, threads/r3, threads/r5, single/max]
+    layouts: *everywhere
 
   # Sums that round: every rank must still get the same bits.
   - name: Inexact
     collective: [all_reduce, reduce, reduce_scatter]
     datatypes: [f16, bf16, f32, f64]
-    counts: [257, 65539]
     inexact: true
-    layouts: [processes/r2, threads/r3, threads/r5, single/max]
+    variants:
+      - name: each
+        counts: [257, 65539]
+        layouts: [processes/r2, threads/r3, threads/r5, threads/r8, single/max]
+      - name: sizes
+        collective: all_reduce
+        counts: [32, 4096, 524309]
+        in_place: both
+        layouts: [threads/r3, single/max]
 
 ---
 suite: Group
@@ -114,24 +199,40 @@ tests:
     in_place: both
     streams: [1, 3]
     graph: both
+    layouts: [single/r1, processes/r2, threads/r3, threads/r8, single/max]
 
   # Libraries fuse the calls of a group, and must not take one call's arguments for another's.
   - name: Arguments
     collective: [all_reduce, reduce, reduce_scatter]
+    combine: pairwise
     counts: [7, 4099]
     streams: [1, 2]
     graph: both
     variants:
       - name: types
-        calls: [{datatype: f32}, {datatype: i32}, {datatype: f16}, {datatype: bf16},
-                {datatype: u8}, {datatype: f64}, {datatype: i64}]
+        calls: &types [{datatype: f32}, {datatype: i32}, {datatype: f16}, {datatype: bf16},
+                       {datatype: u8}, {datatype: f64}, {datatype: i64}]
       - name: ops
-        calls: [{op: sum}, {op: max}, {op: min}, {op: prod}, {op: avg}]
+        calls: &ops [{op: sum}, {op: max}, {op: min}, {op: prod}, {op: avg}]
       - name: scalars
-        calls: [{op: premul_host}, {op: premul_host}, {op: premul_device}, {op: premul_device},
-                {op: sum}]
+        calls: &scalars [{op: premul_host}, {op: premul_host}, {op: premul_device},
+                         {op: premul_device}, {op: sum}]
       - name: sizes
         calls: [{}, {count: 0}, {count: 1}, {count: 65539}, {in_place: true}]
+
+  # The same for each collective and size, as the choice to fuse depends on both.
+  - name: Fusion
+    collective: [all_reduce, reduce, reduce_scatter]
+    counts: [7, 4099, 65536]
+    layouts: [threads/r3, single/max]
+    variants:
+      - name: types
+        collective: [all_reduce, reduce, reduce_scatter, broadcast, all_gather, gather, scatter,
+                     all_to_all, send_recv]
+        calls: *types
+      - {name: ops, datatypes: [i32, f16, f32], calls: *ops}
+      - {name: scalars, datatypes: [i32, f16, f32], calls: *scalars}
+      - {name: twins, collective: all, calls: [{}, {}]}
 
   - name: Roots
     collective: [reduce, broadcast, gather, scatter]
@@ -150,6 +251,13 @@ tests:
     counts: 33
     streams: [1, 4]
     calls: [&eight [{}, {}, {}, {}, {}, {}, {}, {}], *eight, *eight, *eight, {}]
+
+  # More calls than a library's tables of 64 or 128 hold.
+  - name: Crowd
+    collective: [all_reduce, broadcast, all_gather, reduce_scatter, send_recv]
+    counts: 33
+    calls: [&many [*eight, *eight, *eight, *eight], *many, *many, *many, {}, {}]
+    layouts: [single/r1, threads/r3]
 
   # Groups back to back with no wait between them, some replayed and some not.
   - name: Sequence
@@ -172,6 +280,17 @@ tests:
     counts: [257, 65539]
     ordered: true
 
+  - name: OrderedPairs
+    combine: pairwise
+    collective: all
+    datatypes: [u8, f32]
+    ops: [sum, avg, premul_device]
+    counts: [1, 262147]
+    in_place: both
+    graph: both
+    ordered: true
+    layouts: [single/r1, threads/r3]
+
   - name: OrderedStreams
     calls: [all_reduce, all_gather, send_recv]
     counts: 4099
@@ -181,24 +300,37 @@ tests:
 
   - name: LateRank
     collective: all
-    counts: 4099
     late: [first, last]
-    layouts: [processes/r2, threads/r3]
+    variants:
+      - {name: small, counts: 4099, layouts: [processes/r2, threads/r3, single/max]}
+      - {name: large, counts: 131101, layouts: [threads/r3]}
 
   - name: Replays
     collective: all
-    counts: 1021
     graph: true
-    repeats: 8
+    variants:
+      - {name: short, counts: 1021, repeats: 8}
+      - {name: long, counts: 257, repeats: 70, layouts: [threads/r3]}
+      - {name: large, counts: 262147, in_place: both, layouts: [threads/r3]}
 
-  # Races that show in a few calls of a hundred, and counters that wrap.
+  # Races that show in a few calls of a hundred.
   - name: Races
     collective: all
     counts: 1021
     variants:
       - {name: long, repeats: 300, layouts: [threads/r3]}
-      - {name: short, repeats: 20, layouts: [single/r1, processes/r2, single/max, processes/max]}
-      - {name: reduce, collective: all_reduce, repeats: 150, layouts: [processes/r2]}
+      - {name: wide, repeats: 50, layouts: [threads/r8, single/max]}
+      - {name: large, counts: 32771, repeats: 30, layouts: [threads/r3]}
+      - {name: short, repeats: 10, layouts: [single/r1, processes/r2, processes/max]}
+      - {name: reduce, collective: all_reduce, repeats: 100, layouts: [processes/r2]}
+
+  # Counters that wrap, and queues that fill while no rank waits.
+  - name: Counters
+    collective: all_reduce
+    counts: 67
+    groups: [{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}]
+    repeats: 210
+    layouts: [threads/r3]
 
 ---
 suite: Memory
@@ -215,6 +347,13 @@ tests:
     input_offsets: [0, 1]
     output_offsets: [0, 1]
     graph: both
+
+  - name: Paths
+    collective: all
+    memory: [managed, library, registered, window]
+    counts: [64, 4099, 65536]
+    in_place: both
+    layouts: [threads/r3]
 
   # One registered region under different calls in turn.
   - name: Reuse
@@ -250,6 +389,16 @@ tests:
       - {name: some, split: [parity, reversed], layouts: [processes/r2, single/max]}
       - {name: alone, split: whole, layouts: [single/r1]}
 
+  - name: Children
+    collective: all
+    scope: child
+    counts: [37, 16384]
+    roots: [0, last]
+    in_place: both
+    variants:
+      - {name: each, split: all, layouts: [threads/r3]}
+      - {name: some, split: [parity, reversed], layouts: [single/max]}
+
   - name: NonBlocking
     collective: all
     counts: [1, 65539]
@@ -259,7 +408,8 @@ tests:
 
   # Each is refused with the documented error, and the communicator works afterwards.
   - name: BadArguments
-    collective: [all_reduce, reduce, broadcast, all_gather, reduce_scatter, send_recv]
+    collective: [all_reduce, reduce, broadcast, legacy_broadcast, all_gather, reduce_scatter,
+                 gather, scatter, all_to_all, send_recv]
     counts: 257
     bad_argument: all
 
@@ -271,12 +421,18 @@ tests:
     leak_check: calls
     variants:
       - name: each
-        collective: [all_reduce, reduce, broadcast, all_gather, reduce_scatter, all_to_all, send_recv]
+        collective: all
         layouts: [single/r1, threads/r3]
-      - name: scalars
+      - name: ops
         collective: all_reduce
-        ops: [premul_host, premul_device]
+        ops: [avg, premul_host, premul_device]
         layouts: [single/r1]
+      - name: mixed
+        collective: all_reduce
+        calls: [{op: avg, datatype: f16}, {op: premul_host, datatype: bf16}, {op: max, datatype: u8},
+                {op: prod, datatype: f64, in_place: true}, {op: min, datatype: i32, input_offset: 1},
+                {count: 0}, {count: 65539}]
+        layouts: [threads/r3]
       - name: group
         calls: [all_reduce, all_gather, send_recv]
         layouts: [processes/r2]
@@ -286,3 +442,10 @@ tests:
     counts: 257
     leak_check: communicators
     layouts: [single/r1, processes/r2]
+
+  - name: Children
+    counts: 257
+    split: whole
+    groups: [all_reduce, {collective: all_reduce, scope: child}]
+    leak_check: communicators
+    layouts: [single/r1]

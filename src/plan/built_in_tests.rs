@@ -32,7 +32,9 @@ fn ids_are_unique_and_rerun_their_case_and_layouts_are_together() {
         assert_eq!(ids.len(), all.len());
         let runs = all.chunk_by(|a, b| Arc::ptr_eq(&a.layout, &b.layout)).count();
         assert_eq!(runs, all.iter().map(|case| &case.layout).collect::<HashSet<_>>().len());
-        for case in all.iter().step_by(if suite == "full" { all.len() / 8 } else { 97 }) {
+        for case in
+            all.iter().step_by(if suite == "full" { all.len() / 8 } else { all.len() / 100 })
+        {
             let filters = vec![case.id.clone()];
             let exact = Selection { filters, exact: true, ..Selection::default() };
             let plan = Plan::new(suites.clone(), &exact, Some(1)).unwrap();
@@ -108,6 +110,51 @@ fn every_kernel_meets_a_large_odd_count_on_the_layouts_of_any_library() {
 }
 
 #[test]
+fn every_kernel_meets_each_path_with_several_ranks() {
+    let all = default_cases(Some(1));
+    let paths: [fn(&Layout, &Program, &Call) -> bool; 7] = [
+        |_, _, c| c.count == 1,
+        |_, _, c| c.count > 1000 && c.count % 1024 == 0,
+        |_, _, c| c.count > 1000 && (c.in_place || !c.collective.has_placement()),
+        |_, _, c| c.count > 1000 && c.input_offset > 0,
+        |_, p, _| p.groups[0].graph && p.repeats > 1,
+        |l, _, _| l.ranks == 5,
+        |l, _, _| l.ranks == 8,
+    ];
+    for (index, path) in paths.iter().enumerate() {
+        let several = programs(&all).filter(|(layout, _)| layout.ranks > 1);
+        let calls = several.filter_map(|(l, p)| only_call(p).filter(|c| path(l, p, c)));
+        let calls = calls.filter(|call| call.collective != Collective::Barrier);
+        let kernels: HashSet<_> = calls.map(|c| (c.collective, c.datatype, c.op)).collect();
+        assert_eq!(kernels.len(), Datatype::ALL.len() * (3 * Op::ALL.len() + 9), "path {index}");
+    }
+}
+
+#[test]
+fn no_collective_has_a_wide_gap_between_sizes_and_each_is_large_at_every_rank_count() {
+    let all = default_cases(Some(1));
+    for &collective in Collective::ALL.iter().filter(|&&it| it != Collective::Barrier) {
+        let calls = programs(&all).filter_map(|(l, p)| Some((l.ranks, only_call(p)?)));
+        let calls = calls.filter(|(_, call)| call.collective == collective);
+        let plain = calls.clone().filter(|(ranks, c)| (*ranks, c.datatype) == (3, Datatype::F32));
+        let counts = Vec::from_iter(plain.map(|(_, call)| call.count).collect::<BTreeSet<_>>());
+        let mut steps = counts.windows(2).filter(|pair| pair[1] <= 1 << 18);
+        assert!(steps.all(|pair| pair[1] - pair[0] <= (pair[0] / 4).max(1)), "{collective}");
+        assert!(counts[0] == 0 && counts.contains(&(1 << 18)) && counts.last() > Some(&(1 << 20)));
+        let large = calls.filter(|(_, call)| call.count > 1 << 16).map(|(ranks, _)| ranks);
+        assert_eq!(large.collect::<BTreeSet<_>>(), [1, 2, 3, 4, 5, 6, 8].into(), "{collective}");
+    }
+}
+
+#[test]
+fn no_program_of_several_calls_has_what_nccl_refuses_at_one_rank() {
+    let is_refused = |c: &Call| c.datatype.is_fp8() && (c.op == Op::Avg || c.op.is_premul());
+    let all = default_cases(Some(1));
+    let mut alone = programs(&all).filter(|(l, p)| l.ranks == 1 || p.split.is_some());
+    assert!(alone.all(|(_, p)| only_call(p).is_some() || !p.calls().any(is_refused)));
+}
+
+#[test]
 fn every_kind_of_defect_has_cases_at_two_processes_and_three_threads() {
     fn mixes<T: Ord>(program: &Program, field: fn(&Call) -> T) -> bool {
         program.groups[0].calls.iter().map(field).collect::<BTreeSet<_>>().len() > 1
@@ -149,16 +196,18 @@ fn the_default_suite_stays_within_its_budget() {
     let bytes = |(layout, program): (&Layout, &Program)| {
         program.payload_bytes(layout.ranks).unwrap() * u64::from(layout.ranks * program.repeats)
     };
-    assert!(host.len() < 13_000);
-    assert!(programs(&host).map(bytes).sum::<u64>() < 24_000_000_000);
+    assert!(host.len() < 40_000);
+    let moved: u64 = programs(&host).map(bytes).sum();
+    assert!(moved < 60_000_000_000, "{moved}");
 
     let gpu = default_cases(Some(1));
-    assert!(gpu.iter().map(|case| &case.layout).collect::<HashSet<_>>().len() <= 8);
+    assert!(gpu.iter().map(|case| &case.layout).collect::<HashSet<_>>().len() <= 9);
     let slow = programs(&gpu).filter(|(layout, _)| layout.mode == Mode::Processes);
     assert!(slow.clone().all(|(layout, _)| layout.ranks == 2));
-    assert!(slow.map(|(_, program)| program.repeats).sum::<u32>() < 4500);
+    let repetitions: u32 = slow.map(|(_, program)| program.repeats).sum();
+    assert!(repetitions < 3000, "{repetitions}");
     let cycles = programs(&gpu).filter(|(_, p)| p.leak_check == Some(LeakCheck::Communicators));
-    assert_eq!(cycles.count(), 2);
+    assert_eq!(cycles.count(), 3);
 }
 
 #[test]
