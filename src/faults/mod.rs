@@ -1,20 +1,146 @@
-//! Faults that can be laid over any library.
+//! Faults that can be laid over any library. See `docs/selftest.md`.
+//!
+//! `shims` stand in for the library's entry points and hand each call to the `layer`, which sums it
+//! up as `facts`. A fault of the `catalogue` that is due then acts through an `intercept`.
 
-use std::sync::Arc;
+mod catalogue;
+mod facts;
+mod intercept;
+mod layer;
+mod scratch;
+mod shims;
+#[cfg(test)]
+mod tests;
 
-use crate::native::abi::Table;
+use std::ffi::c_int;
+
+use crate::model::{
+    Case, Collective, Diagnosis, Failure, Function, Program, Promise, Symptom, nearest,
+};
+use crate::native::library::Place;
+use crate::native::request::Request;
 use crate::native::runtime::Runtime;
+use facts::Facts;
+use intercept::Intercept;
 
-pub enum Fault {}
+pub use catalogue::all;
+pub use shims::wrap;
+
+pub struct Fault {
+    pub name: &'static str,
+    pub summary: &'static str,
+    pub expected: Expected,
+    hook: Hook,
+    /// Narrows the cases that a self-test tries first. The planted fault never sees a case.
+    hint: fn(&Case, &Program) -> bool,
+}
+
+/// Where a fault acts.
+#[derive(Clone, Copy)]
+enum Hook {
+    /// On the valid communication calls that meet a condition.
+    Call(fn(&Facts) -> bool, fn(&mut Intercept)),
+    /// On every communication call, before the library checks its arguments.
+    Arguments(fn(&mut Request, Place)),
+    /// Before a communicator is made.
+    Init(fn(&dyn Runtime)),
+    /// On the key of a split.
+    SplitKey(fn(c_int) -> c_int),
+    Destroy(fn(Place)),
+    Abort(fn(Place)),
+}
+
+/// The failure that a fault must be reported as.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Expected {
+    /// This kind of diagnosis, whatever its numbers.
+    Diagnosed(Diagnosis),
+    WrongData,
+    Broken(Promise),
+    Leak(Resource),
+    /// Inside this function, or else while waiting for a stream.
+    Hang(Option<Function>),
+    Crash,
+    Error,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Resource {
+    Heap,
+    DeviceMemory,
+    Descriptors,
+    Threads,
+}
+
+impl Expected {
+    /// `on_gpu` is false for the host runtime, whose device memory is heap.
+    pub fn is_met_by(&self, failure: &Failure, on_gpu: bool) -> bool {
+        failure.causes().any(|(report, symptom)| match (self, symptom) {
+            (Self::Diagnosed(wanted), Symptom::WrongData(_)) => {
+                failure.signature() == wanted.kind()
+            }
+            (Self::Broken(wanted), Symptom::Broken { promise, .. }) => wanted == promise,
+            (Self::Leak(resource), Symptom::Broken { promise: Promise::DoesNotLeak, detail }) => {
+                detail.contains(match resource {
+                    Resource::DeviceMemory if on_gpu => "device memory",
+                    Resource::Heap | Resource::DeviceMemory => "heap",
+                    Resource::Descriptors => "descriptors",
+                    Resource::Threads => "threads",
+                })
+            }
+            (Self::Hang(place), Symptom::Hung) => {
+                *place == report.last_call.filter(|_| report.inside_call)
+            }
+            (Self::WrongData, Symptom::WrongData(_))
+            | (Self::Crash, Symptom::Crashed { .. })
+            | (Self::Error, Symptom::CallFailed(_)) => true,
+            _ => false,
+        })
+    }
+}
+
+impl Fault {
+    const fn new(
+        name: &'static str,
+        summary: &'static str,
+        expected: Expected,
+        hook: Hook,
+    ) -> Self {
+        Self { name, summary, expected, hook, hint: |_, _| true }
+    }
+
+    const fn hinted(mut self, hint: fn(&Case, &Program) -> bool) -> Self {
+        self.hint = hint;
+        self
+    }
+
+    pub fn hangs_in_teardown(&self) -> bool {
+        matches!(self.expected, Expected::Hang(Some(Function::Destroy | Function::Abort)))
+    }
+
+    /// Whether the case should set the fault off, on a library that composes these collectives from
+    /// sends and receives.
+    pub fn is_likely_in(&self, case: &Case, composes: impl Fn(Collective) -> bool) -> bool {
+        let Some(program) = case.program().filter(|_| case.layout.blocking) else { return false };
+        (self.hint)(case, program)
+            && match self.hook {
+                Hook::Call(is_due, _) => {
+                    Facts::foresee(program, case.layout.ranks, composes).any(|facts| is_due(&facts))
+                }
+                _ => true,
+            }
+    }
+}
 
 pub fn find(name: &str) -> Result<&'static Fault, String> {
-    Err(format!("unknown fault `{name}`"))
+    all().find(|fault| fault.name == name).ok_or_else(|| {
+        let hint = nearest(name, all().map(|fault| fault.name));
+        let hint = hint.map_or(String::new(), |near| format!("; did you mean `{near}`?"));
+        format!("unknown fault `{name}`{hint} (`cclcheck selftest --list` shows them)")
+    })
 }
 
+/// Checks a name on the command line.
 pub fn name(text: &str) -> Result<String, String> {
-    find(text).map(|_| text.to_owned())
-}
-
-pub fn wrap(_: Table, _: Arc<dyn Runtime>, fault: &'static Fault) -> Table {
-    match *fault {}
+    find(text).map(|fault| fault.name.to_owned())
 }

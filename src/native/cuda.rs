@@ -237,6 +237,13 @@ impl Runtime for Cuda {
         driver!(cuStreamBeginCapture_v2(stream.0 as _, relaxed))
     }
 
+    fn is_capturing(&self, stream: Stream) -> Result<bool> {
+        let none = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
+        let mut status = none;
+        driver!(cuStreamIsCapturing(stream.0 as _, &mut status))?;
+        Ok(status != none)
+    }
+
     fn end_capture(&self, stream: Stream) -> Result<Graph> {
         let (mut graph, mut executable) = (null_mut(), null_mut());
         driver!(cuStreamEndCapture(stream.0 as _, &mut graph))?;

@@ -83,6 +83,7 @@ pub trait Runtime: Send + Sync {
 
     /// In relaxed mode, so that one thread may capture on several streams.
     fn begin_capture(&self, stream: Stream) -> Result<()>;
+    fn is_capturing(&self, stream: Stream) -> Result<bool>;
     fn end_capture(&self, stream: Stream) -> Result<Graph>;
     fn launch(&self, graph: Graph, stream: Stream) -> Result<()>;
     fn destroy_graph(&self, graph: Graph) -> Result<()>;

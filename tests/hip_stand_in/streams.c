@@ -293,6 +293,12 @@ int hipStreamBeginCapture(stream_t *stream, int mode) {
     return OK;
 }
 
+int hipStreamIsCapturing(stream_t *stream, int *status) {
+    CHECK_STREAM(stream);
+    *status = stream->capture != NULL;
+    return OK;
+}
+
 int hipStreamEndCapture(stream_t *stream, graph_t **graph) {
     CHECK_STREAM(stream);
     if (!stream->capture || stream->capture->origin != stream) return CAPTURE_ERROR;

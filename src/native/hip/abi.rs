@@ -14,6 +14,7 @@ pub type RawExecutable = *mut c_void;
 pub type RawNode = *mut c_void;
 pub type CopyKind = c_uint;
 pub type CaptureMode = c_uint;
+pub type CaptureStatus = c_uint;
 
 macro_rules! constants {
     ($($name:ident: $type:ty = $value:literal, $in_c:ident;)+) => {
@@ -37,6 +38,7 @@ constants! {
     DEVICE_TO_HOST: CopyKind = 2, hipMemcpyDeviceToHost;
     DEVICE_TO_DEVICE: CopyKind = 3, hipMemcpyDeviceToDevice;
     CAPTURE_RELAXED: CaptureMode = 2, hipStreamCaptureModeRelaxed;
+    CAPTURE_NONE: CaptureStatus = 0, hipStreamCaptureStatusNone;
     STREAM_NON_BLOCKING: c_uint = 1, hipStreamNonBlocking;
     ATTACH_GLOBAL: c_uint = 1, hipMemAttachGlobal;
     HOST_MALLOC_PORTABLE: c_uint = 1, hipHostMallocPortable;
@@ -71,6 +73,7 @@ macro_rules! with_functions {
             hipEventQuery(RawEvent) -> Status;
             hipEventElapsedTime(*mut f32, RawEvent, RawEvent) -> Status;
             hipStreamBeginCapture(RawStream, CaptureMode) -> Status;
+            hipStreamIsCapturing(RawStream, *mut CaptureStatus) -> Status;
             hipStreamEndCapture(RawStream, *mut RawGraph) -> Status;
             hipGraphInstantiate(
                 *mut RawExecutable, RawGraph, *mut RawNode, *mut c_char, usize

@@ -10,6 +10,7 @@ use hip_runtime_sys::{
     self as sys, hipDeviceProp_t, hipError_t as Status, hipEvent_t as RawEvent,
     hipGraph_t as RawGraph, hipGraphExec_t as RawExecutable, hipGraphNode_t as RawNode,
     hipMemcpyKind as CopyKind, hipStream_t as RawStream, hipStreamCaptureMode as CaptureMode,
+    hipStreamCaptureStatus as CaptureStatus,
 };
 use libloading::os::unix::Library as SharedObject;
 
@@ -20,6 +21,7 @@ const _: () = {
     assert!(size_of::<Status>() == size_of::<abi::Status>());
     assert!(size_of::<CopyKind>() == size_of::<abi::CopyKind>());
     assert!(size_of::<CaptureMode>() == size_of::<abi::CaptureMode>());
+    assert!(size_of::<CaptureStatus>() == size_of::<abi::CaptureStatus>());
     assert!(size_of::<hipDeviceProp_t>() == ROCM_5.size);
     assert!(offset_of!(hipDeviceProp_t, gcnArchName) == ROCM_5.architecture);
 };

@@ -192,6 +192,12 @@ impl Runtime for Hip {
         hip!(self.hipStreamBeginCapture(stream.0 as _, abi::CAPTURE_RELAXED))
     }
 
+    fn is_capturing(&self, stream: Stream) -> Result<bool> {
+        let mut status = abi::CAPTURE_NONE;
+        hip!(self.hipStreamIsCapturing(stream.0 as _, &mut status))?;
+        Ok(status != abi::CAPTURE_NONE)
+    }
+
     fn end_capture(&self, stream: Stream) -> Result<Graph> {
         let (mut graph, mut executable) = (null_mut(), null_mut());
         hip!(self.hipStreamEndCapture(stream.0 as _, &mut graph))?;

@@ -237,6 +237,10 @@ impl Runtime for HostRuntime {
         begun.map_err(|refusal| refusal.of("begin_capture"))
     }
 
+    fn is_capturing(&self, stream: Stream) -> Result<bool> {
+        Ok(self.stream("is_capturing", stream)?.capture().is_some())
+    }
+
     fn end_capture(&self, stream: Stream) -> Result<Graph> {
         let tasks = self.stream("end_capture", stream)?.end_capture();
         Ok(Graph(self.graphs.add(tasks.map_err(|refusal| refusal.of("end_capture"))?.into())))

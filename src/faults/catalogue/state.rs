@@ -1,0 +1,203 @@
+//! Faults that need more than one call: groups, graphs, streams, threads, splits and timing.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::thread::ThreadId;
+use std::time::{Duration, Instant};
+
+use super::super::Expected::{Broken, Diagnosed, WrongData};
+use super::super::intercept::{Intercept, head, tail};
+use super::super::layer::lock;
+use super::{Fault, Hook, on_call};
+use crate::model::Diagnosis::*;
+use crate::model::{Case, Mode, Op, Program, Promise, Split};
+use crate::native::abi;
+use crate::native::request::Entry::*;
+
+/// How far behind the others a rank must be to count as late.
+const LATE: Duration = Duration::from_millis(3);
+
+fn is_group(program: &Program) -> bool {
+    program.groups.iter().any(|group| group.calls.len() > 1)
+}
+
+fn has_threads(case: &Case) -> bool {
+    case.layout.mode == Mode::Threads && case.layout.ranks > 1
+}
+
+fn follows_another_thread() -> bool {
+    static LAST: Mutex<Option<ThreadId>> = Mutex::new(None);
+    let own = std::thread::current().id();
+    lock(&LAST).replace(own).is_some_and(|last| last != own)
+}
+
+/// Whether another rank of this process made the same call well before.
+fn is_late(call: &Intercept) -> bool {
+    static ARRIVALS: Mutex<BTreeMap<u64, Instant>> = Mutex::new(BTreeMap::new());
+    let mut arrivals = lock(&ARRIVALS);
+    arrivals.retain(|&turn, _| turn + 8 > call.turn);
+    arrivals.entry(call.turn).or_insert_with(Instant::now).elapsed() > LATE
+}
+
+pub const FAULTS: &[Fault] = &[
+    on_call(
+        "group-first-type",
+        "A group's all-reduces of one element size all run in the first one's type",
+        WrongData,
+        |f| f.entry == AllReduce && f.ranks > 1 && f.op != Op::PreMulHost,
+        |call| {
+            let width = |code| abi::datatype_of(code).map(|datatype| datatype.bytes());
+            let mut fused = call.earlier.iter().filter(|other| other.entry == AllReduce);
+            if let Some(first) = fused.find(|it| width(it.datatype) == width(call.request.datatype))
+            {
+                call.request.datatype = first.datatype;
+            }
+        },
+    )
+    .hinted(|case, _| case.id.contains("/types/")),
+    on_call(
+        "group-first-op",
+        "A reduce-scatter that follows another in a group takes its op",
+        Diagnosed(OtherOp(Op::Sum)),
+        |f| f.is_plain(ReduceScatter) && f.ranks > 1,
+        |call| {
+            let previous = call.earlier.last().filter(|other| other.entry == ReduceScatter);
+            if let Some(previous) = previous.filter(|other| abi::op_of(other.op).is_some()) {
+                call.request.op = previous.op;
+            }
+        },
+    )
+    .hinted(|case, _| case.id.contains("/ops/")),
+    on_call(
+        "group-overflow",
+        "The 65th call of a group is lost if it is an all-gather",
+        Diagnosed(NeverWritten),
+        |f| f.entry == AllGather && f.count > 0,
+        |call| {
+            if call.earlier.len() == 64 {
+                call.answer = Some(abi::SUCCESS);
+            }
+        },
+    )
+    .hinted(|_, program| program.calls().count() > 64),
+    on_call(
+        "group-first-stream",
+        "An all-gather runs on the stream of its group's first call",
+        WrongData,
+        |f| f.is_plain(AllGather),
+        |call| call.request.stream = call.earlier.first().unwrap_or(&call.request).stream,
+    )
+    .hinted(|_, p| p.ordered && is_group(p) && p.calls().any(|call| call.stream > 0)),
+    on_call(
+        "input-read-early",
+        "A broadcast reads its first line when it is called, not when its stream gets there",
+        WrongData,
+        |f| f.is_plain(Broadcast),
+        |call| call.read_now(head(call.input, 128)),
+    )
+    .hinted(|_, program| program.ordered),
+    on_call(
+        "graph-lags",
+        "Each replay of a captured all-to-all delivers a line of the replay before",
+        WrongData,
+        |f| f.entry == AllToAll && f.captured && f.bytes() >= 128,
+        |call| call.lag(head(call.output, 128)),
+    ),
+    on_call(
+        "graph-tail",
+        "A captured in-place reduce-scatter of 128 KiB or more drops its last line",
+        WrongData,
+        |f| {
+            f.entry == ReduceScatter
+                && f.captured
+                && f.in_place
+                && f.ranks > 1
+                && f.bytes() >= 128 << 10
+        },
+        |call| call.leave_unwritten(tail(call.output, 128)),
+    ),
+    on_call(
+        "stale-line",
+        "A receive of 1021 elements delivers a line of the one before",
+        Diagnosed(LeftFromPreviousCall),
+        |f| f.is_plain(Recv) && f.count == 1021 && f.width() == 4,
+        |call| call.lag(head(call.output, 256)),
+    )
+    .hinted(|_, program| program.repeats > 1 && program.calls().count() == 1),
+    on_call(
+        "registered-reuse",
+        "From its second use on, an all-gather into a registered buffer skips a line",
+        Diagnosed(NeverWritten),
+        |f| f.is_plain(AllGather) && f.registered,
+        |call| {
+            if call.turn > 1 {
+                call.leave_unwritten(head(call.output, 128));
+            }
+        },
+    ),
+    on_call(
+        "split-parent-rank",
+        "An all-gather on a split communicator also stores a rank's data under its parent number",
+        WrongData,
+        |f| f.is_plain(AllGather) && f.child && f.ranks > 1,
+        |call| {
+            let slot = call.parent_rank.unwrap_or(call.rank) % call.facts.ranks;
+            call.copy(call.input, call.piece(call.output, slot));
+        },
+    ),
+    Fault::new(
+        "split-ignores-key",
+        "A split keeps the parent's order of ranks",
+        Broken(Promise::KnowsItsRanks),
+        Hook::SplitKey(|_| 0),
+    )
+    .hinted(|case, program| program.split == Some(Split::Reversed) && case.layout.ranks > 1),
+    on_call(
+        "process-wide-flag",
+        "A reduce-scatter takes another thread's done flag for its own and ends early",
+        Diagnosed(TailNeverWritten),
+        |f| f.is_plain(ReduceScatter),
+        |call| {
+            if follows_another_thread() {
+                call.leave_tail_unwritten(16);
+            }
+        },
+    )
+    .hinted(|case, _| has_threads(case)),
+    on_call(
+        "rare-race",
+        "One all-to-all in 250 loses a line on the last rank",
+        Diagnosed(NeverWritten),
+        |f| f.is_plain(AllToAll) && f.ranks > 1,
+        |call| {
+            if call.is_last_rank() && call.turn % 250 == 0 {
+                call.leave_unwritten(head(call.output, 64));
+            }
+        },
+    )
+    .hinted(|_, program| program.repeats >= 250),
+    on_call(
+        "counter-wraps",
+        "A communicator's 4096th all-reduce leaves a line of zeros",
+        Diagnosed(Zeroed),
+        |f| f.entry == AllReduce && f.ranks > 1 && f.bytes() >= 64,
+        |call| {
+            if call.turn == 4096 {
+                call.zero(head(call.output, 64));
+            }
+        },
+    )
+    .hinted(|_, program| program.repeats as usize * program.calls().count() >= 4096),
+    on_call(
+        "late-rank",
+        "A rank that comes late to a broadcast misses the first line",
+        Diagnosed(NeverWritten),
+        |f| f.is_plain(Broadcast),
+        |call| {
+            if is_late(call) {
+                call.leave_unwritten(head(call.output, 128));
+            }
+        },
+    )
+    .hinted(|case, program| has_threads(case) && program.late.is_some()),
+];
