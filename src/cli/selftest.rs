@@ -11,7 +11,9 @@ use colored::Colorize;
 use super::arguments::TargetArguments;
 use super::{Exit, job, print};
 use crate::faults::{self, Expected, Fault, Resource};
-use crate::model::{Case, CaseResult, ErrCode, Event, Failure, Mode, Outcome, Target, counted, printable};
+use crate::model::{
+    Case, CaseResult, ErrCode, Event, Failure, Mode, Outcome, Target, counted, printable,
+};
 use crate::plan::{Plan, Selection};
 use crate::report::describe_target;
 use crate::suite::{self, parse_number};
