@@ -1,13 +1,19 @@
 //! MSCCL algorithm files: reading, writing and verifying them. docs/msccl.md is the manual.
 
 mod algorithm;
+mod check;
 mod files;
 mod generate;
 mod markup;
+#[cfg(test)]
+mod mutate;
 mod read;
 mod write;
 
 pub use algorithm::*;
+pub use check::{Executor, Finding, Report, Severity, check};
 pub use files::{files, read_file};
 pub use generate::{Options, Pattern, generate};
+#[cfg(test)]
+pub use mutate::mutate;
 pub use read::{ReadError, read};
