@@ -72,6 +72,9 @@ pub struct TargetArguments {
     /// The same for loading, init, allocation and teardown [default: 90s on a GPU, else --timeout]
     #[arg(long, value_name = "TIME", value_parser = positive_duration)]
     pub startup_timeout: Option<Duration>,
+    /// Under a launcher: where task 0 listens, if that cannot be derived [env: CCLCHECK_RENDEZVOUS]
+    #[arg(long, value_name = "HOST[:PORT]")]
+    pub rendezvous: Option<String>,
     /// A file of failures to accept; repeatable. None is applied unless named
     #[arg(long, value_name = "FILE")]
     pub expected_failures: Vec<PathBuf>,
@@ -110,6 +113,9 @@ pub struct SelectionArguments {
     /// Any of single, threads and processes [env: UT_PROCESS_MASK, UT_MULTITHREADED]
     #[arg(long, alias = "modes", value_name = "LIST", value_parser = config::names::<Mode>)]
     pub mode: Option<List<Mode>>,
+    /// One of N even parts of the plan, counting from 1
+    #[arg(long, value_name = "I/N", value_parser = config::shard)]
+    pub shard: Option<gtest::Shard>,
     /// Only the cases with these datatypes [env: UT_DATATYPES]
     #[arg(long, value_name = "LIST", value_parser = config::names::<Datatype>)]
     pub datatypes: Option<List<Datatype>>,

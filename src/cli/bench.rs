@@ -5,7 +5,7 @@ use std::time::Instant;
 use clap::Args;
 
 use super::arguments::{List, ReportArguments, TargetArguments};
-use super::{Exit, job, outputs, run};
+use super::{Exit, cluster, job, outputs, run};
 use crate::config;
 use crate::model::{
     Call, Case, Collective, Datatype, Layout, Mode, Op, Program, Shape, Stopwatch, Work,
@@ -96,7 +96,7 @@ fn bench_into(reports: &mut Reports, arguments: &Arguments) -> Exit {
     let start = Instant::now();
     outputs::open(reports, &arguments.reports, None, &[])?;
     let variables = job::read_variables()?;
-    let settings = job::settings(&arguments.target, arguments.seed, &variables)?;
+    let mut settings = job::settings(&arguments.target, arguments.seed, &variables)?;
     let sizes = arguments.sizes()?;
     reports.add(Console::new(ConsoleOptions {
         is_bench: true,
@@ -104,18 +104,22 @@ fn bench_into(reports: &mut Reports, arguments: &Arguments) -> Exit {
         show_timing: Some(false),
     }));
     run::catch_interrupts()?;
-    let target = job::probe(&settings)?;
+    let mut target = job::probe(&settings)?;
 
+    let (mut counts, mut modes) =
+        (arguments.ranks.clone(), arguments.mode.clone().or(variables.modes));
+    cluster::restrict(&mut counts, &mut modes)?;
     let mut cases = Vec::new();
-    for &ranks in arguments.ranks.as_ref().unwrap_or(&vec![target.gpus().unwrap_or(0).max(2)]) {
+    for &ranks in counts.as_ref().unwrap_or(&vec![target.gpus().unwrap_or(0).max(2)]) {
         let threads_can_run =
             crate::supervisor::can_place(&Layout::new(Mode::Threads, ranks), &target);
         let default = vec![if threads_can_run { Mode::Threads } else { Mode::Processes }];
-        for &mode in arguments.mode.as_ref().or(variables.modes.as_ref()).unwrap_or(&default) {
+        for &mode in modes.as_ref().unwrap_or(&default) {
             arguments.add_cases(&Layout::new(mode, ranks), &sizes, &mut cases)?;
         }
     }
     cases.retain(|case| arguments.exact.as_ref().is_none_or(|id| *id == case.id));
+    cluster::assemble(&mut settings, &mut target, cases.iter().cloned())?;
     let count = |collective: &Collective| {
         let name = format!("Bench.{collective}");
         let cases = cases.iter().filter(|case| case.test() == name).count() as u64;

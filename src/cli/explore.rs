@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::arguments::ExploreArguments;
-use super::{Exit, job, outputs, print, run};
+use super::{Exit, cluster, job, outputs, print, run};
 use crate::model::{Case, Finding, Layout, Mode, Named, Target, derive_key, printable};
 use crate::plan;
 use crate::report::{Console, ConsoleOptions, Reports};
@@ -31,10 +31,14 @@ fn explore_into(reports: &mut Reports, arguments: &ExploreArguments) -> Exit {
         show_timing: variables.show_timing,
     }));
     run::catch_interrupts()?;
-    let target = job::probe(&settings)?;
+    let mut target = job::probe(&settings)?;
 
-    let modes = arguments.mode.clone().or(variables.modes);
-    let layouts = layouts(arguments.ranks.as_deref(), modes, &target, settings.seed);
+    let (mut ranks, mut modes) =
+        (arguments.ranks.clone(), arguments.mode.clone().or(variables.modes));
+    cluster::restrict(&mut ranks, &mut modes)?;
+    // Only the leader makes up programs, so there is no plan to agree on.
+    cluster::assemble(&mut settings, &mut target, std::iter::empty())?;
+    let layouts = layouts(ranks.as_deref(), modes, &target, settings.seed);
     let path = arguments.save.clone().unwrap_or_else(|| unused_path(settings.seed));
     if path.exists() {
         return Err(format!("{} exists, and would be overwritten by a failure", path.display()));

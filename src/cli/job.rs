@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::arguments::{GtestArguments, RunArguments, TargetArguments};
+use super::cluster;
 use crate::config::Variables;
 use crate::config::gtest::{self, Shard};
 use crate::model::{DeviceStatus, Flavor, LibraryChoice, Named, RunInfo, Target};
@@ -20,6 +21,7 @@ pub struct Job {
     pub suites: Vec<Suite>,
     pub variables: Variables,
     suite_words: Vec<String>,
+    shard: Option<Shard>,
 }
 
 pub fn read_variables() -> Result<Variables, String> {
@@ -40,6 +42,7 @@ pub fn settings(
     }
     Ok(Settings {
         expected_failures,
+        cluster: None,
         investigate_for: Duration::ZERO,
         library: arguments.library.clone().or(variables.library.clone()).unwrap_or_default(),
         runtime: arguments.runtime.or(variables.runtime),
@@ -104,7 +107,9 @@ impl Job {
             max_ranks_per_gpu: variables.max_ranks_per_gpu,
             include_disabled,
         };
-        let mut job = Self { settings, selection, suites, variables, suite_words };
+        let mut job =
+            Self { settings, selection, suites, variables, suite_words, shard: chosen.shard };
+        cluster::restrict(&mut job.selection.ranks, &mut job.selection.modes)?;
         job.selection.tests = job.gtest_choice(arguments.gtest.filter.as_deref())?;
         Ok(job)
     }
@@ -130,7 +135,13 @@ impl Job {
     pub fn plan(&self, target: &Target) -> Result<Plan, String> {
         let mut selection = self.selection.clone();
         selection.pow2_gpus = self.variables.pow2_gpus.unwrap_or_else(|| is_partitioned(target));
-        Plan::new(self.suites.clone(), &selection, target.gpus()).map_err(|error| error.to_string())
+        let gpus = cluster::tasks().or(target.gpus());
+        let mut plan =
+            Plan::new(self.suites.clone(), &selection, gpus).map_err(|error| error.to_string())?;
+        if let Some(Shard { index, total }) = self.shard {
+            plan.keep_shard(index, total);
+        }
+        Ok(plan)
     }
 
     pub fn plan_with_cases(&self, target: &Target) -> Result<Plan, String> {

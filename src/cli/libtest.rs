@@ -34,6 +34,7 @@ pub fn test_main() -> ExitCode {
 }
 
 fn trials(arguments: &Arguments) -> Result<Vec<Trial>, String> {
+    super::cluster::refuse("a test target")?;
     let mut job = Job::new(&RunArguments::default())?;
     if let (true, Some(name)) = (arguments.exact, &arguments.filter) {
         job.selection.tests = Some(BTreeSet::from([name.clone()]));

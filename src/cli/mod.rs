@@ -2,6 +2,7 @@
 
 mod arguments;
 mod bench;
+mod cluster;
 mod explore;
 mod harness;
 mod job;
@@ -18,6 +19,7 @@ use clap::Parser;
 
 use crate::model::printable;
 use crate::report::{self, RecordedRun, Verdict};
+use crate::supervisor::{self, Timeouts};
 use crate::{reference, wire, worker};
 use arguments::{Cli, CompareArguments, Subcommand};
 
@@ -40,7 +42,24 @@ pub fn main() -> ExitCode {
         }
         Err(help) => return finish(help.print().map(|()| 0).map_err(cannot_print)),
     };
-    finish(match cli.command {
+    finish(join_launcher(&cli).and_then(|()| dispatch(cli)))
+}
+
+fn join_launcher(cli: &Cli) -> Result<(), String> {
+    let target = match &cli.command {
+        None => &cli.run.target,
+        Some(Subcommand::Run(arguments)) => &arguments.target,
+        Some(Subcommand::Explore(arguments)) => &arguments.target,
+        Some(Subcommand::Bench(arguments)) => &arguments.target,
+        Some(Subcommand::Selftest(_)) => return cluster::refuse("selftest"),
+        Some(_) => return Ok(()),
+    };
+    let (general, start_up) = (target.timeout, target.startup_timeout);
+    cluster::detect(target.rendezvous.as_deref(), Timeouts { general, start_up, stream_wait: None })
+}
+
+fn dispatch(cli: Cli) -> Exit {
+    match cli.command {
         None => run::run(cli.run),
         Some(Subcommand::Run(arguments)) => run::run(*arguments),
         Some(Subcommand::List(arguments)) => list::cases(&arguments),
@@ -49,7 +68,7 @@ pub fn main() -> ExitCode {
         Some(Subcommand::Compare(arguments)) => compare(&arguments),
         Some(Subcommand::Devices(arguments)) => list::devices(&arguments),
         Some(Subcommand::Selftest(arguments)) => selftest::run(arguments),
-    })
+    }
 }
 
 fn compare(arguments: &CompareArguments) -> Exit {
@@ -69,11 +88,18 @@ fn serve_if_worker() {
 }
 
 fn finish(exit: Exit) -> ExitCode {
-    ExitCode::from(exit.unwrap_or_else(|reason| {
+    let code = exit_code(exit.clone());
+    cluster::leave(&exit, code);
+    code.into()
+}
+
+/// Prints the reason, if there is one.
+fn exit_code(exit: Exit) -> u8 {
+    exit.unwrap_or_else(|reason| {
         let _ = writeln!(io::stderr(), "error: {}", printable(&reason));
-        let interrupted = crate::supervisor::interruption().map(Verdict::Interrupted);
+        let interrupted = supervisor::interruption().map(Verdict::Interrupted);
         interrupted.map_or(Verdict::COULD_NOT_RUN, Verdict::exit_code)
-    }))
+    })
 }
 
 fn warn(warning: &str) {

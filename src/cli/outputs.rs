@@ -14,6 +14,9 @@ pub fn open(
     gtest_output: Option<&Path>,
     inputs: &[PathBuf],
 ) -> Result<(), String> {
+    if super::cluster::is_follower() {
+        return Ok(());
+    }
     let mut taken = inputs.to_vec();
     let mut create = |path: &Path| {
         let is_same = |other: &PathBuf| {

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::arguments::RunArguments;
 use super::job::{self, Job};
-use super::{Exit, outputs};
+use super::{Exit, cluster, outputs};
 use crate::config::gtest;
 use crate::model::{Case, Ending, Event, LibraryChoice, RunInfo, printable};
 use crate::report::{Console, ConsoleOptions, Reports, Verdict};
@@ -32,13 +32,14 @@ fn run_into(reports: &mut Reports, arguments: &RunArguments) -> Exit {
     if let Some(Some(color)) = arguments.gtest.color {
         colored::control::set_override(color);
     }
-    let job = Job::new(arguments)?;
+    let mut job = Job::new(arguments)?;
     let (show_names, show_timing) = (job.variables.show_names, job.variables.show_timing);
     reports.add(Console::new(ConsoleOptions { is_bench: false, show_names, show_timing }));
     catch_interrupts()?;
 
-    let target = job::probe(&job.settings)?;
+    let mut target = job::probe(&job.settings)?;
     let plan = job.plan_with_cases(&target)?;
+    cluster::assemble(&mut job.settings, &mut target, plan.cases())?;
     let repeats = arguments.gtest.repeat.map_or(1, |count| u64::try_from(count).unwrap_or(1 << 32));
     let cases = (0..repeats).flat_map(|_| plan.cases());
     let verdict = execute(reports, &job.info(&target, &plan, repeats), &job.settings, cases, start);

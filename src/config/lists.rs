@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::gtest::Shard;
 use crate::model::{LibraryChoice, MAX_RANKS, Named};
 use crate::suite::parse_number;
 
@@ -43,6 +44,17 @@ pub fn rank_counts(text: &str) -> Result<Vec<u32>, String> {
     };
     let ranges = items(text)?.into_iter().map(range).collect::<Result<Vec<_>, _>>()?;
     Ok(without_repeats(ranges.into_iter().flatten()))
+}
+
+/// `2/3`, counting from 1.
+pub fn shard(text: &str) -> Result<Shard, String> {
+    let number = |word: &str| word.trim().parse::<usize>().ok();
+    match text.split_once('/').map(|(index, total)| (number(index), number(total))) {
+        Some((Some(index), Some(total))) if (1..=total).contains(&index) => {
+            Ok(Shard { index: index - 1, total })
+        }
+        _ => Err("valid: I/N with I from 1 to N, such as 2/3".to_owned()),
+    }
 }
 
 /// A name that is no file here is left to the dynamic loader to find.

@@ -1,8 +1,10 @@
 //! Reads the variables and the values of flags.
 
 pub mod gtest;
+mod launcher;
 mod lists;
 mod variables;
 
-pub use lists::{library_choice, names, rank_counts};
+pub use launcher::launch;
+pub use lists::{library_choice, names, rank_counts, shard};
 pub use variables::Variables;

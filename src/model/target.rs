@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Collective, Fp8Encoding, named_enum};
+use super::{Collective, Fp8Encoding, Task, named_enum};
 
 named_enum! {
     pub enum Flavor: "library" {
@@ -129,6 +129,8 @@ pub struct DeviceProperties {
     pub architecture: String,
     pub total_bytes: u64,
     pub compute_units: u32,
+    /// Tells GPUs apart where a launcher shows each task its own as number 0.
+    pub bus_id: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -147,6 +149,8 @@ pub struct Target {
     pub runtime: RuntimeKind,
     pub fp8: Fp8Encoding,
     pub devices: Vec<Device>,
+    /// By rank, under a launcher; otherwise empty.
+    pub tasks: Vec<Task>,
 }
 
 impl Target {

@@ -79,6 +79,10 @@ fn check(function: &str, result: CUresult) -> Result<()> {
     })
 }
 
+fn text(bytes: &[u8]) -> String {
+    CStr::from_bytes_until_nul(bytes).unwrap_or_default().to_string_lossy().into_owned()
+}
+
 fn is_ready(function: &str, result: CUresult) -> Result<bool> {
     if result == CUresult::CUDA_ERROR_NOT_READY {
         return Ok(false);
@@ -105,10 +109,13 @@ impl Runtime for Cuda {
         };
         let mut name = [0u8; 256];
         driver!(cuDeviceGetName(name.as_mut_ptr().cast(), 255, device))?;
+        let mut bus_id = [0u8; 32];
+        driver!(cuDeviceGetPCIBusId(bus_id.as_mut_ptr().cast(), 31, device))?;
         let mut total_bytes = 0;
         driver!(cuDeviceTotalMem_v2(&mut total_bytes, device))?;
         Ok(DeviceProperties {
-            name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
+            name: text(&name),
+            bus_id: text(&bus_id),
             architecture: format!(
                 "sm_{}{}",
                 attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,

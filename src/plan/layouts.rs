@@ -49,6 +49,9 @@ impl Machine<'_> {
                 None => own.ranks.clone(),
             };
             for count in self.counts(own, listed, mode, built_in) {
+                if built_in && self.would_crawl(own, mode, count) {
+                    continue;
+                }
                 let layout = Layout::new(mode, count);
                 layouts.insert(Layout { ranks_per_gpu: own.ranks_per_gpu, ..layout.clone() });
                 let most = selection.max_ranks_per_gpu.filter(|_| can_share(own)).unwrap_or(1);
@@ -60,6 +63,14 @@ impl Machine<'_> {
             }
         }
         layouts
+    }
+
+    /// Processes take turns on a shared GPU, at milliseconds a call. A built-in test that does not
+    /// list that mode is too wide for it.
+    fn would_crawl(&self, own: &Layouts, mode: Mode, ranks: u32) -> bool {
+        mode == Mode::Processes
+            && self.gpus.is_some_and(|gpus| ranks > gpus)
+            && own.modes.as_ref().is_some_and(|modes| !modes.contains(&mode))
     }
 
     /// The layout that an id names, unless the selection or the test rules it out.

@@ -8,11 +8,13 @@ mod layouts;
 mod pairwise;
 mod random;
 mod selection;
+mod shard;
 mod single;
 #[cfg(test)]
 mod tests;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use expand::{Expander, Slice};
@@ -44,6 +46,8 @@ pub struct Plan {
     layouts: BTreeMap<Arc<Layout>, Vec<Slice>>,
     tests: Vec<PlannedTest>,
     matcher: Matcher,
+    /// The positions of the cases to keep, if not all.
+    shard: Option<Vec<Range<u64>>>,
 }
 
 impl Plan {
@@ -68,7 +72,7 @@ impl Plan {
         }
 
         // Counting can take a while, so it waits until the plan is known to be within its limits.
-        let mut plan = Self { layouts: BTreeMap::new(), tests: Vec::new(), matcher };
+        let mut plan = Self { layouts: BTreeMap::new(), tests: Vec::new(), shard: None, matcher };
         for (test, slices) in expanded {
             let mut cases = 0;
             for slice in slices {
@@ -92,7 +96,25 @@ impl Plan {
     /// The cases of one layout are next to each other and share one `Arc` of it.
     pub fn cases(&self) -> impl Iterator<Item = Case> + '_ {
         let slices = self.layouts.values().flatten();
-        slices.flat_map(Slice::cases).filter(|case| self.matcher.takes(case))
+        let selected = slices.flat_map(Slice::cases).filter(|case| self.matcher.takes(case));
+        let is_kept = |position: &u64| {
+            self.shard.as_ref().is_none_or(|kept| kept.iter().any(|range| range.contains(position)))
+        };
+        (0..).zip(selected).filter_map(move |(position, case)| is_kept(&position).then_some(case))
+    }
+
+    /// Keeps one of `total` shards, counting from 0.
+    pub fn keep_shard(&mut self, index: usize, total: usize) {
+        let size = |slices: &Vec<Slice>| {
+            slices.iter().flat_map(Slice::cases).filter(|case| self.matcher.takes(case)).count()
+                as u64
+        };
+        let sizes: Vec<u64> = self.layouts.values().map(size).collect();
+        self.shard = Some(shard::positions(&sizes, index, total));
+        let mut kept = HashMap::<String, u64>::new();
+        self.cases().for_each(|case| *kept.entry(case.test().to_owned()).or_default() += 1);
+        self.tests
+            .retain_mut(|test| kept.get(&test.name).map(|&cases| test.cases = cases).is_some());
     }
 
     /// The tests that have cases, in file order.

@@ -27,6 +27,14 @@ pub fn device_line(device: &Device) -> String {
     printable(&line)
 }
 
+/// `8 tasks: 4 on gpu01, 4 on gpu02`, under a launcher.
+pub fn tasks_line(target: &Target) -> Option<String> {
+    let runs = target.tasks.chunk_by(|left, right| left.host == right.host);
+    let hosts: Vec<_> = runs.map(|run| format!("{} on {}", run.len(), run[0].host)).collect();
+    (!hosts.is_empty())
+        .then(|| printable(&format!("{} tasks: {}", target.tasks.len(), hosts.join(", "))))
+}
+
 /// What `cclcheck devices` prints.
 pub fn describe_target(target: &Target) -> String {
     let features: Vec<_> = target.library.features.iter().map(|feature| feature.name()).collect();

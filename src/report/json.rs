@@ -67,6 +67,7 @@ fn start(info: &RunInfo, planned: u64) -> Value {
         "runtime": target.runtime,
         "fp8": target.fp8,
         "devices": target.devices,
+        "tasks": target.tasks,
         "seed": info.seed,
         "cases": planned,
     })

@@ -50,8 +50,9 @@ pub fn hung_ranks(statuses: &[Status], one_thread: bool) -> Vec<u32> {
 
 /// Drops the errors that a library gives because a peer has gone.
 pub fn without_echoes(mut causes: Causes) -> Causes {
-    let died =
-        |symptom: &Symptom| matches!(symptom, Symptom::Crashed { .. } | Symptom::Exited { .. });
+    let died = |symptom: &Symptom| {
+        matches!(symptom, Symptom::Crashed { .. } | Symptom::Exited { .. } | Symptom::Harness(_))
+    };
     let any_died = causes.values().any(died);
     let is_echo = |symptom: &Symptom| match symptom {
         Symptom::CallFailed(error) if error.origin == Origin::Library => {

@@ -2,15 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
 use super::blame::{self, Causes};
-use super::deadlines::{Deadlines, Watch};
+use super::cluster::Link;
+use super::deadlines::{Deadlines, Watch, wait_until};
 use super::interrupt::interruption;
-use super::process::{Life, Mail, Process};
+use super::process::Process;
+use super::worker::{Life, Mail, Worker};
 use crate::model::{Failure, Phase, RankReport, RankState, Symptom, WorkerLog, rank_list};
 use crate::wire::{Command, Reply, Setup, Status};
 
@@ -35,10 +38,12 @@ pub struct Hire {
     pub ranks: Range<u32>,
     pub variables: BTreeMap<String, String>,
     pub setup: Setup,
+    /// The task that is to start it, if not this one.
+    pub task: Option<Arc<Link>>,
 }
 
 struct Member {
-    process: Process,
+    process: Box<dyn Worker>,
     ranks: Range<u32>,
     /// Has said `Finished`, so its silence is expected.
     finished: bool,
@@ -56,8 +61,13 @@ impl Crew {
         let (sender, mail) = mpsc::channel();
         let mut crew =
             Self { members: Vec::new(), mail, watch: Watch::new(Vec::new()), one_thread };
-        for (number, Hire { ranks, variables, setup }) in hires.into_iter().enumerate() {
-            match Process::spawn(ranks.len(), &variables, echo_logs, number, sender.clone()) {
+        for (number, Hire { ranks, variables, setup, task }) in hires.into_iter().enumerate() {
+            let spawned = match task {
+                Some(link) => Ok(link.spawn(variables, number, sender.clone())),
+                None => Process::spawn(ranks.len(), &variables, echo_logs, number, sender.clone())
+                    .map(|process| Box::new(process) as _),
+            };
+            match spawned {
                 Ok(process) => {
                     process.send(Command::Setup(setup));
                     crew.members.push(Member { process, ranks, finished: false });
@@ -76,8 +86,8 @@ impl Crew {
         self.members.len()
     }
 
-    pub fn process_ids(&self) -> Vec<u32> {
-        self.members.iter().map(|member| member.process.id()).collect()
+    pub fn names(&self) -> Vec<String> {
+        self.members.iter().map(|member| member.process.name()).collect()
     }
 
     pub fn broadcast(&self, command: &Command) {
@@ -236,10 +246,14 @@ impl Crew {
             stalled: *stalled,
         };
         let ranks = (0..).zip(statuses.iter().zip(stalled)).map(report).collect();
-        let notes = self.dismiss();
-        wait_until(TICK * 5, || self.members.iter().all(|member| member.process.log.is_complete()));
+        let remote = causes.keys().map(|&rank| (rank, &self.member_of(rank).process));
+        let remote = remote.filter(|(_, process)| process.is_remote());
+        let mut notes: Vec<_> =
+            remote.map(|(rank, process)| format!("rank {rank} is {}", process.name())).collect();
+        notes.extend(self.dismiss());
+        wait_until(TICK * 5, || self.members.iter().all(|member| member.process.is_log_complete()));
         let logs = self.members.iter().filter_map(|Member { process, ranks, .. }| {
-            let tail = process.log.tail();
+            let tail = process.log_tail();
             (!tail.is_empty()).then(|| WorkerLog { ranks: ranks.clone().collect(), tail })
         });
         let logs = logs.collect();
@@ -250,7 +264,7 @@ impl Crew {
     /// The ladder: cooperative abort, TERM, KILL. Says what did not go to plan.
     fn dismiss(&mut self) -> Vec<String> {
         let processes = || self.members.iter().map(|member| &member.process);
-        processes().for_each(Process::cancel);
+        processes().for_each(|process| process.cancel());
         wait_until(TIME_TO_ABORT, || processes().all(|process| process.life() != Life::Running));
         let mut notes = Vec::new();
         let aborting: Vec<u32> = (0..)
@@ -269,7 +283,7 @@ impl Crew {
         }
         let undead = processes().filter(|process| !process.has_ended());
         notes.extend(undead.map(|process| {
-            format!("process {} outlived KILL and was left behind; it may hold a GPU", process.id())
+            format!("{} outlived KILL and was left behind; it may hold a GPU", process.name())
         }));
         notes
     }
@@ -284,15 +298,4 @@ impl Drop for Crew {
         self.members.iter().for_each(|member| member.process.signal(Signal::KILL));
         self.all_ended_within(TIME_AFTER_KILL);
     }
-}
-
-fn wait_until(time: Duration, is_done: impl Fn() -> bool) -> bool {
-    let start = Instant::now();
-    while !is_done() {
-        if start.elapsed() >= time {
-            return false;
-        }
-        std::thread::sleep(Duration::from_micros(500));
-    }
-    true
 }

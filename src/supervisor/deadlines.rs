@@ -118,6 +118,18 @@ impl Watch {
     }
 }
 
+/// Whether it came true in time.
+pub fn wait_until(time: Duration, is_done: impl Fn() -> bool) -> bool {
+    let start = Instant::now();
+    while !is_done() {
+        if start.elapsed() >= time {
+            return false;
+        }
+        std::thread::sleep(Duration::from_micros(500));
+    }
+    true
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

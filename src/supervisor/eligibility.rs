@@ -155,8 +155,8 @@ fn fits(program: &Program, ranks: u32, target: &Target, placement: &Placement) -
         .sum();
     let bytes = program.payload_bytes(ranks).unwrap_or(u64::MAX).saturating_add(around);
     let each = bytes.saturating_mul(if program.ordered { 2 } else { 1 });
-    target.usable_devices().try_for_each(|device| {
-        let needed = each.saturating_mul(placement.ranks_on(device.index).into());
+    placement.crowds.iter().try_for_each(|(device, ranks)| {
+        let needed = each.saturating_mul(u64::from(*ranks));
         need(needed as f64 <= device.free_bytes as f64 * USABLE_SHARE_OF_FREE_MEMORY, || {
             let place = match target.runtime {
                 RuntimeKind::Host => "the host".to_owned(),

@@ -7,7 +7,9 @@ use super::groups::{Group, Groups};
 use super::runner::Sink;
 use super::trial::{Trial, Trials, is_in_teardown};
 use super::{Settings, shrink};
-use crate::model::{Case, ErrCode, Event, Failure, Finding, Outcome, Phase, Recurrence, Target};
+use crate::model::{
+    Case, ErrCode, Event, Failure, Finding, Outcome, Phase, Recurrence, Symptom, Target, Work,
+};
 
 /// Enough to call a failure reproducible.
 const RERUNS: u32 = 2;
@@ -61,7 +63,8 @@ pub fn investigate(
 
 /// Rerunning a hang costs a whole timeout each time, and its report already says where it is.
 fn is_worth_rerunning(case: &Case, failure: &Failure) -> bool {
-    failure.code() != ErrCode::Timeout && case.work != crate::model::Work::StackSize
+    let is_ours = failure.causes().any(|(_, symptom)| matches!(symptom, Symptom::Harness(_)));
+    failure.code() != ErrCode::Timeout && case.work != Work::StackSize && !is_ours
 }
 
 fn rerun_others(trials: &mut Trials, group: &Group, sink: Sink) -> ControlFlow<()> {

@@ -1,6 +1,7 @@
 //! Owns processes, deadlines and cancellation. It never loads the library or a GPU runtime.
 
 mod blame;
+pub mod cluster;
 mod crew;
 mod deadlines;
 mod eligibility;
@@ -17,6 +18,7 @@ mod shrink;
 mod stack_size;
 mod team;
 mod trial;
+mod worker;
 
 pub use deadlines::Timeouts;
 pub use eligibility::{can_place, skip_reason};
@@ -24,6 +26,7 @@ pub use interrupt::{catch_interrupts, interruption};
 pub use probe::probe;
 pub use runner::run;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::model::{ExpectedFailure, Fp8Encoding, LibraryChoice, RuntimeKind, Sabotage};
@@ -36,6 +39,8 @@ pub struct Settings {
     pub fp8: Option<Fp8Encoding>,
     pub seed: u64,
     pub timeouts: Timeouts,
+    /// The other tasks, under a launcher.
+    pub cluster: Option<Arc<cluster::Cluster>>,
     pub fail_fast: bool,
     /// How long failures may be rerun and shrunk after the last case.
     pub investigate_for: Duration,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Flavor, Layout, Mode, Target, Version, counted};
+use crate::model::{Device, Flavor, Layout, Mode, Target, Version, counted};
 
 /// From here on `NCCL_MULTI_RANK_GPU_ENABLE` exists.
 const FIRST_TO_SHARE: Version = Version(2, 30, 3);
@@ -13,6 +13,8 @@ const HOST_ID: &str = "NCCL_HOSTID";
 pub struct Placement {
     /// By rank.
     pub devices: Vec<u32>,
+    /// Each device in use, with its number of ranks.
+    pub crowds: Vec<(Device, u32)>,
     /// What cclcheck adds to the user's environment. `{rank}` in the host id stands for the rank.
     pub variables: BTreeMap<String, String>,
     /// Ranks share a GPU in a way that this library is not known to accept.
@@ -32,22 +34,44 @@ impl Placement {
         user: impl Fn(&str) -> Option<String>,
     ) -> Result<Self, String> {
         let usable: Vec<_> = target.usable_devices().collect();
-        let device_of = |rank: u32| usable[(rank / layout.ranks_per_gpu) as usize % usable.len()];
-        let devices: Vec<u32> = (0..layout.ranks).map(|rank| device_of(rank).index).collect();
-        let mut placement = Self { devices, from_suite: layout.env.clone(), ..Self::default() };
+        let in_tasks = layout.mode == Mode::Processes && !target.tasks.is_empty();
+        if in_tasks && layout.ranks as usize > target.tasks.len() {
+            return Err(format!("needs {} tasks of the launcher", layout.ranks));
+        }
+        let site_of = |rank: u32| match target.tasks.get(rank as usize).filter(|_| in_tasks) {
+            Some(task) => (task.host.as_str(), &task.device),
+            None => ("", usable[(rank / layout.ranks_per_gpu) as usize % usable.len()]),
+        };
+        let sites: Vec<_> = (0..layout.ranks).map(site_of).collect();
+        let identity = |(host, device): &(&str, &Device)| {
+            (host.to_string(), device.index, device.properties.bus_id.clone())
+        };
+        let mut crowds = BTreeMap::<_, (Device, u32)>::new();
+        for site in &sites {
+            crowds.entry(identity(site)).or_insert((site.1.clone(), 0)).1 += 1;
+        }
+        let mut placement = Self {
+            devices: sites.iter().map(|(_, device)| device.index).collect(),
+            crowds: crowds.into_values().collect(),
+            from_suite: layout.env.clone(),
+            ..Self::default()
+        };
         if target.gpus().is_none() {
             return Ok(placement);
         }
         let chosen = |name: &str| layout.env.get(name).cloned().or_else(|| user(name));
-        let mut wanted =
-            vec![("NCCL_DEBUG", "WARN".to_owned()), ("NCCL_SOCKET_IFNAME", "lo".to_owned())];
-        let crowd = placement.most_on_one_device();
+        let mut wanted = vec![("NCCL_DEBUG", "WARN".to_owned())];
+        let on_one_host = sites.iter().all(|(host, _)| *host == sites[0].0);
+        if on_one_host {
+            wanted.push(("NCCL_SOCKET_IFNAME", "lo".to_owned()));
+        }
+        let crowd = placement.crowds.iter().map(|(_, ranks)| *ranks).max().unwrap_or(0);
         if crowd > 1 {
             let library = &target.library;
             let switched_off = chosen(SHARING_SWITCH).is_some_and(|value| value.trim() == "0");
             if library.version >= FIRST_TO_SHARE && !switched_off {
                 // Every rank's kernel must be resident at once, or they wait for each other for ever.
-                let blocks = (device_of(0).properties.compute_units / (2 * crowd)).clamp(1, 8);
+                let blocks = (sites[0].1.properties.compute_units / (2 * crowd)).clamp(1, 8);
                 wanted.push((SHARING_SWITCH, "1".to_owned()));
                 wanted.push(("NCCL_MAX_CTAS", blocks.to_string()));
                 let queues = match library.flavor {
@@ -74,23 +98,13 @@ impl Placement {
                     layout.ranks
                 ));
             }
-            wanted.extend([
-                ("NCCL_NVLS_ENABLE", "0".to_owned()),
-                ("NCCL_IB_DISABLE", "1".to_owned()),
-            ]);
+            wanted.push(("NCCL_NVLS_ENABLE", "0".to_owned()));
+            wanted.extend(on_one_host.then(|| ("NCCL_IB_DISABLE", "1".to_owned())));
             placement.may_be_refused = library.flavor == Flavor::Rccl;
         }
         let unset = wanted.into_iter().filter(|(name, _)| chosen(name).is_none());
         placement.variables = unset.map(|(name, value)| (name.to_owned(), value)).collect();
         Ok(placement)
-    }
-
-    pub fn ranks_on(&self, device: u32) -> u32 {
-        self.devices.iter().filter(|&&other| other == device).count() as u32
-    }
-
-    fn most_on_one_device(&self) -> u32 {
-        self.devices.first().map_or(0, |&device| self.ranks_on(device))
     }
 
     pub fn variables_of(&self, rank: u32) -> BTreeMap<String, String> {
@@ -127,6 +141,7 @@ pub mod tests {
             runtime: RuntimeKind::Cuda,
             fp8: Fp8Encoding::Ocp,
             devices: (0..).zip(statuses).map(device).collect(),
+            tasks: Vec::new(),
         }
     }
 

@@ -85,7 +85,7 @@ impl Probe<'_> {
         if std::env::var_os("NCCL_SOCKET_IFNAME").is_none() {
             variables.insert("NCCL_SOCKET_IFNAME".to_owned(), "lo".to_owned());
         }
-        let hire = Hire { ranks: 0..1, variables, setup };
+        let hire = Hire { task: None, ranks: 0..1, variables, setup };
         let mut crew = Crew::start(vec![hire], true, settings.echo_logs)?;
         let mut on_gpu = settings.library != LibraryChoice::Reference
             && settings.runtime != Some(RuntimeKind::Host);
@@ -104,6 +104,7 @@ impl Probe<'_> {
                         runtime,
                         fp8,
                         devices: Vec::new(),
+                        tasks: Vec::new(),
                     });
                 }
                 Reply::Device(device) => self.record(device),

@@ -9,23 +9,17 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Child;
 use std::sync::mpsc::Sender;
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 
+use super::deadlines::wait_until;
 use super::log::Log;
+use super::worker::{Life, Mail, Worker};
 use crate::model::Symptom;
-use crate::wire::{self, Board, Command, Reply, Status};
+use crate::wire::{self, Board, Command, Status};
 
-/// A worker's number and its reply, or `None` when it will send no more.
-pub type Mail = (usize, Option<Reply>);
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Life {
-    Running,
-    Stopped,
-    /// `Crashed` or `Exited`.
-    Ended(Symptom),
-}
+const TIME_TO_REAP: Duration = Duration::from_secs(1);
 
 pub struct Process {
     child: Child,
@@ -33,7 +27,7 @@ pub struct Process {
     /// Written by a thread of its own, so that a worker that stops reading blocks nothing.
     outbox: Sender<Command>,
     board: Board,
-    pub log: Log,
+    log: Log,
 }
 
 impl Process {
@@ -77,20 +71,30 @@ impl Process {
         Ok(Self { child, socket, outbox, board, log })
     }
 
-    pub fn id(&self) -> u32 {
-        self.child.id()
+    fn pid(&self) -> Pid {
+        Pid::from_child(&self.child)
+    }
+}
+
+impl Worker for Process {
+    fn name(&self) -> String {
+        format!("process {}", self.child.id())
     }
 
-    pub fn send(&self, command: Command) {
+    fn is_remote(&self) -> bool {
+        false
+    }
+
+    fn send(&self, command: Command) {
         let _ = self.outbox.send(command);
     }
 
-    pub fn statuses(&self) -> impl Iterator<Item = Status> {
-        (0..self.board.seats()).map(|seat| self.board.status(seat))
+    fn statuses(&self) -> Vec<Status> {
+        (0..self.board.seats()).map(|seat| self.board.status(seat)).collect()
     }
 
     /// Leaves an ended process unreaped, so that its id cannot pass to a stranger.
-    pub fn life(&self) -> Life {
+    fn life(&self) -> Life {
         use WaitIdOptions as Options;
         let options = Options::EXITED | Options::STOPPED | Options::NOHANG | Options::NOWAIT;
         let status = match rustix::process::waitid(WaitId::Pid(self.pid()), options) {
@@ -107,28 +111,27 @@ impl Process {
         }
     }
 
-    pub fn has_ended(&self) -> bool {
-        matches!(self.life(), Life::Ended(_))
-    }
-
-    /// Ends the replies after those already sent, even if a child of the worker holds its socket.
-    pub fn stop_listening(&self) {
+    fn stop_listening(&self) {
         let _ = self.socket.shutdown(Shutdown::Read);
     }
 
-    pub fn cancel(&self) {
+    fn cancel(&self) {
         self.board.cancel();
         let _ = self.socket.shutdown(Shutdown::Write);
     }
 
-    pub fn signal(&self, signal: Signal) {
+    fn signal(&self, signal: Signal) {
         let _ = rustix::process::kill_process_group(self.pid(), signal);
         // The library may have moved the worker to another group.
         let _ = rustix::process::kill_process(self.pid(), signal);
     }
 
-    fn pid(&self) -> Pid {
-        Pid::from_child(&self.child)
+    fn log_tail(&self) -> String {
+        self.log.tail()
+    }
+
+    fn is_log_complete(&self) -> bool {
+        self.log.is_complete()
     }
 }
 
@@ -136,6 +139,8 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.signal(Signal::KILL);
         let _ = self.socket.shutdown(Shutdown::Both);
+        // One that is stuck in a driver is left to the system rather than waited for.
+        wait_until(TIME_TO_REAP, || self.has_ended());
         let _ = self.child.try_wait();
     }
 }

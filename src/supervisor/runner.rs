@@ -96,8 +96,9 @@ impl Runner<'_> {
 
     fn run_next(&mut self, shift: &mut Shift<impl Iterator<Item = Case>>) -> ControlFlow<()> {
         let case = shift.queue[0].clone();
+        let loss = || self.settings.cluster.as_ref()?.loss();
         if shift.team.is_none()
-            && let Some(reason) = self.patience.reason_to_give_up(case.test())
+            && let Some(reason) = loss().or_else(|| self.patience.reason_to_give_up(case.test()))
         {
             shift.queue.pop_front();
             return self.report(CaseResult::new(case, Outcome::NotRun(reason)));
@@ -221,7 +222,7 @@ impl Runner<'_> {
 }
 
 fn pause(case: &Case, team: &Team) {
-    let (id, processes) = (crate::model::printable(&case.id), team.process_ids());
-    eprintln!("next: {id} in processes {processes:?}; press Enter");
+    let (id, processes) = (crate::model::printable(&case.id), team.worker_names().join(", "));
+    eprintln!("next: {id} in {processes}; press Enter");
     let _ = std::io::stdin().read_line(&mut String::new());
 }

@@ -54,7 +54,8 @@ impl Team {
                 plant: settings.plant.clone(),
                 role: Role::Ranks(assignment),
             };
-            Hire { ranks, variables: placement.variables_of(first_rank), setup }
+            let task = settings.cluster.as_ref().and_then(|cluster| cluster.link_of(first_rank));
+            Hire { task, ranks, variables: placement.variables_of(first_rank), setup }
         };
         let hires = (0..layout.ranks).step_by(size as usize).map(hire).collect();
         let crew = Crew::start(hires, layout.mode == Mode::Single, settings.echo_logs)?;
@@ -72,8 +73,8 @@ impl Team {
         Ok(team)
     }
 
-    pub fn process_ids(&self) -> Vec<u32> {
-        self.crew.process_ids()
+    pub fn worker_names(&self) -> Vec<String> {
+        self.crew.names()
     }
 
     /// How many cases may be sent before the first is answered.

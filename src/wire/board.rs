@@ -39,6 +39,18 @@ pub struct Status {
     pub dying: bool,
 }
 
+impl Status {
+    pub const AT_START: Self = Self {
+        phase: Phase::Load,
+        step: 0,
+        pulse: 0,
+        last_call: None,
+        inside_call: false,
+        attended: false,
+        dying: false,
+    };
+}
+
 pub struct Board {
     file: File,
     map: MmapRaw,

@@ -1,6 +1,7 @@
 //! Tests that drive the real binary, as a user would.
 
 mod bench;
+mod cluster;
 mod explaining;
 mod failing;
 mod gtest;

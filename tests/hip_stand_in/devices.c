@@ -94,6 +94,11 @@ typedef struct {
 GET_PROPERTIES(hipGetDevicePropertiesR0600, new_properties_t, "New layout")
 #endif
 
+int hipDeviceGetPCIBusId(char *text, int length, int device) {
+    snprintf(text, length, "0000:%02x:00.0", device);
+    return OK;
+}
+
 int hipMemGetInfo(size_t *free, size_t *total) {
     *total = DEVICE_BYTES;
     *free = device_is(current, "busy") ? 0 : DEVICE_BYTES - devices[current].used;

@@ -53,6 +53,7 @@ macro_rules! with_functions {
             hipGetLastError() -> Status;
             hipGetDeviceCount(*mut c_int) -> Status;
             hipSetDevice(c_int) -> Status;
+            hipDeviceGetPCIBusId(*mut c_char, c_int, c_int) -> Status;
             hipMemGetInfo(*mut usize, *mut usize) -> Status;
             hipMalloc(*mut Pointer, usize) -> Status;
             hipMallocManaged(*mut Pointer, usize, c_uint) -> Status;
@@ -136,6 +137,7 @@ impl PropertyLayout {
         // Some data-centre GPUs have no marketing name.
         let name = Some(text(self.name).trim().to_owned()).filter(|name| !name.is_empty());
         DeviceProperties {
+            bus_id: String::new(),
             name: name.unwrap_or_else(|| "AMD GPU".to_owned()),
             architecture,
             total_bytes: u64::from_ne_bytes(std::array::from_fn(|i| bytes[self.total_bytes + i])),

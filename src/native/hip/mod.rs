@@ -89,7 +89,11 @@ impl Runtime for Hip {
         let mut buffer = PropertyBuffer([0; _]);
         // SAFETY: the buffer is aligned, and larger than the struct.
         self.check(layout.function, unsafe { get((&raw mut buffer).cast(), device as _) })?;
-        Ok(layout.read(&buffer))
+        let mut bus_id = [0u8; 32];
+        hip!(self.hipDeviceGetPCIBusId(bus_id.as_mut_ptr().cast(), 31, device as _))?;
+        let bus_id =
+            CStr::from_bytes_until_nul(&bus_id).unwrap_or_default().to_string_lossy().into_owned();
+        Ok(DeviceProperties { bus_id, ..layout.read(&buffer) })
     }
 
     fn select(&self, device: u32) -> Result<()> {

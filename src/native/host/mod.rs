@@ -134,6 +134,7 @@ impl Runtime for HostRuntime {
         Ok(DeviceProperties {
             name: "CPU".into(),
             architecture: "cpu".into(),
+            bus_id: String::new(),
             total_bytes: budget("properties")?.total,
             compute_units: std::thread::available_parallelism().map_or(1, |n| n.get() as u32),
         })

@@ -1,0 +1,143 @@
+//! A task other than 0: it keeps one worker at a time on the leader's behalf.
+
+use std::io::{self, BufReader};
+use std::sync::mpsc::{self, Sender};
+use std::time::Duration;
+
+use rustix::process::Signal;
+
+use super::link::{describe_loss, spawn_writer};
+use super::message::{Greeting, Order, Readiness, Report, View};
+use super::{longest_silence, rendezvous, time_to_arrive};
+use crate::model::{Launch, LibraryChoice, Symptom};
+use crate::supervisor::process::Process;
+use crate::supervisor::worker::{Life, Mail, Worker};
+use crate::supervisor::{Settings, interruption};
+use crate::wire::{Command, read_frame};
+
+const TICK: Duration = Duration::from_millis(10);
+
+enum News {
+    Order(io::Result<Order>),
+    Mail(Mail),
+}
+
+/// Serves the leader until the job ends, and gives the job's exit code.
+pub fn follow(
+    launch: &Launch,
+    own: Result<Readiness, String>,
+    settings: &Settings,
+) -> Result<u8, String> {
+    let path = own.as_ref().ok().and_then(|own| own.target.library.path.clone());
+    let leader =
+        rendezvous::visit(launch, &Greeting::new(launch, own), time_to_arrive(settings.timeouts))?;
+    // Longer than the leader waits, so that it is the leader that reports a cut.
+    let silence = longest_silence(settings.timeouts) * 3 / 2;
+    let (sender, news) = mpsc::channel();
+    let (mail, letters) = mpsc::channel();
+    let connect = || {
+        leader.set_read_timeout(Some(silence))?;
+        let (mut orders, for_orders) = (BufReader::new(leader.try_clone()?), sender.clone());
+        std::thread::Builder::new().spawn(move || {
+            while for_orders.send(News::Order(read_frame(&mut orders))).is_ok() {}
+        })?;
+        std::thread::Builder::new()
+            .spawn(move || letters.iter().all(|mail| sender.send(News::Mail(mail)).is_ok()))?;
+        spawn_writer(leader.try_clone()?, Report::Ping)
+    };
+    let reports = connect().map_err(|error| format!("task {}: {error}", launch.task))?;
+    let library = path.map_or(LibraryChoice::Reference, LibraryChoice::Path);
+    let mut keeper = Keeper {
+        library,
+        echo_logs: settings.echo_logs,
+        mail,
+        reports,
+        serial: 0,
+        worker: None,
+        shown: None,
+    };
+    while interruption().is_none() {
+        match news.recv_timeout(TICK) {
+            Ok(News::Order(Ok(Order::End { exit_code }))) => return Ok(exit_code),
+            Ok(News::Order(Ok(order))) => keeper.obey(order),
+            Ok(News::Order(Err(error))) => {
+                return Err(format!(
+                    "task {}: task 0 {}",
+                    launch.task,
+                    describe_loss(&error, silence)
+                ));
+            }
+            Ok(News::Mail((serial, reply))) => {
+                // The leader reads the board when it gets the mail, so the board goes first.
+                keeper.show();
+                let _ = keeper.reports.send(Report::Mail { serial, reply });
+            }
+            Err(_) => {}
+        }
+        keeper.show();
+    }
+    Err(format!("task {} was interrupted", launch.task))
+}
+
+struct Keeper {
+    /// The same library may lie elsewhere on this host.
+    library: LibraryChoice,
+    echo_logs: bool,
+    mail: Sender<Mail>,
+    reports: Sender<Report>,
+    serial: usize,
+    worker: Option<io::Result<Process>>,
+    shown: Option<View>,
+}
+
+impl Keeper {
+    fn obey(&mut self, order: Order) {
+        match (order, &self.worker) {
+            (Order::Spawn { serial, variables }, _) => {
+                let worker =
+                    Process::spawn(1, &variables, self.echo_logs, serial, self.mail.clone());
+                if worker.is_err() {
+                    let _ = self.mail.send((serial, None));
+                }
+                (self.serial, self.worker, self.shown) = (serial, Some(worker), None);
+            }
+            (Order::Pass(mut command), Some(Ok(worker))) => {
+                if let Command::Setup(setup) = &mut *command {
+                    setup.library = self.library.clone();
+                }
+                worker.send(*command);
+            }
+            (Order::Cancel, Some(Ok(worker))) => worker.cancel(),
+            (Order::Signal(number), Some(Ok(worker))) => {
+                Signal::from_named_raw(number).into_iter().for_each(|signal| worker.signal(signal));
+            }
+            (Order::Dismiss, _) => self.worker = None,
+            _ => {}
+        }
+    }
+
+    /// Tells the leader what has changed.
+    fn show(&mut self) {
+        let view = match &self.worker {
+            None => return,
+            Some(Err(error)) => {
+                let life = Life::Ended(Symptom::Harness(format!("cannot start a worker: {error}")));
+                View { life, is_log_complete: true, ..View::before_start() }
+            }
+            Some(Ok(worker)) => {
+                let (life, is_log_complete) = (worker.life(), worker.is_log_complete());
+                let has_ended = matches!(life, Life::Ended(_));
+                if has_ended {
+                    worker.stop_listening();
+                }
+                let log_tail = if has_ended { worker.log_tail() } else { String::new() };
+                let (name, status) = (worker.name(), worker.statuses()[0]);
+                View { name, status, life, log_tail, is_log_complete: is_log_complete && has_ended }
+            }
+        };
+        if self.shown.as_ref() != Some(&view) {
+            let _ = self.reports.send(Report::View { serial: self.serial, view: view.clone() });
+            self.shown = Some(view);
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! What tasks say to each other once admitted.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::{Launch, Target};
+use crate::supervisor::worker::Life;
+use crate::wire::{Command, Reply, Status};
+
+/// Each side says something this often, so that silence means the link is cut.
+pub const PING_EVERY: Duration = Duration::from_millis(200);
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// What a task is about to run.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Readiness {
+    pub target: Target,
+    /// Differs if any case does.
+    pub plan: String,
+}
+
+/// The one message whose shape must never change, so that any two versions can tell they differ.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Introduction {
+    pub version: String,
+    pub task: u32,
+    pub host: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Greeting {
+    pub task: u32,
+    pub tasks: u32,
+    pub local_task: u32,
+    pub host: String,
+    pub readiness: Result<Readiness, String>,
+}
+
+impl Greeting {
+    pub fn new(launch: &Launch, readiness: Result<Readiness, String>) -> Self {
+        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        Self {
+            task: launch.task,
+            tasks: launch.tasks,
+            local_task: launch.local_task,
+            host,
+            readiness,
+        }
+    }
+}
+
+/// From the leader. A task has one worker at a time; its serial number tells it from earlier ones.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Order {
+    Ping,
+    End { exit_code: u8 },
+    Spawn { serial: usize, variables: BTreeMap<String, String> },
+    Pass(Box<Command>),
+    Cancel,
+    Signal(i32),
+    Dismiss,
+}
+
+/// To the leader.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Report {
+    Ping,
+    Mail { serial: usize, reply: Option<Reply> },
+    View { serial: usize, view: View },
+}
+
+/// A worker as its own task sees it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct View {
+    pub name: String,
+    pub status: Status,
+    pub life: Life,
+    /// Empty until the worker has ended.
+    pub log_tail: String,
+    pub is_log_complete: bool,
+}
+
+impl View {
+    pub fn before_start() -> Self {
+        let (name, log_tail) = ("a process".to_owned(), String::new());
+        Self {
+            name,
+            status: Status::AT_START,
+            life: Life::Running,
+            log_tail,
+            is_log_complete: false,
+        }
+    }
+}

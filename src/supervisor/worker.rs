@@ -1,0 +1,37 @@
+//! A worker as the crew sees it, whether on this host or another.
+
+use rustix::process::Signal;
+use serde::{Deserialize, Serialize};
+
+use crate::model::Symptom;
+use crate::wire::{Command, Reply, Status};
+
+/// A worker's number and its reply, or `None` when it will send no more.
+pub type Mail = (usize, Option<Reply>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Life {
+    Running,
+    Stopped,
+    Ended(Symptom),
+}
+
+/// No method blocks. Dropping a worker kills it.
+pub trait Worker {
+    /// `process 4711`, with the task and the host if it is elsewhere.
+    fn name(&self) -> String;
+    fn is_remote(&self) -> bool;
+    fn send(&self, command: Command);
+    fn statuses(&self) -> Vec<Status>;
+    fn life(&self) -> Life;
+    /// Ends the replies after those already sent, even if a child of the worker holds its socket.
+    fn stop_listening(&self);
+    fn cancel(&self);
+    fn signal(&self, signal: Signal);
+    fn log_tail(&self) -> String;
+    fn is_log_complete(&self) -> bool;
+
+    fn has_ended(&self) -> bool {
+        matches!(self.life(), Life::Ended(_))
+    }
+}
