@@ -217,7 +217,7 @@ impl<'a> Expander<'a> {
             }
             None => {
                 let mode = self.machine.modes(&sweep.layouts).first().copied();
-                let reason = "the selected GPU counts leave none of its rank counts".into();
+                let reason = "the selection leaves it no layout that suits this machine".into();
                 (Layout::new(mode.unwrap_or(Mode::Single), 1), reason)
             }
         };

@@ -1,0 +1,95 @@
+#!/usr/bin/env bash
+# Measures every figure of docs/performance.md.
+#
+#   scripts/benchmark.sh cpu            on the reference
+#   scripts/benchmark.sh gpu LIBRARY    4 ranks on the machine's GPUs
+#
+# CCLCHECK names another binary than the release build.
+set -euo pipefail
+root=$(realpath "$(dirname "$0")/..")
+cclcheck=${CCLCHECK:-$root/target/release/cclcheck}
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+# Runs cclcheck, and sets the wall time and the peak memory of it and of its largest worker.
+measure() {
+    local start=$EPOCHREALTIME
+    "$cclcheck" "$@" >"$work/log" 2>&1 &
+    local supervisor=$!
+    if [[ ${watch_memory:-} ]]; then
+        supervisor_kb=0 worker_kb=0
+        while kill -0 "$supervisor" 2>/dev/null; do
+            supervisor_kb=$(peak_kb "$supervisor_kb" "$supervisor")
+            # shellcheck disable=SC2046
+            worker_kb=$(peak_kb "$worker_kb" $(pgrep -P "$supervisor"))
+            sleep 0.2
+        done
+    fi
+    wait "$supervisor" || { tail -n 40 "$work/log" >&2 && exit 1; }
+    seconds=$(calculate "$EPOCHREALTIME - $start")
+}
+
+# The greatest of $1 and the peak resident memory of the processes after it.
+peak_kb() {
+    local most=$1 process kb
+    for process in "${@:2}"; do
+        kb=$(awk '/^VmHWM/ { print $2 }' "/proc/$process/status" 2>/dev/null) || continue
+        ((${kb:-0} <= most)) || most=$kb
+    done
+    echo "$most"
+}
+
+calculate() { awk "BEGIN { printf \"%.${2:-2}f\", $1 }"; }
+
+# The difference between two runs leaves start-up out.
+small_cases() {
+    measure run --suite "$root/benches/small.yaml" Few
+    local few=$seconds
+    measure run --suite "$root/benches/small.yaml" Many
+    echo "small cases, 4 threads: $(calculate "9000 / ($seconds - $few)" 0) a second"
+    echo "ten times the cases: $(calculate "$seconds / $few" 1)x the time ($few s, $seconds s)"
+}
+
+one_case() { measure run --case "{collective: all_reduce, counts: $1, ranks: 4, modes: threads}"; }
+
+default_suite() {
+    measure run "$@"
+    echo "default suite: $seconds s; $(tail -n 1 "$work/log")"
+}
+
+on_cpu() {
+    export CCLCHECK_LIBRARY=reference
+    small_cases
+    one_case 10M
+    local tenth=$seconds
+    one_case 100M
+    echo "ten times the count: $(calculate "$seconds / $tenth" 1)x the time ($tenth s, $seconds s)"
+    measure list
+    echo "list: $seconds s"
+    measure run --exact "$(grep -m 1 '^Sweep.Pairs/threads/r3/all_reduce' "$work/log")"
+    echo "run --exact: $seconds s"
+    default_suite
+    watch_memory=1 measure run --suite "$root/benches/million.yaml" --json "$work/run.jsonl"
+    echo "a million cases: $seconds s, supervisor $((supervisor_kb / 1024)) MB"
+    (cd "$root" && cargo bench --quiet --bench oracle)
+}
+
+on_gpu() {
+    export CCLCHECK_LIBRARY=${1:?name the library}
+    measure --gtest_filter='-*.Channels:SendRecv.*:Standalone.*' --ranks 4 --mode single
+    echo "rccl suite: $seconds s; $(tail -n 1 "$work/log")"
+    small_cases
+    measure bench -b 256M -e 256M -g 4 --overhead
+    echo "256 MB a rank:$(grep -m 1 'checked run' "$work/log")"
+    for count in 64M 1G; do
+        watch_memory=1 one_case "$count"
+        echo "worker memory at $count elements a rank: $((worker_kb / 1024)) MB"
+    done
+    default_suite --expected-failures "$root/expected-failures/nccl.yaml"
+}
+
+case ${1:-} in
+cpu) on_cpu ;;
+gpu) on_gpu "${2:-}" ;;
+*) sed -n '2,7s/^# \?//p' "$0" >&2 && exit 3 ;;
+esac
