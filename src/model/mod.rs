@@ -13,6 +13,7 @@ mod measurement;
 mod names;
 mod outcome;
 mod program;
+pub mod status;
 mod target;
 mod text;
 

@@ -2,23 +2,13 @@
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 
+pub use crate::model::status::*;
 use crate::model::{Datatype, Named, Op};
 
-/// `ncclResult_t`. An integer, because the set of results grows with each release.
-pub type Status = c_int;
 pub type RawComm = *mut c_void;
 pub type RawStream = *mut c_void;
 type Input = *const c_void;
 type Output = *mut c_void;
-
-pub const SUCCESS: Status = 0;
-pub const UNHANDLED_DEVICE_ERROR: Status = 1;
-pub const SYSTEM_ERROR: Status = 2;
-pub const INTERNAL_ERROR: Status = 3;
-pub const INVALID_ARGUMENT: Status = 4;
-pub const INVALID_USAGE: Status = 5;
-pub const REMOTE_ERROR: Status = 6;
-pub const IN_PROGRESS: Status = 7;
 
 pub const SPLIT_NO_COLOR: c_int = -1;
 pub const SCALAR_ON_DEVICE: c_int = 0;

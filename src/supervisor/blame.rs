@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::model::{
-    Digest, Function, Named, Origin, Phase, Promise, RankState, Symptom, rank_list,
+    Digest, Function, Named, Origin, Phase, Promise, RankState, Symptom, rank_list, status,
 };
-use crate::native::abi;
 use crate::wire::Status;
 
 pub type Causes = BTreeMap<u32, Symptom>;
@@ -57,8 +56,8 @@ pub fn without_echoes(mut causes: Causes) -> Causes {
     let is_echo = |symptom: &Symptom| match symptom {
         Symptom::CallFailed(error) if error.origin == Origin::Library => {
             let lost_peer =
-                error.code == abi::SYSTEM_ERROR || error.call == Function::GetAsyncError.name();
-            error.code == abi::REMOTE_ERROR || (any_died && lost_peer)
+                error.code == status::SYSTEM_ERROR || error.call == Function::GetAsyncError.name();
+            error.code == status::REMOTE_ERROR || (any_died && lost_peer)
         }
         _ => false,
     };

@@ -3,9 +3,8 @@
 use super::placement::Placement;
 use crate::model::{
     Call, Case, Collective, Datatype, Failure, Feature, Flavor, Layout, Memory, Named, Op, Program,
-    Requirements, RuntimeKind, Symptom, Target, Version, Work, byte_size, counted,
+    Requirements, RuntimeKind, Symptom, Target, Version, Work, byte_size, counted, status,
 };
-use crate::native::abi;
 
 /// The library needs memory of its own.
 const USABLE_SHARE_OF_FREE_MEMORY: f64 = 0.8;
@@ -181,7 +180,7 @@ pub fn declined(case: &Case, failure: &Failure, placement: &Placement) -> Option
             return Some("the library does not offer this algorithm and protocol here".to_owned());
         }
         let no_sharing = placement.may_be_refused
-            && error.code == abi::INVALID_USAGE
+            && error.code == status::INVALID_USAGE
             && (message.contains("duplicate gpu") || message.contains("same gpu"));
         no_sharing.then(|| format!("the library refuses ranks that share a GPU: {error}"))
     };
