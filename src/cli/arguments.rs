@@ -133,6 +133,9 @@ pub struct ReportArguments {
     /// Write JSON Lines as the run goes
     #[arg(long, value_name = "FILE")]
     pub json: Option<PathBuf>,
+    /// Write one self-contained web page
+    #[arg(long, value_name = "FILE")]
+    pub html: Option<PathBuf>,
 }
 
 #[derive(Args, Clone, Default)]

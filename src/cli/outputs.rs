@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::arguments::ReportArguments;
 use crate::config::gtest;
-use crate::report::{JsonLines, Junit, ReportFile, Reports};
+use crate::report::{Html, JsonLines, Junit, ReportFile, Reports};
 
 /// Comes before anything else can fail, so that no older report outlives a failed start.
 pub fn open(
@@ -45,6 +45,9 @@ pub fn open(
     if let Some(path) = &arguments.json {
         results.push(create(path).map(|file| reports.add(JsonLines(file))));
     }
+    if let Some(path) = &arguments.html {
+        results.push(create(path).and_then(Html::new).map(|html| reports.add(html)));
+    }
     results.into_iter().try_for_each(|result| result.map_err(|error| error.to_string()))
 }
 
@@ -62,11 +65,13 @@ pub fn spoil_after_usage_error(reason: &str) {
         let mut start = [0; 256];
         let length = std::io::Read::read(&mut std::fs::File::open(&path).ok()?, &mut start).ok()?;
         let start = String::from_utf8_lossy(&start[..length]);
-        (start.contains("<testsuites") || start.starts_with("{\"event\"")).then_some(path)
+        let is_markup = start.contains("<testsuites") || start.contains(Html::MARK);
+        (is_markup || start.starts_with("{\"event\"")).then_some(path)
     };
     let named =
         |flag| value_of(flag).map(PathBuf::from).filter(|path| path.is_file()).and_then(report);
-    let arguments = ReportArguments { junit: named("--junit"), json: named("--json") };
+    let arguments =
+        ReportArguments { junit: named("--junit"), json: named("--json"), html: named("--html") };
     let gtest_output = value_of("--gtest_output").and_then(|text| gtest::output_path(text).ok());
     let gtest_output = gtest_output.filter(|path| path.is_file()).and_then(report);
     let mut reports = Reports::default();

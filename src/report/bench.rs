@@ -2,10 +2,12 @@
 
 use crate::model::{CaseResult, Measurement, RunInfo, RuntimeKind};
 
+pub const ON_A_CPU: &str = "these figures are a CPU's, and say nothing about any GPU";
+
 pub fn header(info: &RunInfo) -> Vec<String> {
     let target = &info.target;
-    let cpu = "these figures are a CPU's, and say nothing about any GPU";
-    let mut lines = Vec::from_iter((target.runtime == RuntimeKind::Host).then(|| cpu.to_owned()));
+    let mut lines =
+        Vec::from_iter((target.runtime == RuntimeKind::Host).then(|| ON_A_CPU.to_owned()));
     lines.push(format!(
         "{:<16} {:>12} {:>11} {:>5} {:>5} {:>4} {:>5} {:>11} {:>11} {:>10} {:>10} {:>7}",
         "collective",

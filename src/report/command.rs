@@ -1,6 +1,6 @@
 //! Shell commands that rerun a case.
 
-use crate::model::{RunInfo, printable};
+use crate::model::{Finding, RunInfo, printable};
 
 /// Reruns one case of the run's suites.
 pub fn rerun(info: &RunInfo, id: &str) -> String {
@@ -11,6 +11,14 @@ pub fn rerun(info: &RunInfo, id: &str) -> String {
 /// Runs a case that is given in full, as `--case` takes it.
 pub fn run_inline(info: &RunInfo, case: &str) -> String {
     join(info.command.iter().chain(&["--case".to_owned(), case.to_owned()]))
+}
+
+/// Runs the smallest known case of a group of failures.
+pub fn rerun_finding(info: &RunInfo, finding: &Finding) -> String {
+    match &finding.shrunk {
+        Some((case, _)) => run_inline(info, case),
+        None => rerun(info, &finding.first.case.id),
+    }
 }
 
 fn join<'a>(words: impl Iterator<Item = &'a String>) -> String {

@@ -6,6 +6,7 @@ use std::io::{self, IsTerminal, Write};
 use colored::{ColoredString, Colorize};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
+use super::describe::STAND_IN;
 use super::tally::{Tally, TestTally, Verdict};
 use super::{Output, bench, command, describe, devices};
 use crate::model::{
@@ -14,7 +15,6 @@ use crate::model::{
 
 /// Further failures of the same kind get one line each.
 const IN_FULL_OF_A_KIND: u32 = 25;
-const STAND_IN: &str = "no GPU driver and no library named, so the CPU reference stands in";
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ConsoleOptions {
@@ -127,18 +127,10 @@ impl Console {
         self.progress.finish_and_clear();
         let begun = |test: &&TestTally| !test.is_complete() && test.counts.total() > 0;
         let mut lines: Vec<String> = tally.tests.iter().filter(begun).map(test_line).collect();
-        let mut reasons = BTreeMap::<&str, u64>::new();
-        for (reason, cases) in tally.tests.iter().flat_map(|test| &test.reasons) {
-            *reasons.entry(reason).or_default() += cases;
-        }
+        let reasons = describe::reasons_of_run(tally);
         lines.push(String::new());
         lines.extend(reasons.iter().map(|(reason, cases)| printable(&format!("{cases} {reason}"))));
-        if tally.composed > 0 {
-            let cases = counted(tally.composed, "case");
-            lines.push(format!(
-                "{cases} built a collective that the library lacks from other calls"
-            ));
-        }
+        lines.extend(describe::composed(tally));
         lines.extend(self.timing(tally));
         for finding in &tally.findings {
             let mut described = describe::finding(finding, &tally.info);
@@ -150,21 +142,14 @@ impl Console {
     }
 
     fn timing(&self, tally: &Tally) -> Vec<String> {
-        let seconds = |timing: &Timing| {
-            [timing.startup, timing.library, timing.harness].map(|time| time.as_secs_f64())
-        };
         let row = |name: &str, timing: &Timing| {
-            let [start_up, library, harness] = seconds(timing);
+            let [start_up, library, harness] =
+                [timing.startup, timing.library, timing.harness].map(|time| time.as_secs_f64());
             format!("{start_up:>10.3} {library:>10.3} {harness:>10.3}  {}", printable(name))
         };
         match self.options.show_timing {
             Some(false) => Vec::new(),
-            None => {
-                let [start_up, library, harness] = seconds(&tally.timing);
-                vec![format!(
-                    "time: start-up {start_up:.1} s, library {library:.1} s, harness {harness:.1} s"
-                )]
-            }
+            None => vec![format!("time: {}", describe::time_spent(&tally.timing))],
             Some(true) => {
                 let header =
                     format!("{:>10} {:>10} {:>10}  (seconds)", "start-up", "library", "harness");
@@ -201,18 +186,7 @@ fn last_line(tally: &Tally) -> String {
         Verdict::Ran(code) => paint(code),
         other => other.to_string().red().bold(),
     };
-    let mut line = format!("{word}: {}", tally.counts);
-    let left_out = tally.info.target.devices.len() - tally.info.target.usable_devices().count();
-    for (count, what) in [
-        (tally.unreached(), "not reached"),
-        (tally.unexpected_passes, "passed unexpectedly"),
-        (left_out as u64, "of the devices left out"),
-    ] {
-        if count > 0 {
-            line += &format!(", {count} {what}");
-        }
-    }
-    line += &format!(" in {:.1} s", tally.ending.elapsed.as_secs_f64());
+    let mut line = format!("{word}: {}", describe::totals(tally));
     if tally.info.stand_in {
         line += &format!("; {}", STAND_IN.yellow());
     }

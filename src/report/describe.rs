@@ -1,14 +1,17 @@
-//! Failures in words, the same in every report.
+//! Results in words, the same in every report.
+
+use std::collections::BTreeMap;
 
 use super::command;
 use super::tally::{Tally, TestTally};
 use crate::model::{
     Case, CaseResult, ErrCode, Failure, Finding, Outcome, RankReport, RankState, RunInfo, Symptom,
-    WrongData, counted, printable, rank_list,
+    Timing, WrongData, counted, printable, rank_list,
 };
 
 /// Beyond this many ranks with wrong data, the rest are only named.
 const RANKS_IN_FULL: usize = 8;
+pub const STAND_IN: &str = "no GPU driver and no library named, so the CPU reference stands in";
 
 pub fn failure_of(result: &CaseResult) -> Option<&Failure> {
     match &result.outcome {
@@ -102,8 +105,8 @@ fn whereabouts(case: &Case, data: &WrongData) -> Option<String> {
     (!parts.is_empty()).then(|| format!("  {}", parts.join("; ")))
 }
 
-/// What a group of failures has in common, and how to see it small.
-pub fn finding(finding: &Finding, info: &RunInfo) -> Vec<String> {
+/// What a group of failures has in common.
+pub fn finding_title(finding: &Finding) -> String {
     let mut title = format!("{}: {}", counted(finding.cases, "failure"), finding.signature);
     if let [rest @ .., last] = finding.common.as_slice()
         && finding.cases > 1
@@ -112,17 +115,16 @@ pub fn finding(finding: &Finding, info: &RunInfo) -> Vec<String> {
             if rest.is_empty() { String::new() } else { format!("{} and ", rest.join(", ")) };
         title += &format!("; all {} have {rest}{last}", finding.cases);
     }
-    let mut lines = vec![title, format!("  first: {}", finding.first.case.id)];
+    title
+}
+
+/// A group of failures, and how to see it small.
+pub fn finding(finding: &Finding, info: &RunInfo) -> Vec<String> {
+    let mut lines = vec![finding_title(finding), format!("  first: {}", finding.first.case.id)];
     lines.extend(finding.recurrence.map(|recurrence| format!("  on fresh workers: {recurrence}")));
-    match &finding.shrunk {
-        Some((case, result)) => {
-            lines.extend(
-                failure_of(result).map(|failure| format!("  shrunk: {}", headline(failure))),
-            );
-            lines.push(format!("  rerun: {}", command::run_inline(info, case)));
-        }
-        None => lines.push(format!("  rerun: {}", command::rerun(info, &finding.first.case.id))),
-    }
+    let shrunk = finding.shrunk.as_ref().and_then(|(_, result)| failure_of(result));
+    lines.extend(shrunk.map(|failure| format!("  shrunk: {}", headline(failure))));
+    lines.push(format!("  rerun: {}", command::rerun_finding(info, finding)));
     lines.iter().map(|line| printable(line)).collect()
 }
 
@@ -146,4 +148,40 @@ pub fn test_failures(test: &TestTally, tally: &Tally) -> String {
 
 pub fn reasons(test: &TestTally) -> impl Iterator<Item = String> {
     test.reasons.iter().map(|(reason, cases)| printable(&format!("{cases} {reason}")))
+}
+
+pub fn reasons_of_run(tally: &Tally) -> BTreeMap<&str, u64> {
+    let mut reasons = BTreeMap::<&str, u64>::new();
+    for (reason, cases) in tally.tests.iter().flat_map(|test| &test.reasons) {
+        *reasons.entry(reason).or_default() += cases;
+    }
+    reasons
+}
+
+pub fn composed(tally: &Tally) -> Option<String> {
+    let cases = counted(tally.composed, "case");
+    (tally.composed > 0)
+        .then(|| format!("{cases} built a collective that the library lacks from other calls"))
+}
+
+pub fn time_spent(timing: &Timing) -> String {
+    let [start_up, library, harness] =
+        [timing.startup, timing.library, timing.harness].map(|time| time.as_secs_f64());
+    format!("start-up {start_up:.1} s, library {library:.1} s, harness {harness:.1} s")
+}
+
+/// What follows the verdict: `10 passed, 2 failed in 1.5 s`.
+pub fn totals(tally: &Tally) -> String {
+    let mut line = tally.counts.to_string();
+    let left_out = tally.info.target.devices.len() - tally.info.target.usable_devices().count();
+    for (count, what) in [
+        (tally.unreached(), "not reached"),
+        (tally.unexpected_passes, "passed unexpectedly"),
+        (left_out as u64, "of the devices left out"),
+    ] {
+        if count > 0 {
+            line += &format!(", {count} {what}");
+        }
+    }
+    line + &format!(" in {:.1} s", tally.ending.elapsed.as_secs_f64())
 }

@@ -5,6 +5,7 @@ mod cluster;
 mod explaining;
 mod failing;
 mod gtest;
+mod html;
 mod loading;
 mod passing;
 mod reports;

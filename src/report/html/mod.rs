@@ -1,0 +1,84 @@
+//! One self-contained page.
+//!
+//! Jenkins serves archived files with scripts and style sheets blocked. So the page has no script,
+//! and all that carries meaning is in text, tables and attributes; `style.css` only adds polish.
+
+mod charts;
+mod failures;
+mod grids;
+mod markup;
+mod plot;
+mod summary;
+#[cfg(test)]
+mod tests;
+
+use std::io;
+
+use super::{Output, ReportFile, Tally};
+use crate::model::Event;
+use markup::{Tone, banner, lines};
+
+pub struct Html {
+    file: ReportFile,
+    grids: grids::Grids,
+    charts: charts::Charts,
+}
+
+impl Html {
+    /// Near the start of every page.
+    pub const MARK: &str = r#"<meta name="generator" content="cclcheck">"#;
+
+    /// Until the run ends the page says so, which is what a killed run leaves behind.
+    pub fn new(file: ReportFile) -> io::Result<Self> {
+        let mut html = Self { file, grids: Default::default(), charts: Default::default() };
+        if html.file.is_rewritable() {
+            html.no_result("NO RESULT", "the run did not finish")?;
+        }
+        Ok(html)
+    }
+
+    fn no_result(&mut self, title: &str, reason: &str) -> io::Result<()> {
+        self.write(title, &banner(Tone::Bad, title, &lines([reason])))
+    }
+
+    fn write(&mut self, title: &str, body: &str) -> io::Result<()> {
+        let page = format!(
+            "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">{}\n\
+             <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
+             <title>cclcheck: {title}</title>\n<style>\n{}</style></head>\n\
+             <body><font face=\"sans-serif\">\n{body}</font></body></html>\n",
+            Self::MARK,
+            include_str!("style.css")
+        );
+        self.file.replace(page.as_bytes())
+    }
+}
+
+impl Output for Html {
+    fn event(&mut self, event: &Event, tally: &Tally) -> io::Result<()> {
+        match event {
+            Event::Case(result) => {
+                self.grids.add(result);
+                self.charts.add(result);
+                Ok(())
+            }
+            Event::Finished(_) => {
+                let sections = [
+                    summary::verdict(tally),
+                    summary::set_up(tally),
+                    failures::section(tally),
+                    self.charts.section(tally),
+                    self.grids.section(),
+                    summary::reasons(tally),
+                    summary::tests(tally),
+                ];
+                self.write(&tally.verdict().to_string(), &sections.concat())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn could_not_run(&mut self, reason: &str) -> io::Result<()> {
+        self.no_result("COULD NOT RUN", reason)
+    }
+}
