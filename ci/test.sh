@@ -3,5 +3,6 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 cargo test --locked
+cargo test --locked --test cli -- --ignored schema
 cargo build --locked
 cargo run --locked --example custom -- --library reference --mode single,threads,processes

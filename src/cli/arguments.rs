@@ -41,17 +41,28 @@ pub enum Subcommand {
     #[command(after_help = EXAMPLES)]
     Run(Box<RunArguments>),
     /// Print the ids that `run` would run
+    #[command(after_help = "Example: cclcheck list AllReduce --suite rccl --ranks 2")]
     List(Box<RunArguments>),
     /// Run random programs until the time is up or one fails
+    #[command(after_help = "Example: cclcheck explore --for 5m --ranks 2,3 --save found.yaml")]
     Explore(Box<ExploreArguments>),
     /// Time a collective over a range of sizes, checking the data at each
     Bench(Box<super::bench::Arguments>),
     /// Show what changed between two runs, from their --json files
+    #[command(after_help = "Example: cclcheck compare before.jsonl after.jsonl --strict")]
     Compare(CompareArguments),
     /// Show the library found, and each GPU with its status
+    #[command(after_help = "Example: cclcheck devices --library /opt/rocm/lib/librccl.so.1")]
     Devices(TargetArguments),
     /// Plant faults in the library, and show that the default suite catches each
+    #[command(after_help = "Example: cclcheck selftest --library reference")]
     Selftest(super::selftest::Arguments),
+    /// Print a script that completes cclcheck's flags in a shell
+    #[command(after_help = "Example: cclcheck completions bash > cclcheck.bash")]
+    Completions { shell: clap_complete::Shell },
+    /// Print the JSON Schema of suite files, for editors
+    #[command(after_help = "Example: cclcheck schema > suite.schema.json")]
+    Schema,
 }
 
 #[derive(Args, Clone, Default)]

@@ -3,6 +3,7 @@
 mod arguments;
 mod bench;
 mod cluster;
+mod completions;
 mod explore;
 mod harness;
 mod job;
@@ -66,6 +67,8 @@ fn dispatch(cli: Cli) -> Exit {
         Some(Subcommand::Explore(arguments)) => explore::explore(&arguments),
         Some(Subcommand::Bench(arguments)) => bench::bench(&arguments),
         Some(Subcommand::Compare(arguments)) => compare(&arguments),
+        Some(Subcommand::Completions { shell }) => completions::for_shell(shell),
+        Some(Subcommand::Schema) => completions::suite_schema(),
         Some(Subcommand::Devices(arguments)) => list::devices(&arguments),
         Some(Subcommand::Selftest(arguments)) => selftest::run(arguments),
     }

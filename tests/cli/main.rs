@@ -10,4 +10,5 @@ mod loading;
 mod passing;
 mod reports;
 mod sandbox;
+mod schema;
 mod supervision;
