@@ -63,6 +63,9 @@ pub enum Subcommand {
     /// Print the JSON Schema of suite files, for editors
     #[command(after_help = "Example: cclcheck schema > suite.schema.json")]
     Schema,
+    /// Work with MSCCL algorithm files
+    #[command(subcommand, after_help = "Example: cclcheck msccl check algorithms --target rccl")]
+    Msccl(super::msccl::Command),
 }
 
 #[derive(Args, Clone, Default)]

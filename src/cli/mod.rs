@@ -9,6 +9,7 @@ mod harness;
 mod job;
 mod libtest;
 mod list;
+mod msccl;
 mod outputs;
 mod run;
 mod selftest;
@@ -71,6 +72,7 @@ fn dispatch(cli: Cli) -> Exit {
         Some(Subcommand::Schema) => completions::suite_schema(),
         Some(Subcommand::Devices(arguments)) => list::devices(&arguments),
         Some(Subcommand::Selftest(arguments)) => selftest::run(arguments),
+        Some(Subcommand::Msccl(command)) => msccl::run(&command),
     }
 }
 

@@ -51,7 +51,6 @@ pub fn scan(text: &str) -> Result<Vec<Warning>, Fault> {
 struct Scanner<'a> {
     text: &'a str,
     depth: usize,
-    attributes: usize,
     namespaces: usize,
     forms: Vec<(usize, &'static str, bool)>,
 }
@@ -67,7 +66,13 @@ impl Scanner<'_> {
         if let Some(first) = text.find('\r') {
             self.forms.push((first, "CRLF line ends", false));
         }
-        for _ in 0..=MAX_TAGS {
+        // The parser reserves memory by these two marks, wherever they stand.
+        for (mark, limit, what) in [('<', MAX_TAGS, "tags"), ('=', MAX_ATTRIBUTES, "attributes")] {
+            if let Some((excess, _)) = text.match_indices(mark).nth(limit) {
+                return Err(self.fault(excess, &format!("more than {limit} {what}")));
+            }
+        }
+        loop {
             let start = text[position..].find('<').map_or(text.len(), |found| position + found);
             let mut between = text.as_bytes()[position..start].iter();
             if let Some(odd) = between.position(|byte| !b" \r\n".contains(byte)) {
@@ -90,7 +95,6 @@ impl Scanner<'_> {
                 self.tag(start)?
             };
         }
-        Err(self.fault(position, &format!("more than {MAX_TAGS} tags")))
     }
 
     /// Returns the position after the tag.
@@ -122,11 +126,9 @@ impl Scanner<'_> {
         } else if bytes[position - 1] != b'/' {
             self.depth += 1;
         }
-        self.attributes += attributes;
         for (count, limit, what) in [
             (self.depth, MAX_DEPTH, "levels of nested elements"),
             (attributes, MAX_TAG_ATTRIBUTES, "attributes in a tag"),
-            (self.attributes, MAX_ATTRIBUTES, "attributes"),
             (self.namespaces, MAX_NAMESPACES, "namespaces"),
         ] {
             if count > limit {

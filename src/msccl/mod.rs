@@ -8,6 +8,8 @@ mod markup;
 #[cfg(test)]
 mod mutate;
 mod read;
+#[cfg(test)]
+mod read_tests;
 mod write;
 
 pub use algorithm::*;

@@ -10,6 +10,7 @@ mod file;
 mod html;
 mod json;
 mod junit;
+pub mod msccl;
 mod tally;
 
 use std::io;

@@ -7,6 +7,7 @@ mod failing;
 mod gtest;
 mod html;
 mod loading;
+mod msccl_check;
 mod passing;
 mod reports;
 mod sandbox;

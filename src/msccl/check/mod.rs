@@ -9,6 +9,8 @@ mod race;
 mod report;
 mod result;
 mod schedule;
+#[cfg(test)]
+mod tests;
 mod trace;
 mod value;
 mod wiring;

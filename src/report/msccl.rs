@@ -1,0 +1,161 @@
+//! The verdicts of `msccl check` as text, JSON Lines and JUnit XML. A file is a case.
+
+use std::io;
+use std::time::Duration;
+
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use super::Verdict;
+use super::json::FORMAT_VERSION;
+use crate::model::{ErrCode, counted, named_enum, printable};
+
+named_enum! {
+    /// In rising order of badness.
+    pub enum Soundness: "verdict" {
+        Sound = "sound",
+        Unsound = "unsound",
+        Unreadable = "unreadable",
+    }
+}
+
+impl Soundness {
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Sound => ErrCode::Success as u8,
+            Self::Unsound => ErrCode::Fail as u8,
+            Self::Unreadable => Verdict::COULD_NOT_RUN,
+        }
+    }
+}
+
+#[derive(Serialize)]
+pub struct Remark {
+    pub severity: &'static str,
+    pub kind: &'static str,
+    pub line: Option<u32>,
+    pub rank: Option<u32>,
+    pub block: Option<u32>,
+    pub step: Option<u32>,
+    pub message: String,
+}
+
+pub struct CheckedFile {
+    pub path: String,
+    pub soundness: Soundness,
+    /// What the file is an algorithm for.
+    pub description: Option<String>,
+    /// Errors first.
+    pub remarks: Vec<Remark>,
+    /// The kinds of which there are more than `remarks` holds.
+    pub cut_short: Vec<&'static str>,
+    pub deadlock_above: Option<u64>,
+    pub elapsed: Duration,
+}
+
+impl CheckedFile {
+    /// In a compiler's form, which editors can follow.
+    pub fn text(&self) -> String {
+        let mut lines: Vec<String> = self.remarks.iter().map(|remark| self.line(remark)).collect();
+        if !self.cut_short.is_empty() {
+            lines.push(format!("{}: more are not shown: {}", self.path, self.cut_short.join(", ")));
+        }
+        let description =
+            self.description.as_ref().map_or(String::new(), |text| format!(" ({text})"));
+        lines.push(format!("{}: {}{description}", self.path, self.soundness));
+        lines.iter().map(|line| one_line(line)).collect::<Vec<_>>().join("\n")
+    }
+
+    fn line(&self, remark: &Remark) -> String {
+        let line = remark.line.map_or(String::new(), |line| format!(":{line}"));
+        format!("{}{line}: {}[{}]: {}", self.path, remark.severity, remark.kind, remark.message)
+    }
+
+    fn headline(&self) -> Option<String> {
+        let first = self.remarks.first().filter(|_| self.soundness != Soundness::Sound);
+        first.map(|remark| one_line(&self.line(remark)))
+    }
+
+    pub fn json(&self) -> Value {
+        json!({
+            "event": "case",
+            "id": self.path,
+            "status": if self.soundness == Soundness::Sound { "success" } else { "fail" },
+            "seconds": self.elapsed.as_secs_f64(),
+            "verdict": self.soundness,
+            "message": self.headline(),
+            "deadlock_above": self.deadlock_above,
+            "findings": self.remarks,
+            "cut_short": self.cut_short,
+        })
+    }
+
+    fn test_case(&self) -> TestCase {
+        let status = self.headline().map_or(TestCaseStatus::success(), |headline| {
+            let is_read = self.soundness != Soundness::Unreadable;
+            let kind = if is_read { NonSuccessKind::Failure } else { NonSuccessKind::Error };
+            let mut status = TestCaseStatus::non_success(kind);
+            status
+                .set_type(self.remarks[0].kind)
+                .set_message(headline)
+                .set_description(self.text());
+            status
+        });
+        let mut case = TestCase::new(one_line(&self.path), status);
+        case.set_classname("msccl").set_time(self.elapsed).set_system_out(self.text());
+        case
+    }
+}
+
+fn one_line(text: &str) -> String {
+    printable(text).replace('\n', "\\n")
+}
+
+pub fn worst(files: &[CheckedFile]) -> Soundness {
+    files.iter().map(|file| file.soundness).max().unwrap_or(Soundness::Unreadable)
+}
+
+fn counts(files: &[CheckedFile]) -> [usize; 3] {
+    [Soundness::Sound, Soundness::Unsound, Soundness::Unreadable]
+        .map(|soundness| files.iter().filter(|file| file.soundness == soundness).count())
+}
+
+pub fn summary(files: &[CheckedFile]) -> String {
+    let ([sound, unsound, unreadable], all) = (counts(files), counted(files.len() as u64, "file"));
+    format!("{all}: {sound} sound, {unsound} unsound, {unreadable} unreadable")
+}
+
+pub fn json_start(files: usize, target: Option<&str>) -> Value {
+    json!({
+        "event": "start",
+        "format": FORMAT_VERSION,
+        "cclcheck": env!("CARGO_PKG_VERSION"),
+        "target": target,
+        "cases": files,
+    })
+}
+
+pub fn json_end(files: &[CheckedFile]) -> Value {
+    let [sound, unsound, unreadable] = counts(files);
+    json!({
+        "event": "end",
+        "verdict": worst(files),
+        "exit_code": worst(files).exit_code(),
+        "counts": {"sound": sound, "unsound": unsound, "unreadable": unreadable},
+        "not_reached": 0,
+        "seconds": elapsed(files).as_secs_f64(),
+    })
+}
+
+pub fn junit(files: &[CheckedFile]) -> io::Result<String> {
+    let mut suite = TestSuite::new("msccl");
+    suite.set_time(elapsed(files)).add_test_cases(files.iter().map(CheckedFile::test_case));
+    let mut report = Report::new("cclcheck");
+    report.set_time(elapsed(files)).add_test_suite(suite);
+    report.to_string().map_err(io::Error::other)
+}
+
+fn elapsed(files: &[CheckedFile]) -> Duration {
+    files.iter().map(|file| file.elapsed).sum()
+}
