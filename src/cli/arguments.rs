@@ -54,6 +54,8 @@ pub enum Subcommand {
     /// Show the library found, and each GPU with its status
     #[command(after_help = "Example: cclcheck devices --library /opt/rocm/lib/librccl.so.1")]
     Devices(TargetArguments),
+    /// List the algorithms that --algo can choose
+    Algorithms(TargetArguments),
     /// Plant faults in the library, and show that the default suite catches each
     #[command(after_help = "Example: cclcheck selftest --library reference")]
     Selftest(super::selftest::Arguments),
@@ -168,6 +170,8 @@ pub struct RunArguments {
     /// How long failures may be rerun and shrunk after the last case; 0 turns that off [default: 12s]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub investigate_for: Option<Duration>,
+    #[command(flatten)]
+    pub tuning: super::algorithms::TuningArguments,
     #[command(flatten)]
     pub target: TargetArguments,
     #[command(flatten)]

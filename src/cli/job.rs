@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use super::algorithms::TuningArguments;
 use super::arguments::{GtestArguments, RunArguments, TargetArguments};
 use super::cluster;
 use crate::config::Variables;
@@ -22,6 +23,7 @@ pub struct Job {
     pub variables: Variables,
     suite_words: Vec<String>,
     shard: Option<Shard>,
+    tuning: TuningArguments,
 }
 
 pub fn read_variables() -> Result<Variables, String> {
@@ -106,9 +108,17 @@ impl Job {
             pow2_gpus: variables.pow2_gpus.unwrap_or(false),
             max_ranks_per_gpu: variables.max_ranks_per_gpu,
             include_disabled,
+            ..Selection::default()
         };
-        let mut job =
-            Self { settings, selection, suites, variables, suite_words, shard: chosen.shard };
+        let mut job = Self {
+            settings,
+            selection,
+            suites,
+            variables,
+            suite_words,
+            shard: chosen.shard,
+            tuning: arguments.tuning.clone(),
+        };
         cluster::restrict(&mut job.selection.ranks, &mut job.selection.modes)?;
         job.selection.tests = job.gtest_choice(arguments.gtest.filter.as_deref())?;
         Ok(job)
@@ -135,6 +145,7 @@ impl Job {
     pub fn plan(&self, target: &Target) -> Result<Plan, String> {
         let mut selection = self.selection.clone();
         selection.pow2_gpus = self.variables.pow2_gpus.unwrap_or_else(|| is_partitioned(target));
+        selection.tuning = self.tuning.resolve(target.library.flavor)?;
         let gpus = cluster::tasks().or(target.gpus());
         let mut plan =
             Plan::new(self.suites.clone(), &selection, gpus).map_err(|error| error.to_string())?;

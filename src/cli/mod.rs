@@ -1,5 +1,6 @@
 //! Wiring: the command line and the `cargo test` target.
 
+mod algorithms;
 mod arguments;
 mod bench;
 mod cluster;
@@ -70,6 +71,7 @@ fn dispatch(cli: Cli) -> Exit {
         Some(Subcommand::Compare(arguments)) => compare(&arguments),
         Some(Subcommand::Completions { shell }) => completions::for_shell(shell),
         Some(Subcommand::Schema) => completions::suite_schema(),
+        Some(Subcommand::Algorithms(arguments)) => algorithms::list(&arguments),
         Some(Subcommand::Devices(arguments)) => list::devices(&arguments),
         Some(Subcommand::Selftest(arguments)) => selftest::run(arguments),
         Some(Subcommand::Msccl(command)) => msccl::run(&command),

@@ -16,6 +16,7 @@ mod program;
 pub mod status;
 mod target;
 mod text;
+mod tuning;
 
 pub use activity::*;
 pub use call::*;
@@ -32,3 +33,4 @@ pub use outcome::*;
 pub use program::*;
 pub use target::*;
 pub use text::*;
+pub use tuning::*;

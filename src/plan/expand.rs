@@ -118,7 +118,7 @@ impl<'a> Expander<'a> {
         Ok(slices)
     }
 
-    /// The sweep's modes and rank counts, in the order of rank count.
+    /// The sweep's modes, rank counts and selected algorithms.
     fn bases(
         &self,
         sweep: &Sweep,
@@ -129,7 +129,10 @@ impl<'a> Expander<'a> {
             return Ok([Layout::new(Mode::Single, 1)].into());
         }
         let own = &sweep.layouts;
-        let mut bases = if wanted.usual { self.machine.usual(own, built_in) } else { [].into() };
+        let usual = if wanted.usual { self.machine.usual(own, built_in) } else { [].into() };
+        let tuned =
+            usual.into_iter().flat_map(|base| self.machine.selection.tuning.apply(own, base));
+        let mut bases: BTreeSet<_> = tuned.collect();
         if let Job::Programs(template) = &sweep.job
             && let Some((key, rank, place)) = &template.highest_rank
             && let Some(most) = bases.iter().map(|layout| layout.ranks).max()
@@ -141,7 +144,10 @@ impl<'a> Expander<'a> {
                 "{role} {rank} fits none of the test's rank counts, of which the highest is {most}"
             )));
         }
-        bases.extend(wanted.named.iter().filter_map(|&id| self.machine.named(own, id)));
+        for id in &wanted.named {
+            let named = self.machine.named(own, id);
+            bases.extend(named.into_iter().flat_map(|base| id.tuning.apply(own, base)));
+        }
         Ok(bases)
     }
 
@@ -160,7 +166,8 @@ impl<'a> Expander<'a> {
         if self.slices > MAX_SLICES {
             return Err(beyond(MAX_SLICES as u64, "layouts, summed over its tests"));
         }
-        let bases: Vec<_> = bases.iter().collect();
+        let mut bases: Vec<_> = bases.iter().collect();
+        bases.sort_by_key(|base| base.ranks);
         for same_ranks in bases.chunk_by(|a, b| a.ranks == b.ranks) {
             let content = self.content(&sweep.job, same_ranks[0].ranks).map_err(error)?;
             for layout in same_ranks.iter().flat_map(|base| variations(&sweep.layouts, base)) {

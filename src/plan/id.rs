@@ -2,7 +2,10 @@
 
 use std::fmt::Write;
 
-use crate::model::{Layout, MAX_RANKS, Mode, Named, Program};
+use super::Tuning;
+use crate::model::{
+    ALGORITHM_VARIABLE, Layout, MAX_RANKS, Mode, Named, PROTOCOL_VARIABLE, Program,
+};
 use crate::suite::{Chosen, Key, Setting, Template};
 
 const PER_GPU: &str = "pergpu";
@@ -66,11 +69,11 @@ pub fn push_tokens(id: &mut String, template: &Template, chosen: &Chosen, progra
 }
 
 /// What an id says of its layout that a selection can change.
-#[derive(Clone, Copy)]
 pub struct IdLayout {
     pub mode: Mode,
     pub ranks: u32,
     pub ranks_per_gpu: u32,
+    pub tuning: Tuning,
 }
 
 /// From the part of an id after the test's name.
@@ -80,5 +83,15 @@ pub fn layout_of(rest: &str) -> Option<IdLayout> {
     let mode = Mode::from_name(tokens.next()?).ok()?;
     let ranks = count(tokens.next()?.strip_prefix('r')?)?;
     let ranks_per_gpu = tokens.find_map(|token| count(token.strip_suffix(PER_GPU)?)).unwrap_or(1);
-    Some(IdLayout { mode, ranks, ranks_per_gpu })
+    let values = |name| {
+        let value = |token: &str| Some(token.strip_prefix(name)?.strip_prefix('=')?.to_owned());
+        rest.split('/').filter_map(value).collect()
+    };
+    let (algorithms, protocols) = (values(ALGORITHM_VARIABLE), values(PROTOCOL_VARIABLE));
+    Some(IdLayout {
+        mode,
+        ranks,
+        ranks_per_gpu,
+        tuning: Tuning { algorithms, protocols, ..Tuning::default() },
+    })
 }

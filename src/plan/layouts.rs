@@ -74,8 +74,8 @@ impl Machine<'_> {
     }
 
     /// The layout that an id names, unless the selection or the test rules it out.
-    pub fn named(&self, own: &Layouts, id: IdLayout) -> Option<Layout> {
-        let IdLayout { mode, ranks, ranks_per_gpu } = id;
+    pub fn named(&self, own: &Layouts, id: &IdLayout) -> Option<Layout> {
+        let IdLayout { mode, ranks, ranks_per_gpu, .. } = *id;
         let layout = Layout { ranks_per_gpu, ..Layout::new(mode, ranks) };
         let count = if can_share(own) { ranks / ranks_per_gpu } else { ranks };
         let selection = Selection {
@@ -154,6 +154,6 @@ pub fn variations(own: &Layouts, base: &Layout) -> impl Iterator<Item = Layout> 
         };
         let blocking = own.blocking[digit(own.blocking.len())];
         let env = own.env.iter().map(|(name, all)| (name.clone(), all[digit(all.len())].clone()));
-        Layout { blocking, env: env.collect(), ..base.clone() }
+        Layout { blocking, env: base.env.clone().into_iter().chain(env).collect(), ..base.clone() }
     })
 }

@@ -12,6 +12,7 @@ mod shard;
 mod single;
 #[cfg(test)]
 mod tests;
+mod tuning;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
@@ -22,6 +23,7 @@ pub use random::random_program;
 use selection::Matcher;
 pub use selection::Selection;
 pub use single::{file_case, inline_case};
+pub use tuning::Tuning;
 
 use crate::model::{Case, Layout};
 use crate::suite::{Suite, SuiteError, Test};

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 
+use super::Tuning;
 use super::id::{self, IdLayout};
 use crate::model::{Call, Case, Collective, Datatype, MAX_RANKS, Mode, Op};
 use crate::suite::Test;
@@ -26,6 +27,7 @@ pub struct Selection {
     pub pow2_gpus: bool,
     pub max_ranks_per_gpu: Option<u32>,
     pub include_disabled: bool,
+    pub tuning: Tuning,
 }
 
 impl Selection {
@@ -94,13 +96,18 @@ impl Matcher {
 
     /// Whether [`Self::takes`] holds for every case of a test, so that none need be looked at.
     pub fn takes_all_of(&self, test: &str) -> bool {
-        let Selection { skips, datatypes, ops, .. } = &self.0;
-        skips.is_empty() && datatypes.is_none() && ops.is_none() && self.matches(&respell(test))
+        let Selection { skips, datatypes, ops, tuning, .. } = &self.0;
+        skips.is_empty()
+            && tuning.reach.is_empty()
+            && datatypes.is_none()
+            && ops.is_none()
+            && self.matches(&respell(test))
     }
 
     pub fn takes(&self, case: &Case) -> bool {
         let id = respell(&case.id);
         self.matches(&id)
+            && self.0.tuning.takes(case)
             && !self.0.skips.iter().any(|skip| id.contains(skip))
             && case.program().is_none_or(|program| program.calls().all(|call| self.allows(call)))
     }

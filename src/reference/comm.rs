@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::thread::JoinHandle;
 
+use super::algorithms::Choice;
 use super::arithmetic::Reduction;
 use super::engine::{self, Strand};
 use super::error::{Error, Result, catch};
@@ -23,6 +24,7 @@ pub struct Settings {
     pub blocking: bool,
     pub device: c_int,
     pub fp8: Fp8Encoding,
+    pub choice: Choice,
 }
 
 /// What a communicator has handed out a number for.

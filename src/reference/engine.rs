@@ -7,7 +7,7 @@ use super::arithmetic::{Factor, Reduction, Scalar};
 use super::error::{Error, Result};
 use super::fifo::{Fifo, Label, Traffic};
 use super::segment::{Awaiting, Segment};
-use super::step::{Plan, Sink, Source, Step};
+use super::step::{Plan, Sink, Source, Step, message_bytes};
 
 /// A reduction works on this much at a time, so that its totals stay in the first-level cache.
 const BLOCK_BYTES: usize = 8 << 10;
@@ -31,6 +31,7 @@ pub unsafe fn run(segment: &Segment, strands: &[Strand], aborted: &AtomicBool) -
             plans,
             chunk: 0,
             step: 0,
+            scratch: Vec::new(),
         })
         .collect();
     let mut listening = None;
@@ -65,17 +66,20 @@ struct Cursor<'a> {
     plans: &'a [Plan],
     chunk: usize,
     step: usize,
+    /// Slots for one chunk each.
+    scratch: Vec<u8>,
 }
 
 impl Cursor<'_> {
     /// Goes on until the strand ends or needs the peer that it returns.
     fn advance(&mut self, aborted: &AtomicBool) -> Result<Option<usize>> {
         while let Some(plan) = self.plans.first() {
-            let offset = self.chunk * self.segment.slot_bytes;
+            let size = self.segment.slot_bytes.min(message_bytes(plan.protocol));
+            let offset = self.chunk * size;
             let reaches = |step: &Step, offset| offset == 0 || offset < step.bytes;
             let Some(step) = plan.steps.get(self.step) else {
                 (self.chunk, self.step) = (self.chunk + 1, 0);
-                if !plan.steps.iter().any(|step| reaches(step, offset + self.segment.slot_bytes)) {
+                if !plan.steps.iter().any(|step| reaches(step, offset + size)) {
                     (self.plans, self.chunk) = (&self.plans[1..], 0);
                 }
                 continue;
@@ -84,8 +88,14 @@ impl Cursor<'_> {
                 return Err(Error::aborted());
             }
             if reaches(step, offset) {
-                let chunk =
-                    Chunk { segment: self.segment, traffic: self.traffic, plan, step, offset };
+                for sink in &step.sinks {
+                    if let Sink::Scratch(slot) = sink {
+                        self.scratch.resize(self.scratch.len().max((slot + 1) * size), 0);
+                    }
+                }
+                let (segment, traffic, scratch) =
+                    (self.segment, self.traffic, self.scratch.as_mut_ptr());
+                let chunk = Chunk { segment, traffic, plan, step, offset, size, scratch };
                 let in_call = |error: Error| {
                     Error::new(error.status, format!("{}: {}", plan.call, error.message))
                 };
@@ -107,6 +117,9 @@ struct Chunk<'a> {
     plan: &'a Plan,
     step: &'a Step,
     offset: usize,
+    /// Of a whole chunk, and of a scratch slot.
+    size: usize,
+    scratch: *mut u8,
 }
 
 impl Chunk<'_> {
@@ -121,14 +134,14 @@ impl Chunk<'_> {
     fn senders(&self) -> impl Iterator<Item = usize> {
         self.step.sources.iter().filter_map(|source| match *source {
             Source::Peer(peer) => Some(peer),
-            Source::Input(_) => None,
+            _ => None,
         })
     }
 
     fn receivers(&self) -> impl Iterator<Item = usize> {
         self.step.sinks.iter().filter_map(|sink| match *sink {
             Sink::Peer(peer) => Some(peer),
-            Sink::Output(_) => None,
+            _ => None,
         })
     }
 
@@ -157,7 +170,7 @@ impl Chunk<'_> {
                 )));
             }
         }
-        let bytes = (self.step.bytes - self.offset).min(self.segment.slot_bytes);
+        let bytes = (self.step.bytes - self.offset).min(self.size);
         match (&self.plan.reduction, &self.step.sources[..]) {
             _ if bytes == 0 => {}
             (Some(reduction), _) if self.computes(reduction) => self.reduce(reduction, bytes),
@@ -171,13 +184,15 @@ impl Chunk<'_> {
     }
 
     fn computes(&self, reduction: &Reduction) -> bool {
-        let scales = reduction.factor.is_some() && self.senders().next().is_none();
+        let scales = reduction.factor.is_some() && matches!(self.step.sources[0], Source::Input(_));
         self.step.sources.len() > 1 || self.step.completes || scales
     }
 
     fn address(&self, source: Source) -> *const u8 {
         match source {
             Source::Input(start) => (self.plan.input + start + self.offset) as *const u8,
+            Source::Output(start) => (self.plan.output + start + self.offset) as *const u8,
+            Source::Scratch(slot) => self.scratch.wrapping_add(slot * self.size),
             Source::Peer(peer) => self.inbox(peer).front(),
         }
     }
@@ -186,6 +201,7 @@ impl Chunk<'_> {
         for sink in &self.step.sinks {
             let to = match *sink {
                 Sink::Output(start) => (self.plan.output + start + self.offset) as *mut u8,
+                Sink::Scratch(slot) => self.scratch.wrapping_add(slot * self.size),
                 Sink::Peer(peer) => self.outbox(peer).back(),
             };
             let to = to.wrapping_add(at);
@@ -210,7 +226,7 @@ impl Chunk<'_> {
             let length = (bytes - at).min(BLOCK_BYTES);
             let (totals, scaled) = (&mut totals[..length], &mut scaled[..length]);
             for (index, &source) in self.step.sources.iter().enumerate() {
-                // SAFETY: the range lies in the call's input, or in a slot that is ours for now.
+                // SAFETY: the range lies in the call's buffers, or in a slot that is ours for now.
                 let mut values =
                     unsafe { std::slice::from_raw_parts(self.address(source).add(at), length) };
                 if let (Source::Input(_), Some(factor)) = (source, &factor) {

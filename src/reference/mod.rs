@@ -22,4 +22,5 @@ mod step;
 mod tests;
 mod threads;
 
+pub use algorithms::ALGORITHMS;
 pub use exports::table;

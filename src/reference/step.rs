@@ -1,11 +1,16 @@
 //! What a call is compiled into.
 
 use super::arithmetic::Reduction;
+use crate::model::Protocol;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
     /// The call's input from this byte on, times the reduction's factor.
     Input(usize),
+    /// What an earlier step wrote to the output, from this byte on.
+    Output(usize),
+    /// The chunk that an earlier step left in this scratch slot.
+    Scratch(usize),
     Peer(usize),
 }
 
@@ -13,6 +18,7 @@ pub enum Source {
 pub enum Sink {
     /// The call's output from this byte on.
     Output(usize),
+    Scratch(usize),
     Peer(usize),
 }
 
@@ -30,6 +36,19 @@ pub struct Step {
 impl Step {
     pub fn copy(bytes: usize, source: Source, sinks: impl IntoIterator<Item = Sink>) -> Self {
         Self { bytes, sources: vec![source], sinks: sinks.into_iter().collect(), completes: false }
+    }
+
+    pub fn partial(bytes: usize, sources: impl IntoIterator<Item = Source>, sink: Sink) -> Self {
+        Self { completes: false, ..Self::total(bytes, sources, [sink]) }
+    }
+
+    pub fn total(
+        bytes: usize,
+        sources: impl IntoIterator<Item = Source>,
+        sinks: impl IntoIterator<Item = Sink>,
+    ) -> Self {
+        let (sources, sinks) = (sources.into_iter().collect(), sinks.into_iter().collect());
+        Self { bytes, sources, sinks, completes: true }
     }
 
     pub fn send(bytes: usize, offset: usize, peer: usize) -> Self {
@@ -51,5 +70,15 @@ pub struct Plan {
     pub input: usize,
     pub output: usize,
     pub reduction: Option<Reduction>,
+    pub protocol: Protocol,
     pub steps: Vec<Step>,
+}
+
+/// The most bytes that one message carries, as in RCCL with its default buffers.
+pub fn message_bytes(protocol: Protocol) -> usize {
+    match protocol {
+        Protocol::Simple => 2 << 20,
+        Protocol::LL => 16 << 10,
+        Protocol::LL128 => 49 << 10,
+    }
 }

@@ -1,6 +1,7 @@
 //! Why a case cannot run on this library and machine. Decided before any rank starts on it.
 
 use super::placement::Placement;
+use super::refusals;
 use crate::model::{
     Call, Case, Collective, Datatype, Failure, Feature, Flavor, Layout, Memory, Named, Op, Program,
     Requirements, RuntimeKind, Symptom, Target, Version, Work, byte_size, counted, status,
@@ -44,6 +45,7 @@ pub fn check(case: &Case, target: &Target, placement: &Result<Placement, String>
     if !case.layout.blocking {
         has(target, Feature::NonBlocking)?;
     }
+    refusals::honours_choice(case, &target.library)?;
     let Some(program) = case.program() else { return Ok(()) };
     supports(program, case, target)?;
     fits(program, case.layout.ranks, target, placement)
@@ -177,7 +179,7 @@ pub fn declined(case: &Case, failure: &Failure, placement: &Placement) -> Option
         let no_algorithm = message.contains("no algorithm/protocol available")
             && (is_chosen("NCCL_ALGO") || is_chosen("NCCL_PROTO"));
         if no_algorithm {
-            return Some("the library does not offer this algorithm and protocol here".to_owned());
+            return Some(refusals::NOT_OFFERED.to_owned());
         }
         let no_sharing = placement.may_be_refused
             && error.code == status::INVALID_USAGE

@@ -13,6 +13,7 @@ mod patience;
 mod placement;
 mod probe;
 mod process;
+mod refusals;
 mod runner;
 mod shrink;
 mod stack_size;

@@ -11,6 +11,7 @@ use super::groups::Groups;
 use super::investigate::investigate;
 use super::patience::Patience;
 use super::placement::Placement;
+use super::refusals::Refusals;
 use super::team::Team;
 use super::{Settings, eligibility, interruption, stack_size};
 use crate::model::{
@@ -22,8 +23,8 @@ use crate::wire::Pass;
 pub type Sink<'a> = &'a mut dyn FnMut(Event) -> ControlFlow<()>;
 
 pub fn run(cases: impl Iterator<Item = Case>, target: &Target, settings: &Settings, sink: Sink) {
-    let (patience, groups) = Default::default();
-    let mut runner = Runner { target, settings, sink, patience, groups };
+    let (patience, groups, refusals) = Default::default();
+    let mut runner = Runner { target, settings, sink, patience, groups, refusals };
     let mut cases = cases.peekable();
     while let Some(layout) = cases.peek().map(|case| case.layout.clone()) {
         if runner.run_layout(layout, &mut cases).is_break() {
@@ -39,6 +40,7 @@ struct Runner<'a> {
     sink: Sink<'a>,
     patience: Patience,
     groups: Groups,
+    refusals: Refusals,
 }
 
 /// One layout's cases on their way through its workers.
@@ -62,6 +64,7 @@ impl Runner<'_> {
         let mut shift =
             Shift { layout, cases, placement, team: None, queue: VecDeque::new(), sent: 0 };
         self.patience.next_layout();
+        self.refusals = Refusals::default();
         self.fill_queue(&mut shift, 1)?;
         if let (Ok(placement), false) = (&shift.placement, shift.queue.is_empty()) {
             (self.sink)(Event::Layout(&shift.layout, &placement.variables))?;
@@ -82,7 +85,8 @@ impl Runner<'_> {
         while shift.queue.len() < wanted
             && let Some(case) = shift.cases.next_if(|case| case.layout == shift.layout)
         {
-            match eligibility::check(&case, self.target, &shift.placement) {
+            let eligible = eligibility::check(&case, self.target, &shift.placement);
+            match eligible.and_then(|()| self.refusals.check(&case)) {
                 Err(reason) => self.report(CaseResult::new(case, Outcome::Skipped(reason)))?,
                 Ok(()) if case.work == Work::StackSize => {
                     let outcome = stack_size::check(self.target, self.settings);
@@ -96,6 +100,10 @@ impl Runner<'_> {
 
     fn run_next(&mut self, shift: &mut Shift<impl Iterator<Item = Case>>) -> ControlFlow<()> {
         let case = shift.queue[0].clone();
+        if let (None, Err(reason)) = (&shift.team, self.refusals.check(&case)) {
+            shift.queue.pop_front();
+            return self.report(CaseResult::new(case, Outcome::Skipped(reason)));
+        }
         let loss = || self.settings.cluster.as_ref()?.loss();
         if shift.team.is_none()
             && let Some(reason) = loss().or_else(|| self.patience.reason_to_give_up(case.test()))
@@ -123,6 +131,7 @@ impl Runner<'_> {
         };
         let result =
             CaseResult { timing, measurement, ..self.judge(case, failure, &shift.placement) };
+        self.refusals.note(&result);
         if !matches!(result.outcome, Outcome::Skipped(_)) {
             self.groups.note_executed(&result.case);
         }

@@ -1,5 +1,6 @@
 //! Tests that drive the real binary, as a user would.
 
+mod algorithms;
 mod bench;
 mod cluster;
 mod explaining;

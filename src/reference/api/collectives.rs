@@ -5,9 +5,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{datatype, rank_among, resources};
-use crate::model::{Collective, Datatype, Named};
+use crate::model::{Collective, Datatype, Named, Protocol};
 use crate::native::abi::{RawComm, RawStream, Status};
-use crate::reference::algorithms::{self, Problem};
+use crate::reference::algorithms::Problem;
 use crate::reference::comm::Comm;
 use crate::reference::error::{Error, Result};
 use crate::reference::group::{self, Request};
@@ -89,16 +89,23 @@ impl Checked {
             }
         }
         let (input, output) = (input as usize, output as usize);
-        Ok(Plan { call, signature: 0, input, output, reduction: None, steps })
+        Ok(Plan {
+            call,
+            signature: 0,
+            input,
+            output,
+            reduction: None,
+            protocol: Protocol::Simple,
+            steps,
+        })
     }
 
     fn compile(&self, collective: Collective, problem: &Problem) -> Result<Plan> {
-        let algorithm = algorithms::choose(collective)
-            .ok_or_else(|| Error::internal(format!("{collective} has no algorithm")))?;
+        let (algorithm, protocol) = self.comm.settings.choice.of(collective)?;
         let plan = self.plan(collective.name(), (algorithm.compile)(problem))?;
         let signature =
             (problem.bytes as u64) << 16 | (problem.root as u64) << 8 | collective as u64;
-        Ok(Plan { signature, ..plan })
+        Ok(Plan { signature, protocol, ..plan })
     }
 
     fn request(self, route: Route, plan: Plan) -> Request {

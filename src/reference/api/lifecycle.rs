@@ -5,9 +5,9 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::{Out, answer, rank_among};
-use crate::model::{Fp8Encoding, Named};
+use crate::model::{ALGORITHM_VARIABLE, Collective, Fp8Encoding, Named, PROTOCOL_VARIABLE};
 use crate::native::abi::{Config, RawComm, SPLIT_NO_COLOR, SUCCESS, Status, UniqueId};
-use crate::reference::algorithms::ALGORITHMS;
+use crate::reference::algorithms::Choice;
 use crate::reference::comm::{Comm, Settings};
 use crate::reference::error::{self, Error, Result};
 use crate::reference::group::{self, Request};
@@ -47,7 +47,9 @@ unsafe fn settings(config: *const Config) -> Result<Settings> {
     let fp8 =
         variable(FP8_VARIABLE).map_or(Ok(Fp8Encoding::Ocp), |name| Fp8Encoding::from_name(&name));
     let fp8 = fp8.map_err(|cause| Error::argument(format!("{FP8_VARIABLE}: {cause}")))?;
-    Ok(Settings { blocking, device: 0, fp8 })
+    let [algorithms, protocols] =
+        [ALGORITHM_VARIABLE, PROTOCOL_VARIABLE].map(|name| variable(name).unwrap_or_default());
+    Ok(Settings { blocking, device: 0, fp8, choice: Choice::new(&algorithms, &protocols)? })
 }
 
 fn rank_count(ranks: c_int) -> Result<usize> {
@@ -63,8 +65,11 @@ fn log_event(comm: &Comm, event: &str) {
 
 fn connect(comm: &Comm, segment: Segment) {
     comm.segment.get_or_init(|| segment);
-    for algorithm in ALGORITHMS.iter().filter(|_| comm.rank == 0) {
-        log::info(format_args!("{} has algorithm {}", algorithm.collective, algorithm.name));
+    for &collective in Collective::ALL.iter().filter(|_| comm.rank == 0) {
+        if let Ok((algorithm, protocol)) = comm.settings.choice.of(collective) {
+            let name = algorithm.name;
+            log::info(format_args!("{collective} has algorithm {name}, protocol {protocol}"));
+        }
     }
     log_event(comm, "Init");
 }

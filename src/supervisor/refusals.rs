@@ -1,0 +1,130 @@
+//! Algorithms that a library does not offer. Each refusal costs a set of workers, so those of a
+//! layout are remembered.
+
+use std::collections::BTreeSet;
+
+use crate::model::{
+    ALGORITHM_VARIABLE, Case, CaseResult, Collective, Datatype, Flavor, LibraryInfo, Named,
+    NativeAlgorithm, Op, Outcome, Scope, Version,
+};
+
+pub const NOT_OFFERED: &str = "the library does not offer this algorithm and protocol here";
+/// It reads a list for each collective, and refuses what it lacks instead of running a ring.
+const FIRST_STRICT: Version = Version(2, 24, 0);
+/// After this many refused types and ops of a collective and no pass, only its plainest is tried.
+const ENOUGH: usize = 3;
+
+/// What an algorithm's availability depends on.
+type Kind = (Collective, Scope, Datatype, Op);
+
+fn kinds(case: &Case) -> BTreeSet<Kind> {
+    let calls = case.program().into_iter().flat_map(|program| program.calls());
+    let calls = calls.filter(|call| call.count > 0);
+    calls.map(|call| (call.collective, call.scope, call.datatype, call.op)).collect()
+}
+
+#[derive(Default)]
+pub struct Refusals {
+    refused: Vec<BTreeSet<Kind>>,
+    passed: BTreeSet<(Collective, Scope)>,
+}
+
+impl Refusals {
+    pub fn note(&mut self, result: &CaseResult) {
+        let kinds = kinds(&result.case);
+        match &result.outcome {
+            Outcome::Skipped(reason) if reason == NOT_OFFERED && !kinds.is_empty() => {
+                self.refused.push(kinds);
+            }
+            Outcome::Passed => self.passed.extend(kinds.iter().map(|kind| (kind.0, kind.1))),
+            _ => {}
+        }
+    }
+
+    pub fn check(&self, case: &Case) -> Result<(), String> {
+        if self.refused.is_empty() {
+            return Ok(());
+        }
+        let kinds = kinds(case);
+        if self.refused.iter().any(|refused| refused.is_subset(&kinds)) {
+            return Err(NOT_OFFERED.to_owned());
+        }
+        match kinds.into_iter().find(|&kind| self.is_hopeless(kind)) {
+            Some((collective, ..)) => Err(format!(
+                "the library refused this algorithm and protocol for every {collective} tried"
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn is_hopeless(&self, kind @ (collective, scope, ..): Kind) -> bool {
+        let plainest = (collective, scope, Datatype::F32, Op::Sum);
+        let alone = self.refused.iter().filter(|kinds| kinds.len() == 1).flatten();
+        let refused: Vec<_> = alone.filter(|own| (own.0, own.1) == (collective, scope)).collect();
+        !self.passed.contains(&(collective, scope))
+            && (refused.contains(&&plainest) || (refused.len() >= ENOUGH && kind != plainest))
+    }
+}
+
+/// Fails where an older library would ignore the layout's choice without a word.
+pub fn honours_choice(case: &Case, library: &LibraryInfo) -> Result<(), String> {
+    let is_lax = library.flavor != Flavor::Reference && library.version < FIRST_STRICT;
+    let Some(choice) = case.layout.env.get(ALGORITHM_VARIABLE).filter(|_| is_lax) else {
+        return Ok(());
+    };
+    if choice.contains(':') {
+        return Err(format!("an algorithm for one collective needs version {FIRST_STRICT}"));
+    }
+    let is_certain = match NativeAlgorithm::from_name(choice) {
+        Ok(NativeAlgorithm::Ring) | Err(_) => true,
+        Ok(NativeAlgorithm::Tree) => {
+            kinds(case).iter().all(|kind| kind.0.carrier() == Collective::AllReduce)
+        }
+        Ok(_) => false,
+    };
+    is_certain.then_some(()).ok_or_else(|| {
+        format!("before version {FIRST_STRICT} the library may silently run a ring for {choice}")
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::placement::tests::nccl;
+    use super::*;
+    use crate::model::{Call, Layout, Mode, Program, Work};
+
+    fn case(choice: &str, collective: Collective, datatype: Datatype) -> Case {
+        let mut layout = Layout::new(Mode::Threads, 2);
+        layout.env.insert(ALGORITHM_VARIABLE.into(), choice.into());
+        let work = Work::Program(Program::single(Call { datatype, ..Call::new(collective) }));
+        Case { id: "A.B/x".into(), layout: layout.into(), requires: Default::default(), work }
+    }
+
+    #[test]
+    fn refused_types_do_not_rule_out_the_plainest() {
+        let (mut refusals, sum) =
+            (Refusals::default(), |of| case("nvls", Collective::AllReduce, of));
+        for datatype in [Datatype::I8, Datatype::U8, Datatype::F64] {
+            assert_eq!(refusals.check(&sum(datatype)), Ok(()));
+            refusals.note(&CaseResult::new(sum(datatype), Outcome::Skipped(NOT_OFFERED.into())));
+        }
+        assert!(refusals.check(&sum(Datatype::I32)).is_err());
+        assert_eq!(refusals.check(&sum(Datatype::F32)), Ok(()));
+        assert_eq!(refusals.check(&case("nvls", Collective::AllGather, Datatype::I8)), Ok(()));
+        refusals.note(&CaseResult::new(sum(Datatype::F32), Outcome::Passed));
+        assert_eq!(refusals.check(&sum(Datatype::I32)), Ok(()));
+        assert!(refusals.check(&sum(Datatype::I8)).is_err());
+    }
+
+    #[test]
+    fn an_older_library_gets_only_choices_that_it_cannot_ignore() {
+        let runs = |version, choice, collective| {
+            honours_choice(&case(choice, collective, Datatype::F32), &nccl(version, &[]).library)
+                .is_ok()
+        };
+        let (old, new) = (Version(2, 21, 5), Version(2, 24, 3));
+        assert!(runs(old, "Tree", Collective::AllReduce) && !runs(old, "Tree", Collective::Reduce));
+        assert!(!runs(old, "allreduce:tree", Collective::AllReduce));
+        assert!(runs(new, "allreduce:tree", Collective::AllReduce));
+    }
+}
