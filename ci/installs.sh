@@ -50,7 +50,7 @@ cd "$scratch/elsewhere"
 for root in from-git from-archive; do
     [[ $(ls "$scratch/$root/bin") == cclcheck ]] || fail "$root: expected one binary, cclcheck"
     "$scratch/$root/bin/cclcheck" --version
-    "$scratch/$root/bin/cclcheck" run Group.Mixed --library reference --ranks 2 \
+    "$scratch/$root/bin/cclcheck" run Group.Roots --library reference --ranks 2 \
         --mode single,threads,processes --html "$root.html"
     grep -q '<h1>TEST_SUCCESS' "$root.html" || fail "$root: no report"
 done

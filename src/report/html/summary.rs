@@ -20,7 +20,7 @@ pub fn verdict(tally: &Tally) -> String {
     let tone = if let Verdict::Ran(code) = verdict { tone(code) } else { Tone::Bad };
     let mut content = describe::totals(tally);
     if tally.info.stand_in {
-        content += &format!("<p><b>No GPU was tested: {}.</b></p>", describe::STAND_IN);
+        content += &format!("<p><b>This machine has {}.</b></p>", describe::STAND_IN);
     }
     banner(tone, &verdict.to_string(), &content)
 }
@@ -34,8 +34,12 @@ pub fn set_up(tally: &Tally) -> String {
     let (devices, more) =
         fit(room::DEVICES, target.devices.len() as u64, target.devices.iter().map(device));
     let mut run = format!("cclcheck {}, seed {}", env!("CARGO_PKG_VERSION"), info.seed);
-    if !info.suite_words.is_empty() && !info.is_open_ended {
-        run += &format!(", <code>{}</code>", text(&info.suite_words.join(" ")));
+    if !info.is_open_ended {
+        let tests = counted(tally.tests.len() as u64, "test");
+        run += &format!("; {} in {tests}", counted(tally.planned, "case"));
+        if !info.suite_words.is_empty() {
+            run += &format!(", from <code>{}</code>", text(&info.suite_words.join(" ")));
+        }
     }
     let library = format!("{}, {} fp8", text(&devices::library_line(target)), target.fp8);
     let mut rows = vec![
