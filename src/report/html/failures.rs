@@ -28,7 +28,8 @@ fn group(finding: &Finding, tally: &Tally) -> String {
     let first = &finding.first;
     let mut rows = vec![("First", format!("<code>{}</code>", text(&first.case.id)))];
     if let Some(failure) = describe::failure_of(first) {
-        let whole = folded("Every rank, and the logs", &lines(describe::details(&first.case, failure)));
+        let whole =
+            folded("Every rank, and the logs", &lines(describe::details(&first.case, failure)));
         rows.push(("Diagnosis", text(&describe::headline(failure)) + &whole));
         rows.extend(strips(failure).map(|strips| ("Where", strips)));
     }

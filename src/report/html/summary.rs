@@ -42,12 +42,9 @@ pub fn set_up(tally: &Tally) -> String {
         }
     }
     let library = format!("{}, {} fp8", text(&devices::library_line(target)), target.fp8);
-    let mut rows = vec![
-        ("Library", library),
-        ("Devices", devices + &more),
-        ("Run", run),
-        ("Time", describe::time_spent(&tally.timing)),
-    ];
+    let mut rows = vec![("Library", library), ("Devices", devices + &more)];
+    rows.extend(devices::tasks_line(target).map(|line| ("Hosts", text(&line))));
+    rows.extend([("Run", run), ("Time", describe::time_spent(&tally.timing))]);
     rows.extend(describe::composed(tally).map(|note| ("Note", note)));
     format!("<h2>Set-up</h2>\n{}", facts(&rows))
 }
