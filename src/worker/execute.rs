@@ -114,9 +114,11 @@ impl Driver {
         run.pass.timing.library += start.elapsed();
         body(self, run)?;
         if !self.ranks[0].graphs.is_empty() {
+            let start = Instant::now();
             self.meet()?;
             self.enter(Phase::Destroy);
             self.each(Rank::destroy_graphs)?;
+            run.pass.timing.library += start.elapsed();
         }
         Ok(())
     }

@@ -3,6 +3,8 @@
 //! Caches and pools grow for a while and then stop, and other programs take and return device
 //! memory. So a resource counts as leaking only if it grows in every one of several rounds.
 
+use std::time::Duration;
+
 use super::driver::{Driver, Stop};
 use super::execute::Run;
 use super::rank::{Halt, Rank};
@@ -13,48 +15,55 @@ use crate::native::request::{Entry, Request};
 const ROUNDS: usize = 5;
 const RUNS_IN_A_ROUND: u32 = 64;
 
-/// A resource, and the least growth in a round that counts.
-struct Gauge {
-    name: &'static str,
-    least_for_calls: u64,
-    least_for_communicators: u64,
-    read: fn(&Rank) -> Option<u64>,
+/// Other programs' use of a GPU comes in bursts; a leak takes about the same in each round.
+const MOST_UNEVEN_DEVICE_LEAK: u64 = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Gauge {
+    Descriptors,
+    Threads,
+    Heap,
+    AddressSpace,
+    DeviceMemory,
 }
 
-const GAUGES: [Gauge; 5] = [
-    Gauge {
-        name: "open descriptors",
-        least_for_calls: 1,
-        least_for_communicators: 1,
-        read: |_| entries("/proc/self/fd"),
-    },
-    Gauge {
-        name: "threads",
-        least_for_calls: 1,
-        least_for_communicators: 1,
-        read: |_| entries("/proc/self/task"),
-    },
-    Gauge {
-        name: "bytes of heap",
-        least_for_calls: 1 << 10,
-        least_for_communicators: 4 << 10,
-        read: |_| heap_bytes(),
-    },
-    Gauge {
-        name: "bytes of address space",
-        least_for_calls: 64 << 10,
-        least_for_communicators: 64 << 10,
-        read: |_| mapped_bytes(),
-    },
-    Gauge {
-        name: "bytes of device memory",
-        least_for_calls: 1,
-        least_for_communicators: 1,
-        read: device_bytes,
-    },
-];
+const GAUGES: [Gauge; 5] =
+    [Gauge::Descriptors, Gauge::Threads, Gauge::Heap, Gauge::AddressSpace, Gauge::DeviceMemory];
 
 type Reading = [Option<u64>; GAUGES.len()];
+
+impl Gauge {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Descriptors => "open descriptors",
+            Self::Threads => "threads",
+            Self::Heap => "bytes of heap",
+            Self::AddressSpace => "bytes of address space",
+            Self::DeviceMemory => "bytes of device memory",
+        }
+    }
+
+    fn read(self, rank: &Rank) -> Option<u64> {
+        match self {
+            Self::Descriptors => entries("/proc/self/fd"),
+            Self::Threads => entries("/proc/self/task"),
+            Self::Heap => heap_bytes(),
+            Self::AddressSpace => mapped_bytes(),
+            Self::DeviceMemory => device_bytes(rank),
+        }
+    }
+
+    /// The least growth in a round that counts, in a process with this many ranks on GPUs.
+    fn least(self, check: LeakCheck, gpu_ranks: u64) -> u64 {
+        match (self, check) {
+            (Self::Heap, LeakCheck::Calls) => 1 << 10,
+            // With NCCL on CUDA, a round of communicators leaves up to 5 KiB a rank on the heap.
+            (Self::Heap, LeakCheck::Communicators) => (4 << 10) + (6 << 10) * gpu_ranks,
+            (Self::AddressSpace, _) => 64 << 10,
+            _ => 1,
+        }
+    }
+}
 
 fn entries(folder: &str) -> Option<u64> {
     Some(std::fs::read_dir(folder).ok()?.count() as u64)
@@ -77,19 +86,23 @@ fn device_bytes(rank: &Rank) -> Option<u64> {
     on_gpu.then(|| rank.runtime().free_bytes().ok().map(|free| u64::MAX - free)).flatten()
 }
 
-/// Names what grew in every round. The first reading comes after a round of warm-up.
-fn growth(readings: &[Reading], check: LeakCheck) -> Vec<String> {
-    let leak = |(index, gauge): (usize, &Gauge)| {
-        let least = match check {
-            LeakCheck::Calls => gauge.least_for_calls,
-            LeakCheck::Communicators => gauge.least_for_communicators,
-        };
+/// What grew in every round, and by how much. The first reading comes after a round of warm-up.
+fn growth(readings: &[Reading], check: LeakCheck, gpu_ranks: u64) -> Vec<(Gauge, Vec<u64>)> {
+    let leak = |(index, gauge): (usize, Gauge)| {
         let steps = readings.windows(2).map(|pair| pair[1][index]?.checked_sub(pair[0][index]?));
-        let steps: Vec<u64> =
-            steps.map(|step| step.filter(|&step| step >= least)).collect::<Option<_>>()?;
-        Some(format!("{} grew by {steps:?}", gauge.name))
+        let steps: Vec<u64> = steps.collect::<Option<_>>()?;
+        let (least, most) = (*steps.iter().min()?, *steps.iter().max()?);
+        let is_even = gauge != Gauge::DeviceMemory || most <= least * MOST_UNEVEN_DEVICE_LEAK;
+        (least >= gauge.least(check, gpu_ranks) && is_even).then_some((gauge, steps))
     };
-    GAUGES.iter().enumerate().filter_map(leak).collect()
+    GAUGES.into_iter().enumerate().filter_map(leak).collect()
+}
+
+/// Whether the device's memory goes on filling while this rank does nothing.
+fn fills_by_itself(rank: &Rank) -> bool {
+    let before = device_bytes(rank);
+    std::thread::sleep(Duration::from_millis(200));
+    device_bytes(rank) > before
 }
 
 impl Driver {
@@ -105,20 +118,27 @@ impl Driver {
                 }
             }
             self.measure(|rank| {
-                readings[rank.seat - first_seat]
-                    .push(GAUGES.each_ref().map(|gauge| (gauge.read)(rank)));
+                readings[rank.seat - first_seat].push(GAUGES.map(|gauge| gauge.read(rank)));
             })?;
         }
         let round = match check {
             LeakCheck::Calls => format!("{RUNS_IN_A_ROUND} runs"),
             LeakCheck::Communicators => "one destroyed and one aborted communicator".to_owned(),
         };
-        self.each(|rank| match growth(&readings[rank.seat - first_seat], check).as_slice() {
-            [] => Ok(()),
-            grown => {
-                let detail = format!("in {ROUNDS} rounds of {round}, {}", grown.join("; "));
-                Err(Halt::broken(Promise::DoesNotLeak, detail))
+        let on_gpu = self.context.backend.runtime_kind != RuntimeKind::Host;
+        let gpu_ranks = if on_gpu { self.context.assignment.devices.len() as u64 } else { 0 };
+        self.each(|rank| {
+            let mut grown = growth(&readings[rank.seat - first_seat], check, gpu_ranks);
+            grown.retain(|(gauge, _)| *gauge != Gauge::DeviceMemory || !fills_by_itself(rank));
+            if grown.is_empty() {
+                return Ok(());
             }
+            let grown: Vec<_> = grown
+                .iter()
+                .map(|(gauge, steps)| format!("{} grew by {steps:?}", gauge.name()))
+                .collect();
+            let detail = format!("in {ROUNDS} rounds of {round}, {}", grown.join("; "));
+            Err(Halt::broken(Promise::DoesNotLeak, detail))
         })
     }
 
@@ -199,9 +219,18 @@ mod tests {
 
     #[test]
     fn only_growth_in_every_round_is_a_leak() {
-        let leaks = |counts| growth(&descriptors(counts), LeakCheck::Calls);
-        assert_eq!(leaks(&[5, 7, 9, 10]), ["open descriptors grew by [2, 2, 1]"]);
+        let leaks = |counts| growth(&descriptors(counts), LeakCheck::Calls, 0);
+        assert_eq!(leaks(&[5, 7, 9, 10]), [(Gauge::Descriptors, vec![2, 2, 1])]);
         assert!(leaks(&[5, 50, 90, 90]).is_empty());
         assert!(leaks(&[5, 6, 5, 6]).is_empty());
+    }
+
+    #[test]
+    fn another_program_starting_on_the_gpu_is_no_leak() {
+        let leaks = |used: [u64; 4]| {
+            growth(&used.map(|mib| [None, None, None, None, Some(mib << 20)]), LeakCheck::Calls, 1)
+                .len()
+        };
+        assert_eq!((leaks([0, 8, 16, 22]), leaks([0, 58, 108, 716])), (1, 0));
     }
 }
