@@ -55,6 +55,7 @@ pub enum Subcommand {
     #[command(after_help = "Example: cclcheck devices --library /opt/rocm/lib/librccl.so.1")]
     Devices(TargetArguments),
     /// List the algorithms that --algo can choose
+    #[command(after_help = "Example: cclcheck algorithms --library reference")]
     Algorithms(TargetArguments),
     /// Plant faults in the library, and show that the default suite catches each
     #[command(after_help = "Example: cclcheck selftest --library reference")]

@@ -19,6 +19,8 @@ pub enum Command {
 }
 
 #[derive(clap::Args)]
+#[command(mut_arg("html", |flag| flag.hide(true)))]
+#[command(after_help = "Example: cclcheck msccl check algorithms --junit report.xml")]
 pub struct CheckArguments {
     /// Algorithm XML, or folders to search for .xml files
     #[arg(value_name = "FILE|DIR", required = true)]
@@ -49,6 +51,9 @@ pub fn run(Command::Check(arguments): &Command) -> Exit {
 }
 
 fn check_all(inputs: Vec<Input>, arguments: &CheckArguments) -> io::Result<u8> {
+    if arguments.reports.html.is_some() {
+        return Err(io::Error::other("`msccl check` has no --html; use --junit or --json"));
+    }
     let mut json = arguments.reports.json.as_deref().map(ReportFile::create).transpose()?;
     let mut record = |line: serde_json::Value| {
         json.as_mut().map_or(Ok(()), |file| file.append(format!("{line}\n").as_bytes()))

@@ -30,6 +30,12 @@ fn bench_and_explore_write_it_too() {
 }
 
 #[test]
+fn a_command_that_has_no_page_refuses_the_flag() {
+    let text = Sandbox::new().cclcheck("msccl check suite.yaml --html run.html").exits(3);
+    assert_holds(&text, &["has no --html"]);
+}
+
+#[test]
 fn an_older_page_never_outlives_a_failed_start() {
     let sandbox = Sandbox::new();
     for mistake in ["--library ./<b>.so", "--ranks <b>", "--suite <b>.yaml"] {
