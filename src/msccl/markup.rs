@@ -64,7 +64,7 @@ impl Scanner<'_> {
             position = '\u{feff}'.len_utf8();
         }
         if let Some(first) = text.find('\r') {
-            self.forms.push((first, "CRLF line ends", false));
+            self.forms.push((first, "CR or CRLF line ends", false));
         }
         // The parser reserves memory by these two marks, wherever they stand.
         for (mark, limit, what) in [('<', MAX_TAGS, "tags"), ('=', MAX_ATTRIBUTES, "attributes")] {
