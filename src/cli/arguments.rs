@@ -112,9 +112,12 @@ pub struct SelectionArguments {
     /// Only the cases whose id holds one of these
     #[arg(value_name = "FILTER")]
     pub filters: Vec<String>,
-    /// `default`, `rccl`, `full`, a file or a folder; repeatable [env: CCLCHECK_SUITE]
+    /// `default`, `rccl`, `msccl`, `full`, a file or a folder; repeatable [env: CCLCHECK_SUITE]
     #[arg(long = "suite", value_name = "NAME|FILE|DIR")]
     pub suites: Vec<String>,
+    /// Run MSCCL algorithm files, and prove that they ran; repeatable
+    #[arg(long, value_name = "FILE|DIR", conflicts_with = "case")]
+    pub msccl: Vec<String>,
     /// One test written in place, with the keys of a suite file
     #[arg(long, value_name = "YAML", conflicts_with = "suites")]
     pub case: Option<String>,

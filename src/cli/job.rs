@@ -183,8 +183,12 @@ fn load_suites(
     }
     let functions = super::harness::functions().iter().map(|(name, _)| suite::function_test(name));
     let mut suites = functions.collect::<Result<Vec<_>, _>>()?;
+    let files = &arguments.selection.msccl;
+    if !files.is_empty() {
+        suites.extend(suite::msccl_suite(files)?);
+    }
     let mut sources = match &arguments.selection.suites {
-        flags if flags.is_empty() => variables.suites.clone(),
+        flags if flags.is_empty() && files.is_empty() => variables.suites.clone(),
         flags => flags.clone(),
     };
     if sources.is_empty() && suites.is_empty() {
@@ -194,7 +198,9 @@ fn load_suites(
     for source in &sources {
         suites.extend(suite::load(source)?);
     }
-    Ok((suites, sources.into_iter().flat_map(|source| ["--suite".to_owned(), source]).collect()))
+    let words = sources.into_iter().flat_map(|source| ["--suite".to_owned(), source]);
+    let more = files.iter().flat_map(|file| ["--msccl".to_owned(), file.clone()]);
+    Ok((suites, words.chain(more).collect()))
 }
 
 /// An MI300 in CPX mode shows as very many small GPUs; upstream then tries powers of two only.

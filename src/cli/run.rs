@@ -24,6 +24,7 @@ pub fn run(arguments: RunArguments) -> Exit {
 fn run_into(reports: &mut Reports, arguments: &RunArguments) -> Exit {
     let start = Instant::now();
     let mut inputs: Vec<PathBuf> = arguments.selection.suites.iter().map(PathBuf::from).collect();
+    inputs.extend(arguments.selection.msccl.iter().map(PathBuf::from));
     inputs.extend(arguments.target.expected_failures.iter().cloned());
     if let Some(LibraryChoice::Path(path)) = &arguments.target.library {
         inputs.push(path.into());

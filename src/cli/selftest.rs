@@ -80,7 +80,7 @@ pub fn run(arguments: Arguments) -> Exit {
     let settings = job::settings(&arguments.target, arguments.seed, &job::read_variables()?)?;
     supervisor::catch_interrupts().map_err(|error| format!("cannot catch signals: {error}"))?;
     let target = job::probe(&settings)?;
-    let suites = suite::load("default").map_err(|error| error.to_string())?;
+    let suites = suite::for_selftest().map_err(|error| error.to_string())?;
     let plan = Plan::new(suites, &Selection::default(), target.gpus());
     let cases: Vec<Case> = plan.map_err(|error| error.to_string())?.cases().collect();
     print(&format!("{}\nseed {}\n", describe_target(&target), settings.seed))?;

@@ -15,7 +15,7 @@ fn names_are_unique_and_a_misspelt_one_gets_a_hint() {
 
 #[test]
 fn on_one_gpu_every_fault_has_a_likely_case_outside_the_slow_layouts() {
-    let suite = crate::suite::load("default").unwrap();
+    let suite = crate::suite::for_selftest().unwrap();
     let plan = Plan::new(suite, &Selection::default(), Some(1)).unwrap();
     let quick: Vec<_> =
         plan.cases().filter(|case| case.layout.mode != crate::model::Mode::Processes).collect();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Flavor, Fp8Encoding, Program, Stopwatch, Version, named_enum};
+use super::{Flavor, Fp8Encoding, MscclFile, Program, Stopwatch, Version, named_enum};
 
 /// The most ranks a case may have.
 pub const MAX_RANKS: u32 = 1024;
@@ -26,6 +26,7 @@ named_enum! {
 /// Everything that is fixed when workers start. Cases of one layout share workers.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Layout {
+    pub msccl: Option<Arc<MscclFile>>,
     pub env: BTreeMap<String, String>,
     pub blocking: bool,
     pub ranks: u32,
@@ -36,7 +37,7 @@ pub struct Layout {
 
 impl Layout {
     pub fn new(mode: Mode, ranks: u32) -> Self {
-        Self { env: BTreeMap::new(), blocking: true, ranks, ranks_per_gpu: 1, mode }
+        Self { msccl: None, env: BTreeMap::new(), blocking: true, ranks, ranks_per_gpu: 1, mode }
     }
 }
 
@@ -48,6 +49,9 @@ impl fmt::Display for Layout {
         }
         if !self.blocking {
             write!(f, " non-blocking")?;
+        }
+        if let Some(file) = &self.msccl {
+            write!(f, " msccl={}", file.name)?;
         }
         self.env.iter().try_for_each(|(name, value)| write!(f, " {name}={value}"))
     }

@@ -15,6 +15,9 @@ named_enum! {
         IsFastEnough = "too slow",
         RanksAgree = "ranks disagree",
         FitsItsStack = "stack too large",
+        HasMsccl = "no MSCCL",
+        RunsItsFile = "MSCCL fallback",
+        KeepsFileToItsCalls = "MSCCL file ran outside its conditions",
         PassesUserTest = "test function failed",
     }
 }

@@ -40,6 +40,7 @@ named_enum! {
         MemAlloc = "mem_alloc",
         Register = "register",
         Window = "window",
+        Msccl = "msccl",
     }
 }
 

@@ -8,8 +8,19 @@ pub const PROTOCOL_VARIABLE: &str = "NCCL_PROTO";
 named_enum! {
     pub enum Protocol: "protocol" {
         Simple = "Simple",
-        LL = "LL",
-        LL128 = "LL128",
+        Ll = "LL",
+        Ll128 = "LL128",
+    }
+}
+
+impl Protocol {
+    /// The most bytes that one message carries in RCCL, with its default buffers.
+    pub fn payload_bytes(self) -> u64 {
+        match self {
+            Self::Simple => 2 << 20,
+            Self::Ll => 16 << 10,
+            Self::Ll128 => 49 << 10,
+        }
     }
 }
 

@@ -2,18 +2,11 @@
 
 use std::ops::RangeInclusive;
 
+pub use crate::model::Protocol;
 use crate::model::{Collective, named_enum};
 
 /// The most chunks that one step moves.
 pub const MAX_COUNT: u32 = 71;
-
-named_enum! {
-    pub enum Protocol: "protocol" {
-        Simple = "Simple",
-        Ll = "LL",
-        Ll128 = "LL128",
-    }
-}
 
 named_enum! {
     pub enum Buffer: "buffer" {

@@ -8,11 +8,16 @@ use super::markup::MAX_BYTES;
 use super::{Algorithm, ReadError, read};
 
 pub fn read_file(path: &Path) -> Result<Algorithm, ReadError> {
+    read(&path.display().to_string(), &read_bytes(path)?)
+}
+
+/// Stops just beyond what `read` accepts.
+pub fn read_bytes(path: &Path) -> Result<Vec<u8>, ReadError> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes))
         .map_err(|error| failure(path, &error))?;
-    read(&path.display().to_string(), &bytes)
+    Ok(bytes)
 }
 
 /// The file itself, or the `.xml` files in and below a folder, sorted. Never empty.

@@ -14,7 +14,7 @@ mod write;
 
 pub use algorithm::*;
 pub use check::{Executor, Finding, Report, Severity, check};
-pub use files::{files, read_file};
+pub use files::{files, read_bytes, read_file};
 pub use generate::{Options, Pattern, generate};
 #[cfg(test)]
 pub use mutate::mutate;

@@ -177,6 +177,12 @@ function_table! {
         create_premul_sum = "ncclRedOpCreatePreMulSum":
             fn(*mut c_int, *mut c_void, c_int, c_int, RawComm) -> Status;
         destroy_op = "ncclRedOpDestroy": fn(c_int, RawComm) -> Status;
+        msccl_load = "mscclLoadAlgo": fn(*const c_char, *mut c_int, c_int) -> Status;
+        msccl_run = "mscclRunAlgo": fn(
+            Input, *const usize, *const usize, Output, *const usize, *const usize,
+            usize, c_int, c_int, c_int, c_int, c_int, RawComm, RawStream
+        ) -> Status;
+        msccl_unload = "mscclUnloadAlgo": fn(c_int) -> Status;
         mem_alloc = "ncclMemAlloc": fn(*mut Output, usize) -> Status;
         mem_free = "ncclMemFree": fn(Output) -> Status;
         comm_register = "ncclCommRegister": fn(RawComm, Output, usize, *mut *mut c_void) -> Status;

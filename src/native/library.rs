@@ -113,6 +113,10 @@ impl Library {
             (Feature::PreMulSum, t.create_premul_sum.is_some() && t.destroy_op.is_some()),
             (Feature::NonBlocking, t.comm_init_rank_config.is_some()),
             (Feature::Split, t.comm_split.is_some()),
+            (
+                Feature::Msccl,
+                t.msccl_load.is_some() && t.msccl_run.is_some() && t.msccl_unload.is_some(),
+            ),
             (Feature::MemAlloc, mem_alloc),
             (Feature::Register, mem_alloc && register),
             (Feature::Window, mem_alloc && window),
@@ -120,6 +124,13 @@ impl Library {
         .into_iter()
         .filter_map(|(feature, present)| present.then_some(feature))
         .collect()
+    }
+
+    /// Only a function that does nothing can load a file that cannot exist.
+    pub fn loads_msccl_from_nowhere(&self) -> bool {
+        let Some(load) = self.table.msccl_load else { return false };
+        // SAFETY: the path is a C string, and the handle may be written.
+        unsafe { load(c"/dev/null/none.xml".as_ptr(), &mut 0, 0) == abi::SUCCESS }
     }
 
     pub fn version(&self) -> Result<Version> {

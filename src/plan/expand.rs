@@ -5,9 +5,12 @@ use std::sync::Arc;
 
 use super::layouts::{Machine, variation_count, variations};
 use super::selection::Wanted;
-use super::{Selection, id, pairwise};
+use super::{Selection, id, msccl, pairwise};
 use crate::model::{Case, Layout, Mode, Named, Requirements, Work};
-use crate::suite::{Chosen, Job, Key, Setting, Space, SuiteError, Sweep, Template, Test};
+use crate::suite::{
+    Chosen, Job, Key, Layouts, MscclSource, RankCount, Setting, Space, SuiteError, Sweep, Template,
+    Test,
+};
 
 const MAX_CASES: u64 = 20_000_000;
 /// Each layout of each test counts.
@@ -80,6 +83,7 @@ impl Slice {
                 let program = programs.template.program(&chosen, self.layout.ranks);
                 let mut id = String::with_capacity(self.id_prefix.len() + 64) + &self.id_prefix;
                 id::push_tokens(&mut id, &programs.template, &chosen, &program);
+                id::push_fallback(&mut id, &self.layout, &program);
                 case(id, Work::Program(program))
             })),
         }
@@ -108,7 +112,13 @@ impl<'a> Expander<'a> {
     ) -> Result<Vec<Slice>, SuiteError> {
         let (mut slices, mut tried) = (Vec::new(), BTreeSet::new());
         for sweep in &test.sweeps {
-            let bases = self.bases(sweep, built_in, wanted)?;
+            let mut bases = BTreeSet::new();
+            if sweep.layouts.msccl.is_empty() {
+                bases = self.bases(sweep, &sweep.layouts, built_in, wanted)?;
+            }
+            for source in &sweep.layouts.msccl {
+                bases.extend(self.bases_with_file(test, sweep, source, built_in, wanted)?);
+            }
             self.add_sweep(test, sweep, &bases, &mut slices)?;
             tried.extend(bases);
         }
@@ -122,13 +132,13 @@ impl<'a> Expander<'a> {
     fn bases(
         &self,
         sweep: &Sweep,
+        own: &Layouts,
         built_in: bool,
         wanted: &Wanted,
     ) -> Result<BTreeSet<Layout>, SuiteError> {
         if matches!(sweep.job, Job::StackSize) {
             return Ok([Layout::new(Mode::Single, 1)].into());
         }
-        let own = &sweep.layouts;
         let usual = if wanted.usual { self.machine.usual(own, built_in) } else { [].into() };
         let tuned =
             usual.into_iter().flat_map(|base| self.machine.selection.tuning.apply(own, base));
@@ -151,6 +161,35 @@ impl<'a> Expander<'a> {
         Ok(bases)
     }
 
+    /// A file brings its rank count. Only the test itself can put it on another.
+    fn bases_with_file(
+        &self,
+        test: &Test,
+        sweep: &Sweep,
+        source: &MscclSource,
+        built_in: bool,
+        wanted: &Wanted,
+    ) -> Result<Vec<Layout>, SuiteError> {
+        let mut own = sweep.layouts.clone();
+        if let MscclSource::File(file) = source {
+            own.ranks.get_or_insert(vec![RankCount::Exactly(file.ranks)]);
+        }
+        let is_allowed = |base: &Layout| {
+            let fits = |count| count == RankCount::Max || count == RankCount::Exactly(base.ranks);
+            matches!(source, MscclSource::Own { .. })
+                || own.ranks.iter().flatten().copied().any(fits)
+        };
+        let with_file = |base: Layout| {
+            let file = source.at(base.ranks).map_err(|message| test.place.error(message))?;
+            Ok(Layout { msccl: Some(file), ..base })
+        };
+        self.bases(sweep, &own, built_in, wanted)?
+            .into_iter()
+            .filter(is_allowed)
+            .map(with_file)
+            .collect()
+    }
+
     fn add_sweep(
         &mut self,
         test: &Test,
@@ -167,10 +206,13 @@ impl<'a> Expander<'a> {
             return Err(beyond(MAX_SLICES as u64, "layouts, summed over its tests"));
         }
         let mut bases: Vec<_> = bases.iter().collect();
-        bases.sort_by_key(|base| base.ranks);
-        for same_ranks in bases.chunk_by(|a, b| a.ranks == b.ranks) {
-            let content = self.content(&sweep.job, same_ranks[0].ranks).map_err(error)?;
-            for layout in same_ranks.iter().flat_map(|base| variations(&sweep.layouts, base)) {
+        bases.sort_by_key(|&base| (&base.msccl, base.ranks));
+        for same_ranks in bases.chunk_by(|a, b| (&a.msccl, a.ranks) == (&b.msccl, b.ranks)) {
+            let contents = self.contents(&sweep.job, same_ranks[0]).map_err(error)?;
+            let layouts = same_ranks.iter().flat_map(|base| variations(&sweep.layouts, base));
+            for (layout, content) in
+                layouts.flat_map(|it| contents.iter().map(move |content| (it.clone(), content)))
+            {
                 let variables = layout.env.iter().map(|(name, value)| name.len() + value.len());
                 self.store(variables.map(|bytes| 2 + bytes / 64).sum()).map_err(error)?;
                 let slice = Slice {
@@ -187,6 +229,20 @@ impl<'a> Expander<'a> {
             }
         }
         Ok(())
+    }
+
+    fn contents(&mut self, job: &Job, base: &Layout) -> Result<Vec<Content>, String> {
+        let jobs: Vec<_> = match (job, &base.msccl) {
+            (Job::Programs(test), Some(file)) if !test.open.is_empty() => {
+                msccl::derive(test, file).into_iter().map(|it| Job::Programs(it.into())).collect()
+            }
+            _ => vec![job.clone()],
+        };
+        if jobs.is_empty() {
+            let reason = "no call that cclcheck can make has the file's placement and sizes";
+            return Ok(vec![Content::One(Work::Impossible(reason.into()))]);
+        }
+        jobs.iter().map(|job| self.content(job, base.ranks)).collect()
     }
 
     fn content(&mut self, job: &Job, ranks: u32) -> Result<Content, String> {

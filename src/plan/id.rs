@@ -25,7 +25,8 @@ pub fn suffix(layout: &Layout) -> String {
     if !layout.blocking {
         text += "/nonblocking";
     }
-    for (name, value) in &layout.env {
+    let file = layout.msccl.iter().map(|file| ("msccl", &file.name));
+    for (name, value) in file.chain(layout.env.iter().map(|(name, value)| (name.as_str(), value))) {
         let escape = |byte: u8| match byte {
             b'!'..=b'~' if !b"/%".contains(&byte) => char::from(byte).to_string(),
             _ => format!("%{byte:02X}"),
@@ -65,6 +66,16 @@ pub fn push_tokens(id: &mut String, template: &Template, chosen: &Chosen, progra
         if has_value {
             write!(id, "{setting}").expect("writing to a string cannot fail");
         }
+    }
+}
+
+/// Marks a case in which no call may run the layout's MSCCL file.
+pub fn push_fallback(id: &mut String, layout: &Layout, program: &Program) {
+    let Some(file) = &layout.msccl else { return };
+    let is_served =
+        |call| (0..layout.ranks).any(|rank| file.serves(call, program, rank, layout.ranks));
+    if !program.calls().any(is_served) {
+        id.push_str("/fallback");
     }
 }
 

@@ -5,6 +5,7 @@ mod built_in_tests;
 mod expand;
 mod id;
 mod layouts;
+mod msccl;
 mod pairwise;
 mod random;
 mod selection;

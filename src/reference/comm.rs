@@ -11,6 +11,7 @@ use super::algorithms::Choice;
 use super::arithmetic::Reduction;
 use super::engine::{self, Strand};
 use super::error::{Error, Result, catch};
+use super::msccl;
 use super::segment::Segment;
 use super::threads::lock;
 use crate::model::Fp8Encoding;
@@ -47,6 +48,7 @@ pub struct Comm {
     pub resources: Mutex<BTreeMap<usize, Resource>>,
     /// How many groups have been launched.
     pub launches: AtomicUsize,
+    pub msccl: msccl::State,
     failure: OnceLock<Error>,
     background_jobs: AtomicUsize,
     helpers: Mutex<Vec<Helper>>,
@@ -72,6 +74,7 @@ impl Comm {
             finalized: AtomicBool::new(false),
             resources: Mutex::default(),
             launches: AtomicUsize::new(0),
+            msccl: msccl::State::default(),
             failure: OnceLock::new(),
             background_jobs: AtomicUsize::new(0),
             helpers: Mutex::default(),

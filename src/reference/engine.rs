@@ -6,8 +6,9 @@ use std::sync::atomic::Ordering::SeqCst;
 use super::arithmetic::{Factor, Reduction, Scalar};
 use super::error::{Error, Result};
 use super::fifo::{Fifo, Label, Traffic};
+use super::msccl::Execution;
 use super::segment::{Awaiting, Segment};
-use super::step::{Plan, Sink, Source, Step, message_bytes};
+use super::step::{Plan, Sink, Source, Step};
 
 /// A reduction works on this much at a time, so that its totals stay in the first-level cache.
 const BLOCK_BYTES: usize = 8 << 10;
@@ -32,13 +33,14 @@ pub unsafe fn run(segment: &Segment, strands: &[Strand], aborted: &AtomicBool) -
             chunk: 0,
             step: 0,
             scratch: Vec::new(),
+            execution: None,
         })
         .collect();
     let mut listening = None;
     loop {
         let mut awaiting = None;
         for cursor in &mut cursors {
-            if let Some(peer) = cursor.advance(aborted)?.map(Awaiting::Peer) {
+            if let Some(peer) = cursor.advance(aborted)? {
                 let same = awaiting.is_none_or(|other| other == peer);
                 awaiting = Some(if same { peer } else { Awaiting::Anyone });
             }
@@ -68,13 +70,25 @@ struct Cursor<'a> {
     step: usize,
     /// Slots for one chunk each.
     scratch: Vec<u8>,
+    execution: Option<Execution<'a>>,
 }
 
 impl Cursor<'_> {
-    /// Goes on until the strand ends or needs the peer that it returns.
-    fn advance(&mut self, aborted: &AtomicBool) -> Result<Option<usize>> {
+    /// Goes on until the strand ends or needs what it returns.
+    fn advance(&mut self, aborted: &AtomicBool) -> Result<Option<Awaiting>> {
         while let Some(plan) = self.plans.first() {
-            let size = self.segment.slot_bytes.min(message_bytes(plan.protocol));
+            if let (Some(launch), Some(reduction)) = (&plan.msccl, &plan.reduction) {
+                let execution = match &mut self.execution {
+                    Some(begun) => begun,
+                    none => none.insert(Execution::new(launch, self.segment, reduction.fold)?),
+                };
+                if !execution.advance(aborted)? {
+                    return Ok(Some(Awaiting::Anyone));
+                }
+                (self.plans, self.execution) = (&self.plans[1..], None);
+                continue;
+            }
+            let size = self.segment.slot_bytes.min(plan.protocol.payload_bytes() as usize);
             let offset = self.chunk * size;
             let reaches = |step: &Step, offset| offset == 0 || offset < step.bytes;
             let Some(step) = plan.steps.get(self.step) else {
@@ -100,7 +114,7 @@ impl Cursor<'_> {
                     Error::new(error.status, format!("{}: {}", plan.call, error.message))
                 };
                 if let Some(peer) = chunk.missing_peer().map_err(in_call)? {
-                    return Ok(Some(peer));
+                    return Ok(Some(Awaiting::Peer(peer)));
                 }
                 chunk.transfer().map_err(in_call)?;
             }

@@ -165,6 +165,19 @@ entry_points! {
         api::point_to_point(Side::Receive, arguments, peer)
     }
 
+    "mscclLoadAlgo" => msccl_load(path: *const c_char, handle: *mut c_int, _rank: c_int) {
+        api::load_algorithm(path, handle)
+    }
+    "mscclRunAlgo" => msccl_run(
+        input: Input, _input_counts: Sizes, _input_starts: Sizes,
+        output: Output, _output_counts: Sizes, _output_starts: Sizes,
+        count: usize, datatype: c_int, _root: c_int, _peer: c_int, op: c_int, handle: c_int,
+        comm: RawComm, stream: RawStream
+    ) {
+        api::run_algorithm(Arguments { input, output, count, datatype, comm, stream }, op, handle)
+    }
+    "mscclUnloadAlgo" => msccl_unload(handle: c_int) { api::unload_algorithm(handle) }
+
     "ncclRedOpCreatePreMulSum" => create_premul_sum(
         op: *mut c_int, scalar: Output, datatype: c_int, residence: c_int, comm: RawComm
     ) {
@@ -241,6 +254,9 @@ pub fn table() -> Table {
         all_to_all_v: Some(all_to_all_v),
         create_premul_sum: Some(create_premul_sum),
         destroy_op: Some(destroy_op),
+        msccl_load: Some(msccl_load),
+        msccl_run: Some(msccl_run),
+        msccl_unload: Some(msccl_unload),
         mem_alloc: Some(mem_alloc),
         mem_free: Some(mem_free),
         comm_register: Some(comm_register),

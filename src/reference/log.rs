@@ -1,6 +1,7 @@
-//! Lines on standard output, in NCCL's form and under its variable `NCCL_DEBUG`.
+//! Lines in NCCL's form, under its `NCCL_DEBUG` variables.
 
 use std::fmt::Display;
+use std::fs::File;
 use std::io::Write;
 use std::sync::LazyLock;
 
@@ -19,6 +20,30 @@ static LEVEL: LazyLock<Level> = LazyLock::new(|| {
     }
 });
 
+static FILE: LazyLock<Option<File>> = LazyLock::new(|| {
+    let path = std::env::var("NCCL_DEBUG_FILE").ok()?;
+    let path = path.replace("%p", &std::process::id().to_string()).replace("%h", &host());
+    File::create(&path).ok()?;
+    // Appending keeps the lines of several threads apart.
+    File::options().append(true).open(path).ok()
+});
+
+fn host() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// For what is said of each call, which has to be asked for.
+pub fn call(message: impl Display) {
+    static IS_WANTED: LazyLock<bool> = LazyLock::new(|| {
+        let parts = std::env::var("NCCL_DEBUG_SUBSYS").unwrap_or_default().to_ascii_uppercase();
+        let mut names = parts.trim_start_matches('^').split(',');
+        parts.starts_with('^') != names.any(|name| name == "COLL" || name == "ALL")
+    });
+    if *IS_WANTED {
+        info(message);
+    }
+}
+
 pub fn warn(message: impl Display) {
     if *LEVEL >= Level::Warn {
         write("WARN", message);
@@ -32,10 +57,12 @@ pub fn info(message: impl Display) {
 }
 
 fn write(level: &str, message: impl Display) {
-    let system = rustix::system::uname();
-    let host = system.nodename().to_string_lossy();
+    let host = host();
     let (process, thread) = (std::process::id(), rustix::thread::gettid().as_raw_nonzero());
     let line = format!("{host}:{process}:{thread} [0] NCCL {level} {message}\n");
     // A closed output must not fail a collective.
-    drop(std::io::stdout().write_all(line.as_bytes()));
+    drop(match FILE.as_ref() {
+        Some(mut file) => file.write_all(line.as_bytes()),
+        None => std::io::stdout().write_all(line.as_bytes()),
+    });
 }

@@ -15,6 +15,7 @@ mod group;
 mod launch;
 mod log;
 mod minifloat;
+mod msccl;
 mod rendezvous;
 mod segment;
 mod step;

@@ -96,7 +96,7 @@ impl Invitation {
     /// Returns once every rank has joined.
     pub fn join(self, rank: usize, ranks: usize, aborted: &AtomicBool) -> Result<Segment> {
         let joined = self.open().and_then(|file| {
-            let segment = Segment::map(&file, rank, ranks)?;
+            let segment = Segment::map(file, rank, ranks)?;
             meet(&segment, aborted).inspect_err(|_| segment.mark_broken())?;
             Ok(segment)
         });

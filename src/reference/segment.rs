@@ -2,6 +2,7 @@
 //! FIFOs of every pair. It starts as zeros, and only the pages in use take up room.
 
 use std::fs::File;
+use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -74,6 +75,7 @@ pub fn sleep(word: &AtomicU32, value: u32, limit: Option<&futex::Timespec>) {
 
 /// One rank's view of the segment.
 pub struct Segment {
+    file: File,
     map: MmapRaw,
     pub rank: usize,
     pub ranks: usize,
@@ -84,9 +86,9 @@ pub struct Segment {
 
 impl Segment {
     /// The first rank to arrive settles the size of `file`, which must hold a header already.
-    pub fn map(file: &File, rank: usize, ranks: usize) -> Result<Self> {
+    pub fn map(file: File, rank: usize, ranks: usize) -> Result<Self> {
         let map = |bytes| {
-            let mapped = MmapOptions::new().len(bytes).map_raw(file);
+            let mapped = MmapOptions::new().len(bytes).map_raw(&file);
             mapped.map_err(|cause| Error::system("map shared memory", cause))
         };
         let fair_slot = 1 << (FIFO_BUDGET / (ranks * ranks * SLOTS)).ilog2();
@@ -95,17 +97,32 @@ impl Segment {
         let states_at = HEADER_BYTES + ranks * size_of::<Member>();
         let slots_at = (states_at + fifos * size_of::<FifoState>()).next_multiple_of(HEADER_BYTES);
         let bytes = slots_at + fifos * SLOTS * slot_bytes;
-        let segment = Self { map: map(bytes)?, rank, ranks, slot_bytes, states_at, slots_at };
+        let segment = Self { map: map(bytes)?, file, rank, ranks, slot_bytes, states_at, slots_at };
 
         let header = segment.header();
         let settled = match header.ranks.compare_exchange(0, ranks as u32, SeqCst, SeqCst) {
             Err(other) if other as usize != ranks => Err(Error::usage(format!(
                 "rank {rank} expects {ranks} ranks, but another rank expects {other}"
             ))),
-            _ => file.set_len(bytes as u64).map_err(|e| Error::system("size shared memory", e)),
+            _ => segment
+                .file
+                .set_len(bytes as u64)
+                .map_err(|e| Error::system("size shared memory", e)),
         };
         settled.inspect_err(|_| segment.mark_broken())?;
         Ok(segment)
+    }
+
+    /// More shared memory, after the segment or after the end that the last annex gave. Ranks that
+    /// ask for the same sizes in the same order get the same bytes.
+    pub fn annex(&self, after: Option<usize>, bytes: usize) -> Result<(MmapRaw, usize)> {
+        let start = after.unwrap_or(self.map.len()).next_multiple_of(rustix::param::page_size());
+        // Setting the length could cut off what a faster rank has added since.
+        let grown = self.file.write_all_at(&[0], (start + bytes) as u64);
+        let mapped = grown.and_then(|()| {
+            MmapOptions::new().offset(start as u64).len(bytes + 1).map_raw(&self.file)
+        });
+        Ok((mapped.map_err(|cause| Error::system("map shared memory", cause))?, start + bytes + 1))
     }
 
     /// # Safety

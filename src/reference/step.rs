@@ -1,6 +1,7 @@
 //! What a call is compiled into.
 
 use super::arithmetic::Reduction;
+use super::msccl::Launch;
 use crate::model::Protocol;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,13 +73,6 @@ pub struct Plan {
     pub reduction: Option<Reduction>,
     pub protocol: Protocol,
     pub steps: Vec<Step>,
-}
-
-/// The most bytes that one message carries, as in RCCL with its default buffers.
-pub fn message_bytes(protocol: Protocol) -> usize {
-    match protocol {
-        Protocol::Simple => 2 << 20,
-        Protocol::LL => 16 << 10,
-        Protocol::LL128 => 49 << 10,
-    }
+    /// An MSCCL file runs in place of the steps.
+    pub msccl: Option<Launch>,
 }

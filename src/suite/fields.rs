@@ -43,6 +43,7 @@ named_enum! {
         RanksPerGpu = "ranks_per_gpu",
         Blocking = "blocking",
         Env = "env" | "environment",
+        Msccl = "msccl",
         Pinned = "pinned",
         Requires = "requires" | "requirements",
         Description = "description",

@@ -8,10 +8,11 @@ use super::text::MAX_FILE_BYTES;
 use super::{Suite, SuiteError, parse};
 use crate::model::nearest;
 
-const BUILT_IN: [&str; 3] = ["default", "rccl", "full"];
+const BUILT_IN: [&str; 4] = ["default", "rccl", "msccl", "full"];
 
 const DEFAULT: (&str, &str) = ("suites/default.yaml", include_str!("../../suites/default.yaml"));
 const RCCL: (&str, &str) = ("suites/rccl.yaml", include_str!("../../suites/rccl.yaml"));
+const MSCCL: (&str, &str) = ("suites/msccl.yaml", include_str!("../../suites/msccl.yaml"));
 const FULL: (&str, &str) = ("suites/full.yaml", include_str!("../../suites/full.yaml"));
 
 /// A built-in name wins over a path of that name, which `./` reaches.
@@ -20,6 +21,7 @@ pub fn load(source: &str) -> Result<Vec<Suite>, SuiteError> {
     let embedded: &[_] = match source.to_ascii_lowercase().as_str() {
         "default" => &[DEFAULT],
         "rccl" => &[RCCL],
+        "msccl" => &[MSCCL],
         "full" => &[DEFAULT, FULL],
         _ if path.is_dir() => return directory(path),
         _ if matches!(path.try_exists(), Ok(false)) => return Err(not_found(source)),
@@ -31,6 +33,11 @@ pub fn load(source: &str) -> Result<Vec<Suite>, SuiteError> {
         suites.extend(parsed.into_iter().map(|suite| Suite { built_in: true, ..suite }));
     }
     Ok(suites)
+}
+
+/// The suites that must catch every planted fault.
+pub fn for_selftest() -> Result<Vec<Suite>, SuiteError> {
+    Ok([load("default")?, load("msccl")?].concat())
 }
 
 fn file(path: &Path) -> Result<Vec<Suite>, SuiteError> {

@@ -3,6 +3,7 @@
 mod expected;
 mod fields;
 mod load;
+mod msccl;
 mod number;
 #[cfg(test)]
 mod property_tests;
@@ -22,13 +23,15 @@ use std::sync::Arc;
 
 pub use expected::expected_failures;
 pub use fields::Key;
-pub use load::load;
+pub use load::{for_selftest, load};
+pub use msccl::{MscclSource, msccl_suite};
 pub use number::{parse_duration, parse_number};
 pub use read::{function_test, inline, parse};
-pub use setting::{Chosen, Setting};
+pub use setting::{Chosen, Pick, Setting};
 pub use space::{Space, Tuple};
 pub use template::Template;
 pub use tree::Place;
+pub use values::MAX_COUNT;
 pub use write::{write_file, write_inline};
 
 use crate::model::{Mode, Requirements};
@@ -97,6 +100,7 @@ pub struct Layouts {
     pub ranks_per_gpu: u32,
     pub blocking: Vec<bool>,
     pub env: BTreeMap<String, Vec<String>>,
+    pub msccl: Vec<MscclSource>,
     pub pinned: bool,
 }
 
@@ -109,6 +113,7 @@ impl Default for Layouts {
             ranks_per_gpu: 1,
             blocking: vec![true],
             env: BTreeMap::new(),
+            msccl: Vec::new(),
             pinned: false,
         }
     }

@@ -72,7 +72,7 @@ prop_compose! {
         let program = Program {
             groups, repeats, memory, ordered, late, split, bad_argument, leak_check, latency_limit,
         };
-        (Layout { env, blocking: flags[1], ranks, ranks_per_gpu, mode }, program)
+        (Layout { msccl: None, env, blocking: flags[1], ranks, ranks_per_gpu, mode }, program)
     }
 }
 

@@ -3,13 +3,16 @@
 mod programs;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::path::Path;
 use std::sync::Arc;
 
 use super::fields::{Fields, key_among};
 use super::tree::{Kind, MAX_VALUES, Node, Problem, Source, too_many_values};
 use super::values::{distinct, flag, flags, mode_and_ranks, number_in, rank_count, words};
-use super::{DISABLED, Job, Key, Layouts, Place, Suite, SuiteError, Sweep, Test, text};
-use crate::model::{MAX_RANKS, Named, Requirements, named_enum};
+use super::{
+    DISABLED, Job, Key, Layouts, MscclSource, Place, Suite, SuiteError, Sweep, Test, text,
+};
+use crate::model::{MAX_RANKS, Mode, Named, Requirements, named_enum};
 
 const MAX_NAME_BYTES: usize = 200;
 const MAX_SWEEPS: usize = 10_000;
@@ -162,7 +165,8 @@ impl Reader {
         };
         let requires = fields.get(&Key::Requires).map(|node| requirements(node)).transpose()?;
         let requires = Arc::new(requires.unwrap_or_default());
-        Ok(Sweep { variant, layouts: layouts(fields)?, requires, job })
+        let folder = Path::new(&self.source.origin).parent().unwrap_or(Path::new(""));
+        Ok(Sweep { variant, layouts: layouts(fields, folder)?, requires, job })
     }
 }
 
@@ -231,13 +235,24 @@ fn suite_name(text: &str) -> Result<String, String> {
     test_name(text)
 }
 
-fn layouts(fields: &Fields) -> Result<Layouts, Problem> {
+fn layouts(fields: &Fields, folder: &Path) -> Result<Layouts, Problem> {
+    let msccl =
+        list(fields, Key::Msccl, |text| MscclSource::all_in(text, folder))?.unwrap_or_default();
+    let mut names = HashSet::new();
+    if let Some(name) = msccl.iter().map(MscclSource::name).find(|name| !names.insert(name.clone()))
+    {
+        let message = format!("two files are called `{name}`, so their cases would share ids");
+        return Err(fields[&Key::Msccl].problem(message));
+    }
     let modes = list(fields, Key::Modes, words)?;
     let ranks = list(fields, Key::Ranks, |text| Ok(vec![rank_count(text)?]))?;
     let pairs = list(fields, Key::Layouts, |text| Ok(vec![mode_and_ranks(text)?]))?;
     let inherited_whole = modes.is_none() && ranks.is_none();
     Ok(Layouts {
-        modes: modes.or_else(|| Some(distinct(pairs.as_ref()?.iter().map(|pair| pair.0)))),
+        modes: modes
+            .or_else(|| Some(distinct(pairs.as_ref()?.iter().map(|pair| pair.0))))
+            .or_else(|| (!msccl.is_empty()).then(|| Mode::ALL.to_vec())),
+        msccl,
         ranks: ranks.or_else(|| Some(distinct(pairs.as_ref()?.iter().map(|pair| pair.1)))),
         pairs: pairs.filter(|_| inherited_whole),
         ranks_per_gpu: optional(fields, Key::RanksPerGpu, |text| number_in(text, 1..=MAX_RANKS))?

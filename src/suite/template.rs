@@ -6,17 +6,19 @@ use std::time::Duration;
 use super::{Chosen, Key, Place, Setting};
 use crate::model::{Call, Collective, Group, Program};
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Template {
     pub groups: Vec<GroupTemplate>,
     pub axes: BTreeMap<Key, Vec<Setting>>,
     pub latency_limit: Option<Duration>,
     pub pairwise: bool,
+    /// The axes that follow from the MSCCL file, as the test names no collective.
+    pub open: Vec<Key>,
     /// The highest root or peer given by number, for which some rank count must have room.
     pub highest_rank: Option<(Key, u32, Place)>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct GroupTemplate {
     pub graph: Option<bool>,
     /// What each call sets itself. It takes the rest from the axes.

@@ -9,7 +9,7 @@ use super::tree::{Kind, MAX_VALUES, Node, Problem, too_many_values};
 use super::{Key, RankCount, Setting, parse_number};
 use crate::model::{MAX_RANKS, Mode, Named, fold, nearest, unknown_word};
 
-const MAX_COUNT: u64 = 1 << 40;
+pub const MAX_COUNT: u64 = 1 << 40;
 const MAX_OFFSET: u32 = 1 << 20;
 const MAX_STREAMS: u32 = 1024;
 const MAX_REPEATS: u32 = 1_000_000_000;

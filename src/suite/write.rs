@@ -74,6 +74,9 @@ fn entries(layout: &Layout, program: &Program) -> Vec<(Key, Value)> {
         let variables = layout.env.iter().map(|(n, v)| format!("{}: {}", quote(n), quote(v)));
         add(Key::Env, braces(variables));
     }
+    if let Some(file) = &layout.msccl {
+        add(Key::Msccl, quote(&file.source));
+    }
     entries
 }
 
@@ -118,7 +121,7 @@ fn braces(entries: impl Iterator<Item = String>) -> String {
 }
 
 /// Text as a YAML scalar, bare if that is safe.
-fn quote(text: &str) -> String {
+pub(super) fn quote(text: &str) -> String {
     let is_word = text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
     if is_word && !text.is_empty() && !text.eq_ignore_ascii_case("null") {
         return text.into();

@@ -1,7 +1,7 @@
 //! Why a case cannot run on this library and machine. Decided before any rank starts on it.
 
 use super::placement::Placement;
-use super::refusals;
+use super::{msccl, refusals};
 use crate::model::{
     Call, Case, Collective, Datatype, Failure, Feature, Flavor, Layout, Memory, Named, Op, Program,
     Requirements, RuntimeKind, Symptom, Target, Version, Work, byte_size, counted, status,
@@ -34,6 +34,7 @@ pub fn check(case: &Case, target: &Target, placement: &Result<Placement, String>
         return Err(reason.clone());
     }
     meets(&case.requires, case, target)?;
+    msccl::check(case, &target.library)?;
     if case.work == Work::StackSize {
         return Ok(());
     }
@@ -186,7 +187,11 @@ pub fn declined(case: &Case, failure: &Failure, placement: &Placement) -> Option
             && (message.contains("duplicate gpu") || message.contains("same gpu"));
         no_sharing.then(|| format!("the library refuses ranks that share a GPU: {error}"))
     };
-    failure.causes().map(|(_, symptom)| reason(symptom)).collect::<Option<Vec<_>>>()?.pop()
+    failure
+        .causes()
+        .map(|(_, symptom)| reason(symptom).or_else(|| msccl::declined(case, symptom)))
+        .collect::<Option<Vec<_>>>()?
+        .pop()
 }
 
 #[cfg(test)]

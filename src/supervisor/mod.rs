@@ -9,6 +9,7 @@ mod groups;
 mod interrupt;
 mod investigate;
 mod log;
+mod msccl;
 mod patience;
 mod placement;
 mod probe;

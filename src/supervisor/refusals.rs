@@ -27,6 +27,8 @@ fn kinds(case: &Case) -> BTreeSet<Kind> {
 pub struct Refusals {
     refused: Vec<BTreeSet<Kind>>,
     passed: BTreeSet<(Collective, Scope)>,
+    /// Why no further case can run.
+    of_all: Option<String>,
 }
 
 impl Refusals {
@@ -36,12 +38,18 @@ impl Refusals {
             Outcome::Skipped(reason) if reason == NOT_OFFERED && !kinds.is_empty() => {
                 self.refused.push(kinds);
             }
+            Outcome::Skipped(reason) if super::msccl::ends_layout(reason) => {
+                self.of_all = Some(reason.clone())
+            }
             Outcome::Passed => self.passed.extend(kinds.iter().map(|kind| (kind.0, kind.1))),
             _ => {}
         }
     }
 
     pub fn check(&self, case: &Case) -> Result<(), String> {
+        if let Some(reason) = &self.of_all {
+            return Err(reason.clone());
+        }
         if self.refused.is_empty() {
             return Ok(());
         }

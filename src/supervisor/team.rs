@@ -36,6 +36,7 @@ impl Team {
             let ranks = first_rank..first_rank + size;
             let assignment = Assignment {
                 layout: (**layout).clone(),
+                msccl_xml: layout.msccl.as_ref().map(|file| file.xml.clone()).unwrap_or_default(),
                 first_rank,
                 devices: ranks.clone().map(|rank| placement.devices[rank as usize]).collect(),
                 seed: settings.seed,

@@ -34,6 +34,8 @@ pub enum Role {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Assignment {
     pub layout: Layout,
+    /// The text of the layout's MSCCL file.
+    pub msccl_xml: Vec<u8>,
     /// This worker's ranks count up from here, one for each entry of `devices`.
     pub first_rank: u32,
     pub devices: Vec<u32>,

@@ -88,6 +88,8 @@ impl Driver {
             _ => true,
         };
         let mut ops = MadeOps::new();
+        // Those of calls that the harness made for its own ends.
+        super::msccl::take_runs();
         self.grouped(needs_group, |rank| {
             for (index, call) in step.calls() {
                 for request in rank.requests(step.program, index, call, &mut ops)? {
@@ -99,7 +101,8 @@ impl Driver {
         self.each(|rank| {
             rank.settle_all()?;
             rank.destroy_ops(&ops)
-        })
+        })?;
+        self.prove_msccl(step)
     }
 
     /// Makes the program's first call with one bad argument, which every rank must refuse.

@@ -9,6 +9,7 @@ mod execute;
 mod launch;
 mod leak;
 mod lockstep;
+mod msccl;
 mod presence;
 mod probe;
 mod rank;
@@ -71,6 +72,8 @@ pub fn main(equipment: &Equipment) -> ! {
 }
 
 fn load(setup: &Setup, equipment: &Equipment) -> Result<Backend, String> {
+    // SAFETY: the library and the ranks, whose threads read variables, have not started.
+    unsafe { msccl::set_up(setup) }?;
     let loaded = loader::load(&setup.library, setup.runtime, equipment.reference)?;
     let table = match &setup.plant {
         Some(name) => faults::wrap(loaded.table, loaded.runtime.clone(), faults::find(name)?),

@@ -7,7 +7,7 @@ use super::channel::Channel;
 use super::driver::{Driver, Stop};
 use super::lockstep::Lockstep;
 use super::rank::{self, Halt, PATIENCE};
-use super::{Backend, presence, sabotage};
+use super::{Backend, msccl, presence, sabotage};
 use crate::model::{Mode, Phase, Symptom, Work};
 use crate::native::abi::UniqueId;
 use crate::wire::{Assignment, Command, Pass, Reply};
@@ -49,6 +49,7 @@ fn drive(mut driver: Driver) {
     let Err(stop) = served.unwrap_or_else(|panic| {
         Err(driver.blame_all(Halt::Failed(Symptom::Harness(rank::panic_message(&*panic)))))
     });
+    msccl::pass_on_warnings();
     if let Stop::Failed(failures) = stop {
         driver.context.report(failures);
     }
@@ -57,6 +58,7 @@ fn drive(mut driver: Driver) {
         std::thread::sleep(PATIENCE / 10);
     }
     driver.abort();
+    msccl::pass_on_warnings();
 }
 
 /// Ends the process if all goes well.
@@ -64,6 +66,7 @@ fn serve(driver: &mut Driver) -> Result<std::convert::Infallible, Stop> {
     let context = driver.context;
     let id = agree_on_id(driver)?;
     driver.start(id)?;
+    driver.confirm_msccl()?;
     let mut command = next_command(driver, || Some(Reply::Ready))?;
     while let Command::Run(case) = &*command {
         sabotage::note_case(&case.id);

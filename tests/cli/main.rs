@@ -9,6 +9,7 @@ mod gtest;
 mod html;
 mod loading;
 mod msccl_check;
+mod msccl_run;
 mod passing;
 mod reports;
 mod sandbox;

@@ -1,13 +1,14 @@
 //! Faults that need more than one call: groups, graphs, streams, threads, splits and timing.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use std::thread::ThreadId;
 use std::time::{Duration, Instant};
 
 use super::super::Expected::{Broken, Diagnosed, WrongData};
 use super::super::intercept::{Intercept, head, tail};
 use super::super::layer::lock;
+use super::super::scratch::{SLOT_BYTES, Slot, Step};
 use super::{Fault, Hook, on_call};
 use crate::model::Diagnosis::*;
 use crate::model::{Case, Mode, Op, Program, Promise, Split};
@@ -37,6 +38,17 @@ fn is_late(call: &Intercept) -> bool {
     let mut arrivals = lock(&ARRIVALS);
     arrivals.retain(|&turn, _| turn + 8 > call.turn);
     arrivals.entry(call.turn).or_insert_with(Instant::now).elapsed() > LATE
+}
+
+/// No rank ends an all-gather before all have begun it, so ranks of one process always collide.
+fn use_scratch_of_process(call: &mut Intercept) {
+    static SHARED: OnceLock<Slot> = OnceLock::new();
+    if std::env::var_os("MSCCL_ALGO_DIR").is_some() {
+        let slot = *SHARED.get_or_init(|| call.scratch.slot());
+        let own = call.piece(call.output, call.rank);
+        call.before.push(Step::Save(head(call.input, SLOT_BYTES), slot));
+        call.after.push(Step::Load(slot, head(own, SLOT_BYTES)));
+    }
 }
 
 pub const FAULTS: &[Fault] = &[
@@ -200,4 +212,12 @@ pub const FAULTS: &[Fault] = &[
         },
     )
     .hinted(|case, program| has_threads(case) && program.late.is_some()),
+    on_call(
+        "msccl-shared-state",
+        "MSCCL has one scratch buffer for the process, and an all-gather's own piece goes through it",
+        WrongData,
+        |f| f.entry == AllGather && f.ranks > 1 && !f.child,
+        use_scratch_of_process,
+    )
+    .hinted(|case, _| case.layout.msccl.is_some() && has_threads(case)),
 ];

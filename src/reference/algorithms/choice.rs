@@ -105,7 +105,7 @@ mod tests {
         assert_eq!(name("NVLS", Collective::AllReduce), None);
         assert_eq!(
             Choice::new("", "^simple").unwrap().of(Collective::Reduce).unwrap().1,
-            Protocol::LL
+            Protocol::Ll
         );
         assert!(Choice::new("rign", "").is_err_and(|error| error.message.contains("valid: bruck")));
     }

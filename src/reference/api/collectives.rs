@@ -5,13 +5,15 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{datatype, rank_among, resources};
-use crate::model::{Collective, Datatype, Named, Protocol};
-use crate::native::abi::{RawComm, RawStream, Status};
+use crate::model::{Collective, Datatype, Named, Op, Protocol};
+use crate::msccl::Algorithm;
+use crate::native::abi::{self, RawComm, RawStream, Status};
 use crate::reference::algorithms::Problem;
 use crate::reference::comm::Comm;
 use crate::reference::error::{Error, Result};
 use crate::reference::group::{self, Request};
 use crate::reference::launch::{Operation, Route, Stream};
+use crate::reference::msccl;
 use crate::reference::step::{Plan, Sink, Source, Step};
 
 /// What all these calls take. Whoever makes one vouches for its pointers, by NCCL's contract.
@@ -28,7 +30,7 @@ pub struct Arguments {
 /// The counts and displacements of one side of `all_to_all_v`.
 pub struct Pieces(pub *const usize, pub *const usize);
 
-struct Checked {
+pub(super) struct Checked {
     arguments: Arguments,
     comm: Arc<Comm>,
     datatype: Datatype,
@@ -36,7 +38,7 @@ struct Checked {
 }
 
 impl Checked {
-    unsafe fn new(arguments: Arguments) -> Result<Self> {
+    pub(super) unsafe fn new(arguments: Arguments) -> Result<Self> {
         Ok(Self {
             arguments,
             comm: Comm::usable(arguments.comm)?,
@@ -97,6 +99,7 @@ impl Checked {
             reduction: None,
             protocol: Protocol::Simple,
             steps,
+            msccl: None,
         })
     }
 
@@ -108,9 +111,32 @@ impl Checked {
         Ok(Plan { signature, protocol, ..plan })
     }
 
+    fn for_msccl(&self, collective: Collective) -> Result<msccl::Call> {
+        let Problem { bytes, element_bytes, .. } = self.problem()?;
+        let (input, output) = (self.arguments.input as usize, self.arguments.output as usize);
+        Ok(msccl::Call { collective, input, output, bytes, element_bytes })
+    }
+
+    pub(super) fn run_file(self, file: &Arc<Algorithm>, op: c_int) -> Result<Request> {
+        if !has_msccl_kernel(op) {
+            return Err(Error::argument(format!("MSCCL cannot reduce with op {op}")));
+        }
+        let call = self.for_msccl(file.collective.unwrap_or(Collective::AllReduce))?;
+        let plan = Plan {
+            reduction: Some(resources::reduction(&self.comm, self.datatype, op)?),
+            msccl: Some(msccl::prepare(&self.comm, file, call)?),
+            ..self.plan("mscclRunAlgo", Vec::new())?
+        };
+        Ok(self.request(Route::Collective, plan))
+    }
+
     fn request(self, route: Route, plan: Plan) -> Request {
         Request::Operation(Operation { comm: self.comm, stream: self.stream, route, plan })
     }
+}
+
+fn has_msccl_kernel(op: c_int) -> bool {
+    abi::op_of(op).is_some_and(|op| op != Op::Avg)
 }
 
 pub unsafe fn collective(
@@ -127,6 +153,10 @@ pub unsafe fn collective(
         let root = rank_among(call.comm.ranks, "root", root.unwrap_or(0))?;
         if arguments.count == 0 {
             return Ok(Request::Nothing);
+        }
+        let op = op.or(abi::op_code(Op::Sum)).filter(|&op| has_msccl_kernel(op));
+        if let Some((op, file)) = op.zip(msccl::select(&call.comm, &call.for_msccl(collective)?)) {
+            return call.run_file(&file, op);
         }
         let plan = call.compile(collective, &Problem { root, ..call.problem()? })?;
         Ok(call.request(Route::Collective, Plan { reduction, ..plan }))

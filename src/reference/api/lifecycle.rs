@@ -11,10 +11,10 @@ use crate::reference::algorithms::Choice;
 use crate::reference::comm::{Comm, Settings};
 use crate::reference::error::{self, Error, Result};
 use crate::reference::group::{self, Request};
-use crate::reference::log;
 use crate::reference::rendezvous::{self, Invitation};
 use crate::reference::segment::{MAX_RANKS, Segment};
 use crate::reference::threads::side_by_side;
+use crate::reference::{log, msccl};
 
 const FP8_VARIABLE: &str = "CCLCHECK_REFERENCE_FP8";
 
@@ -63,8 +63,9 @@ fn log_event(comm: &Comm, event: &str) {
     log::info(format_args!("comm {handle:p} rank {rank} nranks {ranks} - {event} COMPLETE"));
 }
 
-fn connect(comm: &Comm, segment: Segment) {
+fn connect(comm: &Comm, segment: Segment) -> Result {
     comm.segment.get_or_init(|| segment);
+    msccl::start(comm)?;
     for &collective in Collective::ALL.iter().filter(|_| comm.rank == 0) {
         if let Ok((algorithm, protocol)) = comm.settings.choice.of(collective) {
             let name = algorithm.name;
@@ -72,10 +73,11 @@ fn connect(comm: &Comm, segment: Segment) {
         }
     }
     log_event(comm, "Init");
+    Ok(())
 }
 
 fn join(comm: &Comm, invitation: Invitation) -> Result {
-    invitation.join(comm.rank, comm.ranks, &comm.aborted).map(|segment| connect(comm, segment))
+    invitation.join(comm.rank, comm.ranks, &comm.aborted).and_then(|segment| connect(comm, segment))
 }
 
 pub unsafe fn get_unique_id(id: *mut UniqueId) -> Result<Status> {
@@ -188,7 +190,7 @@ fn split(
     let [_, _, process, descriptor, nonce] = notes[members[0]];
     let invitation = Invitation { process, descriptor, nonce };
     let child = Comm::new(rank, members.len(), settings);
-    connect(&child, invitation.join(rank, members.len(), &parent.aborted)?);
+    connect(&child, invitation.join(rank, members.len(), &parent.aborted)?)?;
     Ok(Some(child))
 }
 

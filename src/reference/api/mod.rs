@@ -6,12 +6,14 @@
 
 mod collectives;
 mod lifecycle;
+mod msccl;
 mod resources;
 
 use std::ffi::c_int;
 
 pub use collectives::*;
 pub use lifecycle::*;
+pub use msccl::*;
 pub use resources::*;
 
 use super::error::{Error, Result};

@@ -38,6 +38,7 @@ macro_rules! ok {
 
 mod collectives;
 mod communicators;
+mod msccl;
 mod streams;
 
 fn last_error(comm: RawComm) -> String {

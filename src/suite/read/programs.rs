@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{Reader, optional, required};
-use crate::model::{Named, named_enum};
+use crate::model::{Collective, Named, named_enum};
 use crate::suite::fields::Fields;
 use crate::suite::setting::{DEFAULTS, Pick};
 use crate::suite::space::{check_fruitful, checking_effort};
@@ -43,18 +43,34 @@ impl Reader {
             axes.insert(key, distinct(values));
         }
 
-        let mut calls = Calls { inherits: axes.contains_key(&Key::Collective), own: Vec::new() };
-        let (calls_node, groups) = match (fields.get(&Key::Groups), fields.get(&Key::Calls)) {
-            (Some(&list), _) => {
-                let groups = list.items()?.iter().map(|group| calls.group(group));
-                (list, groups.collect::<Result<_, _>>()?)
-            }
-            (None, Some(&list)) => (list, vec![calls.list(list, None, &Fields::new())?]),
-            (None, None) => {
-                required(node, fields, Key::Collective)?;
-                (node, vec![GroupTemplate { graph: None, calls: vec![Vec::new()] }])
-            }
-        };
+        let inherits = fields.contains_key(&Key::Collective) || fields.contains_key(&Key::Msccl);
+        let mut calls = Calls { inherits, own: Vec::new() };
+        let (calls_node, groups): (_, Vec<GroupTemplate>) =
+            match (fields.get(&Key::Groups), fields.get(&Key::Calls)) {
+                (Some(&list), _) => {
+                    let groups = list.items()?.iter().map(|group| calls.group(group));
+                    (list, groups.collect::<Result<_, _>>()?)
+                }
+                (None, Some(&list)) => (list, vec![calls.list(list, None, &Fields::new())?]),
+                (None, None) => {
+                    if !inherits {
+                        required(node, fields, Key::Collective)?;
+                    }
+                    (node, vec![GroupTemplate { graph: None, calls: vec![Vec::new()] }])
+                }
+            };
+        let names_collective =
+            |own: &Vec<Setting>| own.iter().any(|it| it.key() == Key::Collective);
+        let mut open = Vec::new();
+        if !fields.contains_key(&Key::Collective)
+            && !groups.iter().flat_map(|group| &group.calls).all(names_collective)
+        {
+            open.extend([Key::Collective, Key::Count, Key::Root, Key::InPlace]);
+            open.retain(|key| !fields.contains_key(key));
+            // Between them they take every axis, so the other settings can be checked now.
+            let stand_ins = [Collective::AllReduce, Collective::Reduce];
+            axes.insert(Key::Collective, stand_ins.map(Setting::Collective).into());
+        }
         let numbered = named.iter().chain(&calls.own).filter_map(|(value, node)| {
             let Some(Pick::Rank(rank)) = value.pick() else { return None };
             Some((value.key(), rank, self.place(node)))
@@ -62,6 +78,7 @@ impl Reader {
         let template = Template {
             groups,
             axes,
+            open,
             latency_limit: optional(fields, Key::LatencyLimit, parse_duration)?,
             pairwise: optional(fields, Key::Combine, Named::from_name)? == Some(Combine::Pairwise),
             highest_rank: numbered.max_by_key(|(_, rank, _)| *rank),

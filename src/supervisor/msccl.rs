@@ -1,0 +1,41 @@
+//! When a case with an MSCCL file is skipped.
+
+use crate::model::{Case, Collective, Feature, LibraryInfo, Promise, Symptom};
+
+const DOES_NOTHING: &str = "the library has no MSCCL: its MSCCL functions do nothing";
+const LACKS_STEPS: &str = "the library's MSCCL cannot run fused steps (rcs, rrs, rrc, rrcs)";
+
+pub fn check(case: &Case, library: &LibraryInfo) -> Result<(), String> {
+    let Some(file) = &case.layout.msccl else { return Ok(()) };
+    if !library.has(Feature::Msccl) {
+        return Err(
+            "the library has no MSCCL whose runs can be proven: it lacks mscclLoadAlgo".into()
+        );
+    }
+    let calls = case.program().into_iter().flat_map(|program| program.calls());
+    let mut own = calls.map(|call| call.collective).filter(|own| own.carrier() == file.collective);
+    match own.find(|&own| own != Collective::Barrier && library.composes(own)) {
+        Some(own) => Err(format!("the library has no function for {own} that could run the file")),
+        None => Ok(()),
+    }
+}
+
+pub fn declined(case: &Case, symptom: &Symptom) -> Option<String> {
+    case.layout.msccl.as_ref()?;
+    match symptom {
+        Symptom::Broken { promise: Promise::HasMsccl, .. } => Some(DOES_NOTHING.to_owned()),
+        Symptom::CallFailed(error) => {
+            let says = |words: &&str| error.message.contains(words);
+            ["support full Ops", "support fill Ops"]
+                .iter()
+                .any(says)
+                .then(|| LACKS_STEPS.to_owned())
+        }
+        _ => None,
+    }
+}
+
+/// Whether the reason for a skip holds for the rest of the layout too.
+pub fn ends_layout(reason: &str) -> bool {
+    [DOES_NOTHING, LACKS_STEPS].contains(&reason)
+}
