@@ -75,6 +75,13 @@ fn heap_bytes() -> Option<u64> {
     Some((heap.uordblks + heap.hblkhd) as u64)
 }
 
+/// Small blocks that a thread has freed count as in use while glibc caches them, and a library that
+/// allocates in many sizes fills that cache over many rounds. A full one cannot grow.
+fn fill_allocator_cache() {
+    let sizes = (24..=1032).step_by(16).flat_map(|bytes| [bytes; 16]);
+    drop(std::hint::black_box(sizes.map(Vec::<u8>::with_capacity).collect::<Vec<_>>()));
+}
+
 fn mapped_bytes() -> Option<u64> {
     let sizes = std::fs::read_to_string("/proc/self/statm").ok()?;
     Some(sizes.split(' ').next()?.parse::<u64>().ok()? * rustix::param::page_size() as u64)
@@ -144,6 +151,7 @@ impl Driver {
 
     /// The gauges are the whole process's, so the other threads stand still meanwhile.
     fn measure(&mut self, mut read: impl FnMut(&Rank)) -> Result<(), Stop> {
+        fill_allocator_cache();
         self.meet()?;
         self.each(|rank| {
             read(rank);
