@@ -12,7 +12,7 @@ use crate::msccl::{self, Options, Pattern};
 const OWN: &str = "own:";
 const IN_PLACE: &str = "in_place";
 /// The range of our own algorithms, which leaves room for calls on both sides.
-const OWN_BYTES: (u64, u64) = (256, 1 << 20);
+const OWN_BYTES: (u64, u64) = (256, 256 << 10);
 /// An all-pairs file grows with the square of the ranks.
 const MOST_OWN_RANKS: u32 = 128;
 
