@@ -41,7 +41,7 @@ expect() {
 
 # shellcheck disable=SC2016
 {
-    expect success 'Group.Sequence/processes/r4/' 'exec "$0" "$@" Group. Communicator. Leak.Communicators'
+    expect success 'Group.Sequence/processes/r4/' 'exec "$0" "$@" Group.Sequence Communicator.Split Leak.Communicators'
     expect failure 'task 2 on .* has another plan' '((task != 2)) || set -- "$@" --skip f32; exec "$0" "$@" Group.'
     expect failure 'task 3 on [^ ]* is gone' '
         if ((task == 3)); then

@@ -40,7 +40,7 @@ expect_exit_codes() {
     [[ ${codes[*]} == "$1" ]] || { tail -n 20 "$work"/*.log && exit 1; }
 }
 
-start_tasks Group.
+start_tasks Group.Sequence Sweep.Pairs
 expect_exit_codes "0 0 0 0"
 tail -n 1 "$work/0.log"
 

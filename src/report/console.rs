@@ -47,7 +47,8 @@ impl Console {
     }
 
     fn start(&mut self, info: &RunInfo, planned: u64) -> Vec<String> {
-        if io::stdout().is_terminal() && !info.is_open_ended {
+        // mpirun gives its tasks a terminal even when its own output goes to a file.
+        if io::stdout().is_terminal() && !info.is_open_ended && info.target.tasks.is_empty() {
             let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}");
             self.progress =
                 ProgressBar::with_draw_target(Some(planned), ProgressDrawTarget::stdout())
