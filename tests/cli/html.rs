@@ -22,8 +22,7 @@ fn the_page_explains_a_failure_with_a_command_that_repeats_it() {
 fn bench_and_explore_write_it_too() {
     let sandbox = Sandbox::new();
     sandbox.cclcheck("bench -b 1K -e 4K -f 2 -n 2 -w 0 --html run.html").exits(0);
-    let parts =
-        ["all_reduce f32 sum: threads, 2 ranks", "Bus bandwidth", "6 measurements", "CPU's"];
+    let parts = ["all_reduce f32 sum on threads/r2", "Bus bandwidth", "6 measurements", "CPU's"];
     assert_holds(&sandbox.read("run.html"), &parts);
     sandbox.cclcheck("explore --for 1s --seed 1 --ranks 2 --mode threads --html run.html").exits(0);
     assert_holds(&sandbox.read("run.html"), &["<h1>TEST_SUCCESS</h1>", "Explore.Programs"]);

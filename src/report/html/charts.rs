@@ -1,6 +1,6 @@
 //! Latency and bus bandwidth against size, for `bench`.
 
-use super::markup::{fit, folded, number, room, table};
+use super::markup::{fit, folded, number, room, table, text};
 use super::plot::{self, Line, Scale};
 use crate::model::{CaseResult, Measurement, RuntimeKind, byte_size, counted};
 use crate::report::{Tally, bench};
@@ -59,8 +59,7 @@ impl Charts {
         if call.collective.has_root() {
             title += &format!(", root {}", call.root);
         }
-        let layout = &result.case.layout;
-        title += &format!(": {}, {}", layout.mode, counted(layout.ranks.into(), "rank"));
+        title += &format!(" on {}", result.case.layout);
         if title != self.latest {
             self.begun += 1;
             self.latest.clone_from(&title);
@@ -105,7 +104,7 @@ impl Sweep {
         let bandwidth = self.lines(false, |point| point.bus_gb_s);
         format!(
             "<h3>{}</h3>\n{}\n{}\n{}",
-            self.title,
+            text(&self.title),
             plot::draw("Median latency, µs (dotted: p99)", Scale::Logarithmic, &latency),
             plot::draw("Bus bandwidth, GB/s", Scale::Linear, &bandwidth),
             self.figures()

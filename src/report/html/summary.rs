@@ -20,7 +20,7 @@ pub fn verdict(tally: &Tally) -> String {
     let tone = if let Verdict::Ran(code) = verdict { tone(code) } else { Tone::Bad };
     let mut content = describe::totals(tally);
     if tally.info.stand_in {
-        content += &format!("<p><b>This machine has {}.</b></p>", describe::STAND_IN);
+        content += &format!("<p><b>There is {}.</b></p>", describe::STAND_IN);
     }
     banner(tone, &verdict.to_string(), &content)
 }

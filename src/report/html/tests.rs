@@ -161,6 +161,17 @@ fn a_chart_puts_values_on_its_axes_and_a_long_sweep_keeps_its_ends() {
 }
 
 #[test]
+fn layouts_that_differ_in_a_variable_have_charts_of_their_own() {
+    let row = |algorithm: &str| {
+        let mut layout = Layout::new(Mode::Threads, 2);
+        layout.env.insert("NCCL_ALGO".into(), algorithm.into());
+        timed(result("A.B", layout, Call::new(Collective::AllReduce), Outcome::Passed), 8, 1.0)
+    };
+    let page = plain_page(2, [row("Ring"), row("<Tree>")]);
+    assert!(page.contains("NCCL_ALGO=Ring</h3>") && page.contains("NCCL_ALGO=&lt;Tree&gt;</h3>"));
+}
+
+#[test]
 fn hostile_text_stays_text() {
     let test = HOSTILE.replace('/', "");
     let case = |outcome| {
