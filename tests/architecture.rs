@@ -11,7 +11,7 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ("msccl", &[]),
     ("wire", &[]),
     ("report", &[]),
-    ("suite", &[]),
+    ("suite", &["msccl"]),
     ("config", &["suite"]),
     ("plan", &["suite"]),
     // It is a library like any other, so of `native` it knows only the two C interfaces.
@@ -22,7 +22,7 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ("supervisor", &["plan", "wire"]),
 ];
 
-/// Files and folders that call C, are called from C, or map shared memory.
+/// Files and folders that call C, are called from C, set its environment, or map shared memory.
 const MAY_BE_UNSAFE: &[&str] = &[
     "faults/layer.rs",
     "faults/scratch.rs",
@@ -40,9 +40,13 @@ const MAY_BE_UNSAFE: &[&str] = &[
     "reference/engine.rs",
     "reference/exports.rs",
     "reference/launch.rs",
+    "reference/msccl/execution.rs",
+    "reference/msccl/session.rs",
     "reference/segment.rs",
     "wire/board.rs",
     "worker/leak.rs",
+    "worker/mod.rs",
+    "worker/msccl.rs",
     "worker/presence.rs",
 ];
 
