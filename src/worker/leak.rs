@@ -3,14 +3,12 @@
 //! Caches and pools grow for a while and then stop, and other programs take and return device
 //! memory. So a resource counts as leaking only if it grows in every one of several rounds.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::driver::{Driver, Stop};
 use super::execute::Run;
 use super::rank::{Halt, Rank};
-use crate::model::{Datatype, LeakCheck, Memory, Phase, Promise, RuntimeKind};
-use crate::native::abi::UniqueId;
-use crate::native::request::{Entry, Request};
+use crate::model::{LeakCheck, Phase, Promise, RuntimeKind};
 
 const ROUNDS: usize = 5;
 const RUNS_IN_A_ROUND: u32 = 64;
@@ -116,7 +114,12 @@ impl Driver {
     pub fn watch_for_leaks(&mut self, run: &mut Run, check: LeakCheck) -> Result<(), Stop> {
         let mut readings = vec![Vec::new(); self.ranks.len()];
         let first_seat = self.ranks[0].seat;
-        for _ in 0..=ROUNDS {
+        let on_gpu = self.context.backend.runtime_kind != RuntimeKind::Host;
+        let gpu_ranks = if on_gpu { self.context.assignment.devices.len() as u64 } else { 0 };
+        // A round of communicators takes seconds on a GPU, and one without growth settles the matter.
+        let fewest_rounds = if on_gpu { 1 } else { 3 };
+        let start = Instant::now();
+        for round in 0..=ROUNDS {
             match check {
                 LeakCheck::Calls => self.run_repeats(run, RUNS_IN_A_ROUND)?,
                 LeakCheck::Communicators => {
@@ -127,13 +130,21 @@ impl Driver {
             self.measure(|rank| {
                 readings[rank.seat - first_seat].push(GAUGES.map(|gauge| gauge.read(rank)));
             })?;
+            let suspects = |rank: &Rank| {
+                !growth(&readings[rank.seat - first_seat], check, gpu_ranks).is_empty()
+            };
+            if check == LeakCheck::Communicators
+                && round >= fewest_rounds
+                && !self.holds_on_any_rank(suspects)?
+            {
+                break;
+            }
         }
+        run.pass.timing.startup += start.elapsed().saturating_sub(run.pass.timing.total());
         let round = match check {
             LeakCheck::Calls => format!("{RUNS_IN_A_ROUND} runs"),
             LeakCheck::Communicators => "one destroyed and one aborted communicator".to_owned(),
         };
-        let on_gpu = self.context.backend.runtime_kind != RuntimeKind::Host;
-        let gpu_ranks = if on_gpu { self.context.assignment.devices.len() as u64 } else { 0 };
         self.each(|rank| {
             let mut grown = growth(&readings[rank.seat - first_seat], check, gpu_ranks);
             grown.retain(|(gauge, _)| *gauge != Gauge::DeviceMemory || !fills_by_itself(rank));
@@ -179,34 +190,6 @@ impl Driver {
         })?;
         self.ranks.iter_mut().zip(kept).for_each(|(rank, comms)| rank.comms = comms);
         self.meet()
-    }
-
-    /// Rank 0 makes an id and broadcasts it on the communicator that the ranks already have.
-    fn share_new_id(&mut self) -> Result<UniqueId, Stop> {
-        let place = |rank: &Rank| rank.arena(Memory::Device).slice(0..size_of::<UniqueId>());
-        self.enter(Phase::UniqueId);
-        self.ensure_arena(Memory::Device, size_of::<UniqueId>())?;
-        self.meet()?;
-        self.each(|rank| {
-            let id = if rank.index == 0 { rank.library().unique_id()?.0 } else { [0; 128] };
-            rank.upload(place(rank), |_, chunk| chunk.copy_from_slice(&id))?;
-            rank.finish_uploads()
-        })?;
-        self.grouped(false, |rank| {
-            let span = place(rank);
-            let (comm, stream) = (rank.comms.world(), rank.main_stream());
-            let request = Request::new(Entry::Broadcast, Datatype::U8, span.bytes, comm, stream);
-            Ok(rank.library().enqueue(&Request {
-                input: span.address,
-                output: span.address,
-                ..request
-            })?)
-        })?;
-        self.each(|rank| rank.settle_all())?;
-        self.wait(1, Phase::UniqueId)?;
-        let mut id = UniqueId([0; 128]);
-        self.each(|rank| rank.download(place(rank), |_, chunk| id.0.copy_from_slice(chunk)))?;
-        self.meet().map(|()| id)
     }
 }
 

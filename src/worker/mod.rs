@@ -1,5 +1,6 @@
 //! The worker process: the only place where the library under test is loaded.
 
+mod agreement;
 pub mod api;
 mod arena;
 mod channel;
