@@ -17,5 +17,5 @@ mkdir -p "$reports"
 
 exec "${CCLCHECK:-$(dirname "$0")/../target/release/cclcheck}" run \
     --library="$library" --suite default --suite rccl \
-    --junit="$reports/$name.xml" --json="$reports/$name.jsonl" \
+    --junit="$reports/$name.xml" --json="$reports/$name.jsonl" --html="$reports/$name.html" \
     -- ${FILTER:+"$FILTER"}
