@@ -39,3 +39,38 @@ pub fn declined(case: &Case, symptom: &Symptom) -> Option<String> {
 pub fn ends_layout(reason: &str) -> bool {
     [DOES_NOTHING, LACKS_STEPS].contains(&reason)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::placement::tests::nccl;
+    use super::super::skip_reason;
+    use super::*;
+    use crate::model::{CallError, DeviceStatus, Origin, Version};
+    use crate::plan::{Plan, Selection};
+
+    fn cases() -> Vec<Case> {
+        let suites = crate::suite::load("msccl").unwrap();
+        Plan::new(suites, &Selection::default(), Some(1)).unwrap().cases().collect()
+    }
+
+    #[test]
+    fn without_msccl_every_case_is_skipped_before_any_worker_starts() {
+        let mut target = nccl(Version(2, 32, 3), &[DeviceStatus::Compatible]);
+        assert!(cases().iter().all(|case| skip_reason(case, &target).is_none()));
+        target.library.features.remove(&Feature::Msccl);
+        let says_so = |case| skip_reason(case, &target).is_some_and(|why| why.contains("no MSCCL"));
+        assert!(cases().iter().all(says_so));
+    }
+
+    #[test]
+    fn of_the_librarys_errors_only_the_refusal_of_fused_steps_is_a_skip() {
+        let reason = |message: &str| {
+            let (call, message) = ("ncclAllReduce".to_owned(), message.to_owned());
+            let error = CallError { origin: Origin::Library, call, code: 3, message };
+            declined(&cases()[0], &Symptom::CallFailed(error))
+        };
+        let refusal = "MSCCL: this version of MSCCL build doesn't support full Ops";
+        assert_eq!(reason(refusal).as_deref(), Some(LACKS_STEPS));
+        assert_eq!(reason("internal error"), None);
+    }
+}
