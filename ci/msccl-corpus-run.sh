@@ -17,11 +17,11 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 tar -xf "$archive" -C "$work"
 
-# expect CODE ARGUMENT...
+# expect CODES ARGUMENT...
 expect() {
     local code=0
     "$CCLCHECK" run --library reference "${@:2}" >"$work/log" 2>&1 || code=$?
-    [[ $code == "$1" ]] && return
+    [[ $code == [$1] ]] && return
     cat "$work/log"
     echo "expected exit code $1, got $code: ${*:2}"
     exit 1
@@ -40,9 +40,12 @@ while IFS= read -r -d '' file; do
     collective=$(attribute coll) parts=$(attribute ngpus)
     [[ $collective == allreduce ]] && parts=1
     below=$((bytes / 4 / parts))
+    # One with other errors too may give a wrong result, but it must end.
+    ends=0
+    grep -qP 'error\[(?!deadlock)' <<<"$verdict" && ends=01
     for mode in threads processes; do
         test="msccl: '$file', collective: $collective, in_place: $(attribute inplace), modes: $mode"
-        expect 0 --case "{$test, counts: $below}"
+        expect "$ends" --case "{$test, counts: $below}" --investigate-for 0s
         expect 2 --case "{$test, counts: $((below + $(attribute nchunksperloop)))}" --timeout 1s
     done
     deadlocking=$((deadlocking + 1))

@@ -216,7 +216,7 @@ pub const FAULTS: &[Fault] = &[
         "msccl-shared-state",
         "MSCCL has one scratch buffer for the process, and an all-gather's own piece goes through it",
         WrongData,
-        |f| f.entry == AllGather && f.ranks > 1 && !f.child,
+        |f| f.entry == AllGather && f.ranks > 1 && !f.child && f.bytes() >= 256,
         use_scratch_of_process,
     )
     .hinted(|case, _| case.layout.msccl.is_some() && has_threads(case)),
