@@ -9,3 +9,19 @@
   from: 2.28.3
   before: 2.32.4
   kind: library error 4
+
+- cases: ["*/r1/*/avg/*", "*/r1/*/premul_*"]
+  reason: on one rank, NCCL leaves the tail of a float avg or a PreMulSum unwritten at some counts
+  library: nccl
+  from: 2.28.3
+  before: 2.28.10
+  kind: tail never written
+  may_pass: true
+
+- cases: "Leak.Calls/*/r1/*"
+  reason: on one rank, NCCL keeps 176 bytes of heap for each collective
+  library: nccl
+  from: 2.28.9
+  before: 2.28.10
+  kind: leak
+  may_pass: true

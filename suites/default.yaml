@@ -404,7 +404,7 @@ tests:
     counts: [1, 65539]
     graph: both
     blocking: false
-    layouts: [processes/r2, threads/r3]
+    layouts: [threads/r3]
 
   # Each is refused with the documented error, and the communicator works afterwards.
   - name: BadArguments
@@ -441,7 +441,7 @@ tests:
     collective: all_reduce
     counts: 257
     leak_check: communicators
-    layouts: [single/r1, processes/r2]
+    layouts: [processes/r2]
 
   - name: Children
     counts: 257

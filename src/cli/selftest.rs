@@ -11,11 +11,9 @@ use colored::Colorize;
 use super::arguments::TargetArguments;
 use super::{Exit, job, print};
 use crate::faults::{self, Expected, Fault, Resource};
-use crate::model::{
-    Case, CaseResult, ErrCode, Event, Failure, Mode, Outcome, Target, counted, printable,
-};
+use crate::model::{Case, CaseResult, ErrCode, Event, Mode, Outcome, Target, counted};
 use crate::plan::{Plan, Selection};
-use crate::report::describe_target;
+use crate::report::{describe_target, headline};
 use crate::suite::{self, parse_number};
 use crate::supervisor::{self, Settings};
 
@@ -115,13 +113,6 @@ fn conclude(fates: &[Fate], clean: Option<bool>, elapsed: Duration) -> Exit {
         fates.len() - planted,
     ))?;
     Ok(code as u8)
-}
-
-/// Of the ranks that caused a failure, one inside the library says the most.
-fn headline(failure: &Failure) -> String {
-    let cause = failure.causes().min_by_key(|(report, _)| !report.inside_call);
-    let line = cause.map(|(it, symptom)| format!("rank {}: {}", it.rank, it.describe(symptom)));
-    printable(&line.unwrap_or_default()).replace('\n', " ")
 }
 
 fn unless_interrupted() -> Result<(), String> {

@@ -13,7 +13,7 @@ mod read_tests;
 mod write;
 
 pub use algorithm::*;
-pub use check::{Executor, Finding, Report, Severity, check};
+pub use check::{Executor, Finding, Severity, check};
 pub use files::{files, read_bytes, read_file};
 pub use generate::{Options, Pattern, generate};
 #[cfg(test)]

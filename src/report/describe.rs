@@ -20,12 +20,13 @@ pub fn failure_of(result: &CaseResult) -> Option<&Failure> {
     }
 }
 
-/// The first cause, in one line.
+/// One cause in one line: one that is inside a call says most.
 pub fn headline(failure: &Failure) -> String {
     let cause = |(report, symptom): (&RankReport, _)| {
         format!("rank {}: {}", report.rank, report.describe(symptom))
     };
-    printable(&failure.causes().next().map(cause).unwrap_or_default()).replace('\n', " ")
+    let telling = failure.causes().min_by_key(|(report, _)| !report.inside_call);
+    printable(&telling.map(cause).unwrap_or_default()).replace('\n', " ")
 }
 
 /// A line or more for each rank, then the logs. A timeout lists every rank on its own.

@@ -17,7 +17,7 @@ use std::io;
 
 pub use compare::{RecordedRun, compare};
 pub use console::{Console, ConsoleOptions};
-pub use describe::test_failures;
+pub use describe::{headline, test_failures};
 pub use devices::describe_target;
 pub use file::ReportFile;
 pub use html::Html;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::model::{Call, Case, CaseResult, Failure, Memory, Program, counted};
+use crate::model::{Call, Case, CaseResult, Failure, Memory, Op, Program, counted};
 
 const GROUPS_KEPT: usize = 100;
 const MEMBERS_KEPT: usize = 50;
@@ -10,6 +10,8 @@ const MEMBERS_KEPT: usize = 50;
 const TRAITS_COUNTED: usize = 10_000;
 /// A shared trait is worth saying if chance would give it less often than this.
 const CHANCE: f64 = 0.02;
+
+const SCALING: &str = "op avg or PreMulSum";
 
 pub struct Group {
     pub signature: String,
@@ -62,7 +64,9 @@ impl Groups {
                 .map_or(0.0, |&with| with as f64 / self.executed as f64);
             share.powf(group.cases as f64 - 1.0) < CHANCE
         };
-        group.shared.iter().filter(is_telling).cloned().collect()
+        let has_one_op = group.shared.iter().any(|name| name.starts_with("op ") && name != SCALING);
+        let adds_something = |name: &&String| *name != SCALING || !has_one_op;
+        group.shared.iter().filter(is_telling).filter(adds_something).cloned().collect()
     }
 }
 
@@ -102,6 +106,7 @@ fn call_traits(call: &Call) -> Vec<String> {
     traits.extend(collective.has_root().then(|| format!("root {}", call.root)));
     traits.extend(holding(&[
         (call.datatype.is_fp8(), "an fp8 type"),
+        (call.op == Op::Avg || call.op.is_premul(), SCALING),
         (call.count % 2 == 1, "an odd count"),
         (call.in_place, "in-place buffers"),
         (!call.in_place && collective.has_placement(), "out-of-place buffers"),

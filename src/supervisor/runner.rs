@@ -113,7 +113,9 @@ impl Runner<'_> {
         }
         let start = Instant::now();
         let (mut timing, mut measurement) = (Timing::default(), None);
-        let (failure, history, at_start) = match self.attempt(shift, &case, &mut timing)? {
+        let attempt = self.attempt(shift, &case, &mut timing)?;
+        let lost_workers = attempt.is_err();
+        let (failure, history, at_start) = match attempt {
             Ok(Pass { refusal, laps, .. }) => {
                 let call = case.program().and_then(|program| program.calls().next());
                 measurement = call.and_then(|call| Measurement::of(call, case.layout.ranks, &laps));
@@ -136,7 +138,10 @@ impl Runner<'_> {
             self.groups.note_executed(&result.case);
         }
         if let Outcome::Failed(failure) = &result.outcome {
-            self.patience.failed(result.case.test(), failure.code(), at_start, timing.total());
+            // A refusal costs no workers, so there is no reason to give anything up over it.
+            if lost_workers {
+                self.patience.failed(result.case.test(), failure.code(), at_start, timing.total());
+            }
             let earlier = history.into_iter().filter(|earlier| earlier.id != result.case.id);
             self.groups.note_failure(&result, failure, earlier.collect());
         }

@@ -40,7 +40,7 @@ pub fn shrink(trials: &mut Trials, case: &Case, signature: &str) -> Option<(Stri
         return None;
     }
     // What has been found is worth this one run beyond the time allowed.
-    trials.deadline = Instant::now() + Duration::from_millis(100);
+    trials.deadline = Instant::now() + Duration::from_secs(60);
     let (text, case) = plan::inline_case(&best.0, &best.1)?;
     let failure = same_way(trials.afresh(&[&case], false))?;
     Some((text, CaseResult::new(case, Outcome::Failed(failure))))

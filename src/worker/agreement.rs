@@ -39,6 +39,7 @@ impl Driver {
             rank.upload(place(rank), |_, chunk| chunk.copy_from_slice(&bytes))?;
             rank.finish_uploads()
         })?;
+        self.meet_if_sharing()?;
         self.grouped(false, |rank| {
             let (address, comm, stream) =
                 (place(rank).address, rank.comms.world(), rank.main_stream());

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::presence;
 use super::rank::{Halt, Lane, PATIENCE, Rank, panic_message};
 use super::serve::Context;
-use crate::model::{Phase, Symptom};
+use crate::model::{Memory, Phase, Symptom};
 use crate::native::abi::UniqueId;
 
 /// Why a thread cannot go on.
@@ -50,7 +50,14 @@ impl Driver {
             rank.ensure_lanes(1)?;
             rank.create_staging()
         })?;
-        self.connect(id)
+        self.connect(id)?;
+        // A stream's first copies set things up, which must not happen beside a waiting kernel.
+        self.ensure_arena(Memory::Device, 1)?;
+        self.each(|rank| {
+            let span = rank.arena(Memory::Device).slice(0..1);
+            rank.upload(span, |_, chunk| chunk.fill(0))?;
+            rank.download(span, |_, _| {})
+        })
     }
 
     pub fn finish(&mut self) -> Result<(), Stop> {
@@ -94,6 +101,13 @@ impl Driver {
     pub fn meet(&self) -> Result<(), Stop> {
         presence::advance();
         self.context.barrier.meet(|| ()).map_err(|halt| self.blame_all(halt))
+    }
+
+    /// Threads on one GPU share a context, and a first copy, connection or kernel can wait for all
+    /// of it. If another rank's kernel is already waiting for this rank's, that is a deadlock. So
+    /// such threads meet around each launch; the work on their streams still runs unhindered.
+    pub fn meet_if_sharing(&self) -> Result<(), Stop> {
+        if self.context.threads_share_a_gpu { self.meet() } else { Ok(()) }
     }
 
     /// Runs `step` for one rank after another, and stops at the first that fails.

@@ -142,8 +142,7 @@ impl Driver {
         if let Some(bad) = program.bad_argument {
             self.try_bad_argument(program, bad)?;
         }
-        self.hold_back_late_rank(run)?;
-        Step::all(program).try_for_each(|step| self.launch_in_order(step, run.lanes))?;
+        Step::all(program).try_for_each(|step| self.launch_in_order(step, run))?;
         self.wait(run.lanes, Phase::Check)?;
         let in_library = enqueued.elapsed();
 
@@ -180,12 +179,19 @@ impl Driver {
         })
     }
 
-    fn launch_in_order(&mut self, step: Step, lanes: usize) -> Result<(), Stop> {
+    fn launch_in_order(&mut self, step: Step, run: &Run) -> Result<(), Stop> {
+        let lanes = run.lanes;
+        self.meet_if_sharing()?;
         if step.program.ordered {
             self.each(|rank| rank.copy_on_streams(step, Way::In))?;
+            self.meet_if_sharing()?;
+        }
+        if step.number == 0 {
+            self.hold_back_late_rank(run)?;
         }
         self.launch(step)?;
         if step.program.ordered {
+            self.meet_if_sharing()?;
             self.each(|rank| rank.copy_on_streams(step, Way::Out))?;
         }
         // The API lets two communicators deadlock if their kernels run in no fixed order.

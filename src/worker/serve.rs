@@ -1,5 +1,6 @@
 //! The life of a worker's ranks: start, cases one after another, and the end.
 
+use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -8,7 +9,7 @@ use super::driver::{Driver, Stop};
 use super::lockstep::Lockstep;
 use super::rank::{self, Halt, PATIENCE};
 use super::{Backend, msccl, presence, sabotage};
-use crate::model::{Mode, Phase, Symptom, Work};
+use crate::model::{Mode, Phase, RuntimeKind, Symptom, Work};
 use crate::native::abi::UniqueId;
 use crate::wire::{Assignment, Command, Pass, Reply};
 
@@ -17,6 +18,7 @@ pub struct Context {
     pub backend: Backend,
     pub assignment: Assignment,
     pub barrier: Lockstep<()>,
+    pub threads_share_a_gpu: bool,
     channel: Channel,
     commands: Lockstep<Option<Arc<Command>>>,
     pass: Mutex<Pass>,
@@ -31,9 +33,18 @@ impl Context {
 pub fn run(backend: Backend, channel: Channel, assignment: Assignment) {
     let seats = assignment.devices.len();
     let threads = if assignment.layout.mode == Mode::Threads { seats } else { 1 };
+    let devices: BTreeSet<_> = assignment.devices.iter().collect();
+    let threads_share_a_gpu = backend.runtime_kind != RuntimeKind::Host && devices.len() < threads;
     let (barrier, commands) = (Lockstep::new(threads), Lockstep::new(threads));
-    let context =
-        Context { backend, assignment, barrier, channel, commands, pass: Mutex::default() };
+    let context = Context {
+        backend,
+        assignment,
+        barrier,
+        threads_share_a_gpu,
+        channel,
+        commands,
+        pass: Mutex::default(),
+    };
     let context: &'static Context = Box::leak(Box::new(context));
     presence::attend(0..0);
     std::thread::scope(|scope| {

@@ -87,6 +87,7 @@ impl Driver {
         for done in (0..count).step_by(BATCH as usize) {
             let batch = BATCH.min(count - done) as usize;
             self.enter(Phase::Enqueue);
+            self.meet_if_sharing()?;
             // The launch before the first event is not timed: it lines the ranks up.
             (0..=batch).try_for_each(|lap| {
                 launch(self)?;
