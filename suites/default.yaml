@@ -404,7 +404,7 @@ tests:
     counts: [1, 65539]
     graph: both
     blocking: false
-    layouts: [threads/r3]
+    layouts: [processes/r2, threads/r3]
 
   # Each is refused with the documented error, and the communicator works afterwards.
   - name: BadArguments

@@ -207,7 +207,7 @@ fn the_default_suite_stays_within_its_budget() {
     let repetitions: u32 = slow.map(|(_, program)| program.repeats).sum();
     assert!(repetitions < 3000, "{repetitions}");
     let cycles = programs(&gpu).filter(|(_, p)| p.leak_check == Some(LeakCheck::Communicators));
-    assert_eq!(cycles.count(), 3);
+    assert_eq!(cycles.count(), 2);
 }
 
 #[test]

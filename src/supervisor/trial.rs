@@ -42,9 +42,11 @@ impl<'a> Trials<'a> {
         if !earlier.iter().all(|case| matches!(self.run(case), Trial::Passed)) {
             return Trial::Unknown;
         }
-        match (self.run(last), self.team.take()) {
-            (Trial::Passed, Some((_, mut team))) if with_teardown => outcome(team.finish()),
-            (trial, _) => trial,
+        match self.run(last) {
+            Trial::Passed if with_teardown && let Some((_, mut team)) = self.team.take() => {
+                outcome(team.finish())
+            }
+            trial => trial,
         }
     }
 

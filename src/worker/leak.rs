@@ -124,7 +124,10 @@ impl Driver {
                 LeakCheck::Calls => self.run_repeats(run, RUNS_IN_A_ROUND)?,
                 LeakCheck::Communicators => {
                     self.run_on_new_world(run, Ending::Destroy)?;
-                    self.run_on_new_world(run, Ending::Abort)?;
+                    // The warm-up has no need of an abort, which takes NCCL half a second.
+                    if round > 0 {
+                        self.run_on_new_world(run, Ending::Abort)?;
+                    }
                 }
             }
             self.measure(|rank| {
