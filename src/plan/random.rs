@@ -38,10 +38,15 @@ pub fn random_program(key: u64, ranks: u32) -> Program {
     let group = |dice: &mut Dice| {
         // The API does not order the communicators of one group.
         let scope = if split.is_some() { dice.pick(Scope::ALL) } else { Scope::Parent };
+        let is_alone = |rank| match split.filter(|_| scope == Scope::Child) {
+            Some(split) => split.members(rank, ranks).len() == 1,
+            None => ranks == 1,
+        };
+        let has_lone_rank = (0..ranks).any(is_alone);
         let calls = (0..dice.pick(&[1, 1, 2, 3, 6])).map(|_| Call {
             scope,
             stream: dice.below(streams) as u32,
-            ..random_call(dice, ranks)
+            ..random_call(dice, ranks, has_lone_rank)
         });
         Group { calls: calls.collect(), graph: dice.one_in(4) }
     };
@@ -56,7 +61,7 @@ pub fn random_program(key: u64, ranks: u32) -> Program {
     }
 }
 
-fn random_call(dice: &mut Dice, ranks: u32) -> Call {
+fn random_call(dice: &mut Dice, ranks: u32, has_lone_rank: bool) -> Call {
     let collective = dice.pick(Collective::ALL);
     let mut call = Call::new(collective);
     if collective == Collective::Barrier {
@@ -67,6 +72,10 @@ fn random_call(dice: &mut Dice, ranks: u32) -> Call {
         (dice.pick(Named::ALL), dice.count(), offset(dice));
     if collective.reduces() {
         call.op = dice.pick(Op::ALL);
+        // NCCL refuses these, which the default suite reports. Here it would end every search early.
+        if has_lone_rank && call.datatype.is_fp8() && (call.op == Op::Avg || call.op.is_premul()) {
+            call.op = Op::Sum;
+        }
         call.inexact = call.op == Op::Sum && call.datatype.is_float() && dice.one_in(2);
     }
     let (root, peer) = (dice.below(ranks.into()) as u32, dice.below(ranks.into()) as u32);
