@@ -30,7 +30,7 @@ done <"$work/steps"
 export CCLCHECK=target/debug/cclcheck REPORTS=$work/reports
 for mode in threads processes; do
     read -r -a step < <(grep "gpu-tests.sh $mode" "$work/steps")
-    env LIBRARY=target/debug/libcclcheck.so FILTER=GroupCall.MixedDataType "${step[@]}" | tail -n 1
+    env LIBRARY=target/debug/deps/libcclcheck.so FILTER=GroupCall.MixedDataType "${step[@]}" | tail -n 1
     xmllint --noout "$REPORTS/$mode.xml"
     modes=$(grep -o '"id":"[^/]*/[a-z]*' "$REPORTS/$mode.jsonl" | cut -d/ -f2 | sort -u)
     test "$modes" = "$mode"
@@ -43,6 +43,6 @@ expect_refusal() {
 }
 expect_refusal LIBRARY=
 expect_refusal LIBRARY=reference
-expect_refusal LIBRARY=target/debug/libcclcheck.so "FILTER=--help \$(touch $work/ran)"
+expect_refusal LIBRARY=target/debug/deps/libcclcheck.so "FILTER=--help \$(touch $work/ran)"
 test ! -e "$work/ran"
 echo "Jenkinsfile: ok"

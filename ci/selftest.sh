@@ -3,4 +3,4 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-cargo run --locked --quiet -- selftest --library reference
+"${CCLCHECK:-target/debug/cclcheck}" selftest --library reference

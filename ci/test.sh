@@ -4,5 +4,4 @@ cd "$(dirname "$0")/.."
 
 cargo test --locked
 cargo test --locked --test cli -- --ignored schema
-cargo build --locked
 cargo run --locked --example custom -- --library reference --mode single,threads,processes
