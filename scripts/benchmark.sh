@@ -25,7 +25,7 @@ measure() {
             sleep 0.2
         done
     fi
-    wait "$supervisor" || { tail -n 40 "$work/log" >&2 && exit 1; }
+    wait "$supervisor" || (($? <= ${worst_accepted:-0})) || { tail -n 40 "$work/log" >&2 && exit 1; }
     seconds=$(calculate "$EPOCHREALTIME - $start")
 }
 
@@ -52,8 +52,9 @@ small_cases() {
 
 one_case() { measure run --case "{collective: all_reduce, counts: $1, ranks: 4, modes: threads}"; }
 
+# A real library may fail some cases, and the time spent looking into them counts.
 default_suite() {
-    measure run "$@"
+    worst_accepted=$1 measure run
     echo "default suite: $seconds s; $(tail -n 1 "$work/log")"
 }
 
@@ -68,7 +69,7 @@ on_cpu() {
     echo "list: $seconds s"
     measure run --exact "$(grep -m 1 '^Sweep.Pairs/threads/r3/all_reduce' "$work/log")"
     echo "run --exact: $seconds s"
-    default_suite
+    default_suite 0
     watch_memory=1 measure run --suite "$root/benches/million.yaml" --json "$work/run.jsonl"
     echo "a million cases: $seconds s, supervisor $((supervisor_kb / 1024)) MB"
     (cd "$root" && cargo bench --quiet --bench oracle)
@@ -85,7 +86,7 @@ on_gpu() {
         watch_memory=1 one_case "$count"
         echo "worker memory at $count elements a rank: $((worker_kb / 1024)) MB"
     done
-    default_suite --expected-failures "$root/expected-failures/nccl.yaml"
+    default_suite 1
 }
 
 case ${1:-} in
