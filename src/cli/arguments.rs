@@ -18,7 +18,7 @@ type Automatic<T> = Option<T>;
 const EXAMPLES: &str = "\
 Examples:
   cclcheck                                       the default suite, on the library found
-  cclcheck run AllReduce --ranks 2,8 --mode threads
+  cclcheck run all_reduce --ranks 2,8 --mode threads
   cclcheck run --library /opt/rocm/lib/librccl.so.1 --suite rccl --junit report.xml
   cclcheck run --case '{collective: all_gather, counts: 4097, ranks: 3}'
   cclcheck --gtest_filter='AllReduce.*' --gtest_output=xml

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::algorithms::TuningArguments;
-use super::arguments::{GtestArguments, RunArguments, TargetArguments};
+use super::arguments::{GtestArguments, RunArguments, SelectionArguments, TargetArguments};
 use super::cluster;
 use crate::config::Variables;
 use crate::config::gtest::{self, Shard};
@@ -82,7 +82,7 @@ pub fn probe(settings: &Settings) -> Result<Target, String> {
 
 impl Job {
     pub fn new(arguments: &RunArguments) -> Result<Self, String> {
-        let (chosen, variables) = (&arguments.selection, read_variables()?);
+        let (chosen, mut variables) = (&arguments.selection, read_variables()?);
         let mut settings = settings(&arguments.target, arguments.seed, &variables)?;
         settings.investigate_for = arguments.investigate_for.unwrap_or(TIME_TO_INVESTIGATE);
         settings.fail_fast = arguments.fail_fast || arguments.gtest.fail_fast == Some(true);
@@ -90,6 +90,7 @@ impl Job {
 
         let (suites, mut suite_words) =
             load_suites(arguments, &variables).map_err(|error| error.to_string())?;
+        yield_to_explicit_cases(&mut variables, chosen, &suites);
         let include_disabled = arguments.gtest.also_run_disabled_tests == Some(true);
         if include_disabled {
             suite_words.push("--gtest_also_run_disabled_tests".to_owned());
@@ -173,6 +174,31 @@ impl Job {
     }
 }
 
+/// A whole id or a case written in place is as explicit as a flag, so that a printed command also
+/// works in a shell whose variables would select something else.
+fn yield_to_explicit_cases(
+    variables: &mut Variables,
+    chosen: &SelectionArguments,
+    suites: &[Suite],
+) {
+    let are_ids = chosen.exact
+        && !chosen.filters.is_empty()
+        && chosen.filters.iter().all(|id| id.contains('/'));
+    let inline = suites
+        .first()
+        .filter(|_| chosen.case.is_some())
+        .map(|suite| &suite.tests[0].sweeps[0].layouts);
+    if are_ids || inline.is_some() {
+        (variables.datatypes, variables.ops) = (None, None);
+    }
+    if are_ids || inline.is_some_and(|own| own.modes.is_some()) {
+        variables.modes = None;
+    }
+    if inline.is_some_and(|own| own.ranks.is_some()) {
+        (variables.min_gpus, variables.max_gpus, variables.pow2_gpus) = (None, None, Some(false));
+    }
+}
+
 /// Also gives the words that select the same suites again.
 fn load_suites(
     arguments: &RunArguments,
@@ -232,7 +258,12 @@ pub fn run_info(
         ("--plant", settings.plant.clone()),
         ("--seed", Some(settings.seed.to_string())),
     ];
-    let options = options.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?]));
+    let sabotage =
+        settings.sabotage.iter().map(|planted| ("--sabotage", Some(planted.to_string())));
+    let options = options
+        .into_iter()
+        .chain(sabotage)
+        .filter_map(|(flag, value)| Some([flag.to_owned(), value?]));
     let command = [program_name(), "run".to_owned()].into_iter().chain(options.flatten()).collect();
     let stand_in =
         settings.library == LibraryChoice::Found && target.library.flavor == Flavor::Reference;

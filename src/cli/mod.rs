@@ -45,7 +45,8 @@ pub fn main() -> ExitCode {
         }
         Err(help) => return finish(help.print().map(|()| 0).map_err(cannot_print)),
     };
-    finish(join_launcher(&cli).and_then(|()| dispatch(cli)))
+    let joined = join_launcher(&cli).inspect_err(|reason| outputs::spoil_after_usage_error(reason));
+    finish(joined.and_then(|()| dispatch(cli)))
 }
 
 fn join_launcher(cli: &Cli) -> Result<(), String> {

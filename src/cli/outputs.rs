@@ -1,6 +1,5 @@
 //! Opens the report files.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::arguments::ReportArguments;
@@ -53,7 +52,7 @@ pub fn open(
 
 /// After a mistyped flag, the reports that the command names must not show an older run's result.
 pub fn spoil_after_usage_error(reason: &str) {
-    let words: Vec<OsString> = std::env::args_os().collect();
+    let words = super::arguments::with_gtest_variables();
     let value_of = |flag: &str| {
         let joined =
             words.iter().find_map(|word| word.to_str()?.strip_prefix(flag)?.strip_prefix('='));

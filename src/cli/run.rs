@@ -8,7 +8,7 @@ use super::arguments::RunArguments;
 use super::job::{self, Job};
 use super::{Exit, cluster, outputs};
 use crate::config::gtest;
-use crate::model::{Case, Ending, Event, LibraryChoice, RunInfo, printable};
+use crate::model::{Case, Ending, ErrCode, Event, LibraryChoice, RunInfo, printable};
 use crate::report::{Console, ConsoleOptions, Reports, Verdict};
 use crate::supervisor::{self, Settings};
 
@@ -30,6 +30,11 @@ fn run_into(reports: &mut Reports, arguments: &RunArguments) -> Exit {
         inputs.push(path.into());
     }
     outputs::open(reports, &arguments.reports, arguments.gtest.output.as_deref(), &inputs)?;
+    if arguments.gtest.output.is_none()
+        && std::env::var_os("GTEST_OUTPUT").is_some_and(|value| !value.is_empty())
+    {
+        super::warn("GTEST_OUTPUT counts only without a subcommand; use --junit");
+    }
     if let Some(Some(color)) = arguments.gtest.color {
         colored::control::set_override(color);
     }
@@ -54,7 +59,7 @@ pub fn catch_interrupts() -> Result<(), String> {
 /// A report that could not be written spoils a pass, but does not hide a failure.
 pub fn exit_of(reports: &Reports, verdict: Verdict) -> Exit {
     match (reports.error(), verdict) {
-        (Some(error), Verdict::Ran(code)) if code as u8 > 0 => {
+        (Some(error), Verdict::Ran(ErrCode::Fail | ErrCode::Timeout) | Verdict::Interrupted(_)) => {
             super::warn(error);
             Ok(verdict.exit_code())
         }

@@ -91,6 +91,13 @@ pub struct Sabotage {
     pub filter: String,
 }
 
+impl std::fmt::Display for Sabotage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}:{}", self.mishap, self.phase, self.rank)?;
+        if self.filter.is_empty() { Ok(()) } else { write!(f, ":{}", self.filter) }
+    }
+}
+
 impl std::str::FromStr for Sabotage {
     type Err = String;
 

@@ -1,6 +1,6 @@
 //! Failures that the user knows of and accepts.
 
-use super::{Case, Failure, Flavor, LibraryInfo, Symptom, Version, matches_wildcard};
+use super::{Case, Failure, Flavor, LibraryInfo, Phase, Symptom, Version, matches_wildcard};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ExpectedFailure {
@@ -27,11 +27,46 @@ impl ExpectedFailure {
             && self.cases.iter().any(matches)
     }
 
-    /// A fault of the harness says nothing about the library, so it is never expected.
+    /// A fault of the harness says nothing about the library, so it is never expected. One in
+    /// start-up or teardown is not the listed case's own, so its kind must be named.
     pub fn accepts(&self, failure: &Failure) -> bool {
-        let signature = failure.signature();
-        !failure.causes().any(|(_, symptom)| matches!(symptom, Symptom::Harness(_)))
-            && (self.kinds.is_empty()
-                || self.kinds.iter().any(|kind| kind.eq_ignore_ascii_case(&signature)))
+        let is_named =
+            |kind: &String| self.kinds.iter().any(|named| named.eq_ignore_ascii_case(kind));
+        let is_in_case = |phase: Phase| phase > Phase::Init && phase < Phase::Destroy;
+        if failure.causes().any(|(_, symptom)| matches!(symptom, Symptom::Harness(_))) {
+            false
+        } else if self.kinds.is_empty() {
+            failure.causes().all(|(report, symptom)| {
+                is_in_case(report.phase) || matches!(symptom, Symptom::Broken { .. })
+            })
+        } else {
+            failure.kinds().iter().all(is_named)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_cause_must_be_of_a_listed_kind() {
+        let (cases, reason, kinds) =
+            (Vec::new(), String::new(), vec!["hung in phase wait".to_owned()]);
+        let entry = ExpectedFailure {
+            cases,
+            reason,
+            library: None,
+            from: None,
+            before: None,
+            kinds,
+            may_pass: false,
+        };
+        let mut failure = Failure::without_workers(Phase::Wait, Symptom::Hung);
+        assert!(entry.accepts(&failure));
+        failure
+            .ranks
+            .extend(Failure::without_workers(Phase::Wait, Symptom::Exited { code: 0 }).ranks);
+        assert!(!entry.accepts(&failure));
     }
 }

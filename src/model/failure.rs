@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CallError, ErrCode, Function, Named, Origin, Phase, WrongData, named_enum};
+use super::{CallError, Diagnosis, ErrCode, Function, Named, Origin, Phase, WrongData, named_enum};
 
 named_enum! {
     /// A promise of the library, other than right data, that a case can find broken.
@@ -164,21 +164,34 @@ impl Failure {
         if let Some(diagnosis) = diagnosis {
             return diagnosis.kind().to_owned();
         }
-        let Some((report, symptom)) = self.causes().next() else { return "failed".to_owned() };
-        match symptom {
-            Symptom::WrongData(_) => "wrong values".to_owned(),
-            Symptom::CallFailed(error) => match error.origin {
-                Origin::Library => format!("library error {}", error.code),
-                Origin::Runtime => format!("runtime error {}", error.code),
-            },
-            Symptom::Broken { promise, .. } => promise.name().to_owned(),
-            Symptom::Crashed { signal } => format!("killed by {}", signal_name(*signal)),
-            Symptom::Exited { code } => format!("exited with status {code}"),
-            Symptom::Hung => format!("hung in phase {}", report.phase),
-            Symptom::Stopped => "stopped by a signal".to_owned(),
-            Symptom::Harness(_) => "harness error".to_owned(),
-        }
+        self.kinds().into_iter().next().unwrap_or("failed".to_owned())
     }
+
+    /// The kind of each thing that went wrong, on any rank and in any buffer.
+    pub fn kinds(&self) -> Vec<String> {
+        self.causes().flat_map(|(report, symptom)| kinds_of(symptom, report.phase)).collect()
+    }
+}
+
+fn kinds_of(symptom: &Symptom, phase: Phase) -> Vec<String> {
+    let kind = match symptom {
+        Symptom::WrongData(wrong) => {
+            let kind =
+                |data: &WrongData| data.diagnosis.as_ref().map_or("wrong values", Diagnosis::kind);
+            return wrong.iter().map(|data| kind(data).to_owned()).collect();
+        }
+        Symptom::CallFailed(error) => match error.origin {
+            Origin::Library => format!("library error {}", error.code),
+            Origin::Runtime => format!("runtime error {}", error.code),
+        },
+        Symptom::Broken { promise, .. } => promise.name().to_owned(),
+        Symptom::Crashed { signal } => format!("killed by {}", signal_name(*signal)),
+        Symptom::Exited { code } => format!("exited with status {code}"),
+        Symptom::Hung => format!("hung in phase {phase}"),
+        Symptom::Stopped => "stopped by a signal".to_owned(),
+        Symptom::Harness(_) => "harness error".to_owned(),
+    };
+    vec![kind]
 }
 
 /// `signal 11 (SIGSEGV)`.

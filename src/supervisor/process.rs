@@ -9,6 +9,7 @@ use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::Child;
 use std::sync::mpsc::Sender;
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
@@ -39,6 +40,7 @@ impl Process {
         number: usize,
         mail: Sender<Mail>,
     ) -> io::Result<Self> {
+        keep_exit_statuses();
         let board = Board::create(seats)?;
         let (socket, their_socket) = UnixStream::pair()?;
         wire::send_descriptor(&socket, board.descriptor())?;
@@ -143,6 +145,14 @@ impl Drop for Process {
         wait_until(TIME_TO_REAP, || self.has_ended());
         let _ = self.child.try_wait();
     }
+}
+
+/// A parent may have left SIGCHLD ignored, and the kernel then discards how each worker ended.
+fn keep_exit_statuses() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        let _ = signal_hook::flag::register(signal_hook::consts::SIGCHLD, Arc::default());
+    });
 }
 
 /// By its own name where that still works, so that `ps` shows what the workers are.

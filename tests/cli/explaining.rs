@@ -103,3 +103,36 @@ fn compare_finds_regressions_fixes_and_new_skips() {
     assert_holds(&compare("good cut", 1), &["ended before its last case"]);
     assert_holds(&compare("good suite.yaml", 3), &["suite.yaml:1: not a line"]);
 }
+
+#[test]
+fn an_expected_failure_hides_nothing_else() {
+    let sandbox = Sandbox::new();
+    let with = |entry: &str, flags: &str, code| {
+        sandbox.write("known.yaml", &format!("- {{cases: '*', reason: known, {entry}}}"));
+        let mut command = sandbox
+            .suite("n384 --mode processes --expected-failures known.yaml --investigate-for 0");
+        command.args(flags.split(' ')).exits(code)
+    };
+    let crash = "kind: killed by signal 11 (SIGSEGV)";
+    with(crash, "--sabotage crash:fill:0", 0);
+    with(crash, "--sabotage crash:destroy:1", 0);
+    with("library: reference", "--sabotage crash:fill:0", 0);
+    with("library: reference", "--sabotage crash:destroy:1", 1);
+    with("library: reference", "--sabotage crash:init:1", 1);
+}
+
+#[test]
+fn printed_commands_work_under_variables_that_a_flag_had_beaten() {
+    let sandbox = Sandbox::new();
+    let variables = [("UT_PROCESS_MASK", "1"), ("UT_DATATYPES", "i8"), ("UT_REDOPS", "max")];
+    let flags = "n384 --mode processes --datatypes f32 --ops sum --sabotage crash:enqueue:1 --investigate-for 60s";
+    sandbox.suite(flags).envs(variables).exits(1);
+    for command in [&sandbox.events("case")[0]["rerun"], &sandbox.events("group")[0]["shrunk"]] {
+        let text = sandbox
+            .program("bash")
+            .args(["-c", command.as_str().unwrap()])
+            .envs(variables)
+            .exits(1);
+        assert_holds(&text, &["/processes/", "SIGSEGV"]);
+    }
+}

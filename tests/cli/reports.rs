@@ -60,3 +60,18 @@ fn colour_is_off_in_a_pipe_unless_asked_for() {
     assert!(!sandbox.suite("").exits(0).contains('\x1b'));
     assert!(sandbox.suite("--gtest_color=yes").exits(0).contains("\x1b[32mTEST_SUCCESS"));
 }
+
+#[test]
+fn nor_does_it_outlive_a_bad_launcher_or_gtest_variable() {
+    let sandbox = Sandbox::new();
+    for (name, value) in [("CCLCHECK_TASKS", "2"), ("GTEST_COLOR", "purple")] {
+        let command = || {
+            let mut command = sandbox.cclcheck("--suite suite.yaml");
+            command.env("GTEST_OUTPUT", "xml:run.xml");
+            command
+        };
+        command().exits(0);
+        command().env(name, value).exits(3);
+        assert_holds(&sandbox.read("run.xml"), &["errors=\"1\""]);
+    }
+}

@@ -141,3 +141,24 @@ fn runs_side_by_side_do_not_disturb_each_other() {
         }
     });
 }
+
+#[test]
+fn an_interrupt_that_also_ends_the_reader_keeps_the_results() {
+    let sandbox = Sandbox::new();
+    let mut command = sandbox.faulty("stuck", "--mode threads --timeout 10m --junit run.xml");
+    let mut child = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    wait_until("a case has run", || {
+        sandbox.path("run.jsonl").exists() && sandbox.read("run.jsonl").contains("success")
+    });
+    drop(child.stdout.take());
+    kill_process(Pid::from_child(&child), Signal::INT).unwrap();
+    assert_eq!(child.wait().unwrap().code(), Some(130));
+    assert_holds(&sandbox.read("run.xml"), &["1 passed"]);
+}
+
+#[test]
+fn a_parent_that_ignores_its_children_does_no_harm() {
+    let binary = env!("CARGO_BIN_EXE_cclcheck");
+    let words = ["--ignore-signal=CHLD", binary, "run", "--suite", "suite.yaml"];
+    Sandbox::new().program("env").args(words).exits(0);
+}
