@@ -19,9 +19,6 @@ pick() {
 
 now_ms() { echo $((${EPOCHREALTIME/[.,]/} / 1000)); }
 
-# The processes that run number $1 started.
-processes_of() { grep -lszxF "SOAK_RUN=$work/$1" /proc/[0-9]*/environ | cut -d/ -f3 || true; }
-
 # Polls a command for at most $1 ms.
 within() {
     local deadline=$(($(now_ms) + $1))
@@ -34,7 +31,7 @@ within() {
 
 has_passed_a_case() { grep -qs '"success"' "$1"; }
 has_ended() { ! kill -0 "$1" 2>/dev/null; }
-has_no_processes() { [[ -z $(processes_of "$1") ]]; }
+session_is_empty() { ! pgrep --session "$1" --runstates D,R,S,T >/dev/null; }
 
 # Prints one line: the verdict, the fault, and for a hang how many ms late it was reported.
 soak_one() {
@@ -63,15 +60,15 @@ soak_one() {
         [[ $signal != STOP ]] || expected=2
     fi
 
-    SOAK_RUN=$work/$number TMPDIR=$work/tmp "${command[@]}" >"$work/$number.log" 2>&1 &
+    # A session of its own tells what the run has started, also once the supervisor is gone.
+    TMPDIR=$work/tmp setsid "${command[@]}" >"$work/$number.log" 2>&1 &
     local supervisor=$! verdict=ok status=0
     if [[ -n $signal ]]; then
         within 30000 has_passed_a_case "$json" || verdict=no-start
         sleep "0.0$((RANDOM % 10))"
         local targets=("$supervisor")
-        [[ $fault == supervisor ]] || mapfile -t targets < <(processes_of "$number" | grep -vx "$supervisor")
-        pick "${targets[@]:-$supervisor}"
-        kill -s "$signal" "$picked" || verdict=ended-early
+        [[ $fault == supervisor ]] || mapfile -t targets < <(pgrep --parent "$supervisor")
+        ((${#targets[@]})) && pick "${targets[@]}" && kill -s "$signal" "$picked" || verdict=ended-early
         fault=$fault:$signal
     fi
     within 30000 has_ended "$supervisor" || { verdict=hang && kill -KILL "$supervisor"; }
@@ -85,7 +82,7 @@ soak_one() {
         late=$(grep -o '"status":"timeout","seconds":[0-9.]*' "$json" |
             awk -F: -v timeout="$timeout_s" '{ printf "%d", ($3 - timeout) * 1000 }')
     fi
-    within 2000 has_no_processes "$number" || verdict=orphan
+    within 2000 session_is_empty "$supervisor" || verdict=orphan
     echo "$verdict $fault/$mode/r$ranks ${late:--}"
     [[ $verdict == ok ]] || cat "$work/$number.log" >&2
     rm -f "$json" "$work/$number.log"
