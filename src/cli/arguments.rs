@@ -171,7 +171,7 @@ pub struct RunArguments {
     /// Start new workers for every case
     #[arg(long)]
     pub fresh: bool,
-    /// How long failures may be rerun and shrunk after the last case; 0 turns that off [default: 12s]
+    /// How long failures may be rerun and shrunk after the last case; 0 turns that off [default: 12s, and no hangs]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     pub investigate_for: Option<Duration>,
     #[command(flatten)]

@@ -25,6 +25,7 @@ fn explore_into(reports: &mut Reports, arguments: &ExploreArguments) -> Exit {
     let variables = job::read_variables()?;
     let mut settings = job::settings(&arguments.target, arguments.seed, &variables)?;
     (settings.fail_fast, settings.investigate_for) = (true, arguments.shrink_for);
+    settings.investigate_hangs = true;
     reports.add(Console::new(ConsoleOptions {
         is_bench: false,
         show_names: variables.show_names,

@@ -46,6 +46,7 @@ pub fn settings(
         expected_failures,
         cluster: None,
         investigate_for: Duration::ZERO,
+        investigate_hangs: false,
         library: arguments.library.clone().or(variables.library.clone()).unwrap_or_default(),
         runtime: arguments.runtime.or(variables.runtime),
         fp8: arguments.fp8,
@@ -85,6 +86,7 @@ impl Job {
         let (chosen, mut variables) = (&arguments.selection, read_variables()?);
         let mut settings = settings(&arguments.target, arguments.seed, &variables)?;
         settings.investigate_for = arguments.investigate_for.unwrap_or(TIME_TO_INVESTIGATE);
+        settings.investigate_hangs = arguments.investigate_for.is_some();
         settings.fail_fast = arguments.fail_fast || arguments.gtest.fail_fast == Some(true);
         settings.fresh |= arguments.fresh;
 
@@ -158,11 +160,13 @@ impl Job {
 
     pub fn plan_with_cases(&self, target: &Target) -> Result<Plan, String> {
         let plan = self.plan(target)?;
-        if !plan.tests().is_empty() {
+        // A gtest shard has only some of the tests, so a sound filter may find nothing in it.
+        let is_part = self.selection.tests.is_some() && !plan.tests().is_empty();
+        let idle = if is_part { Vec::new() } else { plan.idle_filters() };
+        if idle.is_empty() && !plan.tests().is_empty() {
             return Ok(plan);
         }
-        let filters: Vec<_> =
-            self.selection.filters.iter().map(|text| format!(" `{text}`")).collect();
+        let filters: Vec<_> = idle.iter().map(|text| format!(" `{text}`")).collect();
         let what =
             if filters.is_empty() { " the selection".to_owned() } else { filters.join(" or") };
         Err(format!("no case matches{what}; `cclcheck list` shows the ids"))

@@ -8,7 +8,8 @@ use super::arguments::RunArguments;
 use super::job::{self, Job};
 use super::{Exit, cluster, outputs};
 use crate::config::gtest;
-use crate::model::{Case, Ending, ErrCode, Event, LibraryChoice, RunInfo, printable};
+use crate::model::{Case, Ending, ErrCode, Event, LibraryChoice, RunInfo, Sabotage, printable};
+use crate::plan::Plan;
 use crate::report::{Console, ConsoleOptions, Reports, Verdict};
 use crate::supervisor::{self, Settings};
 
@@ -45,11 +46,24 @@ fn run_into(reports: &mut Reports, arguments: &RunArguments) -> Exit {
 
     let mut target = job::probe(&job.settings)?;
     let plan = job.plan_with_cases(&target)?;
+    check_sabotage(&job.settings.sabotage, &plan)?;
     cluster::assemble(&mut job.settings, &mut target, plan.cases())?;
     let repeats = arguments.gtest.repeat.map_or(1, |count| u64::try_from(count).unwrap_or(1 << 32));
     let cases = (0..repeats).flat_map(|_| plan.cases());
     let verdict = execute(reports, &job.info(&target, &plan, repeats), &job.settings, cases, start);
     exit_of(reports, verdict)
+}
+
+/// A mishap that never strikes would look like one that the supervisor missed.
+fn check_sabotage(mishaps: &[Sabotage], plan: &Plan) -> Result<(), String> {
+    let can_strike = |planted: &Sabotage| {
+        let has_rank = |case: &Case| planted.rank < case.layout.ranks;
+        plan.cases().any(|case| has_rank(&case) && case.id.contains(&planted.filter))
+    };
+    match mishaps.iter().find(|planted| !can_strike(planted)) {
+        Some(idle) => Err(format!("--sabotage {idle}: no selected case has that rank and id")),
+        None => Ok(()),
+    }
 }
 
 pub fn catch_interrupts() -> Result<(), String> {

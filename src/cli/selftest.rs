@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::num::NonZeroUsize;
 use std::ops::ControlFlow::{Break, Continue};
-use std::sync::{Mutex, PoisonError, mpsc};
+use std::sync::{Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use colored::Colorize;
@@ -11,7 +11,7 @@ use colored::Colorize;
 use super::arguments::TargetArguments;
 use super::{Exit, job, print};
 use crate::faults::{self, Expected, Fault, Resource};
-use crate::model::{Case, CaseResult, ErrCode, Event, Mode, Outcome, Target, counted};
+use crate::model::{Case, CaseResult, ErrCode, Event, Mode, Outcome, Target, counted, lock};
 use crate::plan::{Plan, Selection};
 use crate::report::{describe_target, headline};
 use crate::suite::{self, parse_number};
@@ -144,7 +144,7 @@ impl Trial<'_> {
     /// Prints each fate as it becomes known.
     fn try_all(&self, faults: Vec<&'static Fault>, jobs: usize) -> Result<Vec<Fate>, String> {
         let (jobs, queue) = (jobs.min(faults.len()), Mutex::new(faults.into_iter()));
-        let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+        let next = || lock(&queue).next();
         std::thread::scope(|scope| {
             let (sender, fates) = mpsc::channel();
             for sender in std::iter::repeat_n(sender, jobs) {

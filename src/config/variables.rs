@@ -5,7 +5,9 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::lists::{library_choice, names};
-use crate::model::{Datatype, LibraryChoice, MAX_RANKS, Mode, Named, Op, RuntimeKind, nearest};
+use crate::model::{
+    BLOCKING_VARIABLE, Datatype, LibraryChoice, MAX_RANKS, Mode, Named, Op, RuntimeKind, nearest,
+};
 use crate::suite::parse_number;
 
 /// Upstream has these, and they mean nothing here: data is always made and checked on the host.
@@ -78,6 +80,10 @@ impl Variables {
             return Err(format!("UT_MIN_GPUS={least} is above UT_MAX_GPUS={most}"));
         }
         variables.warnings = reader.warnings();
+        if reader.values.get(BLOCKING_VARIABLE).is_some_and(|value| !value.is_empty()) {
+            let reason = "each test's `blocking` decides that";
+            variables.warnings.push(format!("{BLOCKING_VARIABLE} is ignored: {reason}"));
+        }
         Ok(variables)
     }
 }

@@ -29,7 +29,7 @@ pub struct Facts {
 }
 
 impl Facts {
-    /// None if the library has to refuse the arguments. The last three fields are left false.
+    /// None for a datatype or root that is not valid. The last three fields are left false.
     pub fn of(request: &Request, place: Place) -> Option<Self> {
         let datatype = abi::datatype_of(request.datatype)?;
         let root = u32::try_from(request.root).ok().filter(|&root| root < place.ranks)?;

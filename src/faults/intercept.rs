@@ -26,7 +26,7 @@ pub struct Intercept<'a> {
     pub answer: Option<Status>,
     pub runtime: &'a dyn Runtime,
     pub scratch: &'a Scratch,
-    /// Keeps its contents from call to call of this communicator.
+    /// The same slot in every call of this communicator, until the ring of slots comes round.
     pub keepsake: Slot,
     /// What goes on the stream before the library's work, and after it.
     pub before: Vec<Step>,

@@ -4,12 +4,13 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::facts::{Facts, buffers};
 use super::intercept::Intercept;
 use super::scratch::{Scratch, Slot, Step};
 use super::{Fault, Hook};
+use crate::model::lock;
 use crate::native::abi::{self, Status, Table};
 use crate::native::library::{Comm, Library, Place};
 use crate::native::request::Request;
@@ -46,10 +47,6 @@ struct Group {
 }
 
 thread_local!(static GROUP: RefCell<Group> = RefCell::default());
-
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 fn status(result: Result<()>) -> Status {
     result.map_or_else(|error| error.code, |()| abi::SUCCESS)

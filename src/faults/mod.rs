@@ -46,8 +46,8 @@ enum Hook {
     Init(fn(&dyn Runtime)),
     /// On the key of a split.
     SplitKey(fn(c_int) -> c_int),
-    Destroy(fn(Place)),
-    Abort(fn(Place)),
+    Destroy(fn()),
+    Abort(fn()),
 }
 
 /// The failure that a fault must be reported as.

@@ -4,7 +4,7 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use super::layer::lock;
+use crate::model::lock;
 use crate::native::memory::Span;
 use crate::native::runtime::{Address, Direction, Result, Runtime, Space, Stream, Transfer};
 

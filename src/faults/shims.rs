@@ -196,9 +196,9 @@ unsafe extern "C" fn comm_deregister(comm: RawComm, handle: *mut c_void) -> Stat
 
 unsafe extern "C" fn comm_destroy(comm: RawComm) -> Status {
     if let Hook::Destroy(act) = layer().fault.hook
-        && let Some(place) = layer().place(Comm(comm as usize))
+        && layer().place(Comm(comm as usize)).is_some()
     {
-        act(place);
+        act();
     }
     layer().forget(Comm(comm as usize));
     forward!(comm_destroy(comm))
@@ -206,9 +206,9 @@ unsafe extern "C" fn comm_destroy(comm: RawComm) -> Status {
 
 unsafe extern "C" fn comm_abort(comm: RawComm) -> Status {
     if let Hook::Abort(act) = layer().fault.hook
-        && let Some(place) = layer().place(Comm(comm as usize))
+        && layer().place(Comm(comm as usize)).is_some()
     {
-        act(place);
+        act();
     }
     layer().forget(Comm(comm as usize));
     forward!(comm_abort(comm))

@@ -8,6 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{Collective, Fp8Encoding, Task, named_enum};
 
+/// Overrides whether any communicator blocks, so workers never get it.
+pub const BLOCKING_VARIABLE: &str = "NCCL_COMM_BLOCKING";
+/// Chooses the reference's fp8 encoding, which is probed once for the whole run.
+pub const REFERENCE_FP8_VARIABLE: &str = "CCLCHECK_REFERENCE_FP8";
+
 named_enum! {
     pub enum Flavor: "library" {
         Nccl = "nccl" | "",

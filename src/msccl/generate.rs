@@ -15,7 +15,7 @@ named_enum! {
     pub enum Pattern: "pattern" {
         /// Uses the fused steps, which RCCL 6 and later cannot run.
         Ring = "ring",
-        /// Runs on every executor. One rank reduces each chunk, so all get the same bits.
+        /// Uses no step that an executor lacks. One rank reduces each chunk, so all get the same bits.
         AllPairs = "all_pairs",
     }
 }

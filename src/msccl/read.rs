@@ -182,9 +182,13 @@ impl Reader<'_> {
     }
 }
 
-/// Like the executors, this passes over elements of other names.
+/// Like the executors, this passes over elements of other names, and knows no namespaces.
 fn children<'a>(node: Node<'a, 'a>, name: &'a str) -> impl Iterator<Item = Node<'a, 'a>> {
-    node.children().filter(move |child| child.has_tag_name(name))
+    let has_prefix = |child: &Node| {
+        let tag = &child.document().input_text()[child.range()];
+        tag.chars().take_while(|&c| !c.is_whitespace() && c != '>').any(|c| c == ':')
+    };
+    node.children().filter(move |child| child.has_tag_name(name) && !has_prefix(child))
 }
 
 struct Element<'a> {

@@ -30,6 +30,12 @@ fn other_forms_of_xml_are_read_with_a_warning() {
 }
 
 #[test]
+fn an_element_with_a_prefix_is_not_a_step() {
+    let xml = sample().replacen("<step ", "<x:step xmlns:x=\"x\"/><step ", 1);
+    assert_eq!(parse(&xml).gpus, parse(&sample()).gpus);
+}
+
+#[test]
 fn each_dialect_has_its_defaults() {
     let azure = parse(&sample());
     assert_eq!((azure.placements(), azure.sizes()), (vec![false], 0..=u64::MAX));

@@ -2,18 +2,20 @@
 //!
 //! cudarc's owning types free memory on a stream and track it with events, which breaks graph
 //! capture and can deadlock ranks that share a GPU. So only its raw calls are used.
+//! A newer driver has results that cudarc's enum lacks, so a result is never matched on: it is
+//! only compared, and cast to its number.
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 
 use super::polling::poll;
 use super::runtime::{Address, Direction, Event, Graph, Result, Runtime, Space, Stream, Transfer};
-use crate::model::{CallError, DeviceProperties, DeviceStatus, Origin};
+use crate::model::{CallError, DeviceProperties, DeviceStatus, Origin, lock};
 
 const STREAM_NON_BLOCKING: u32 = 1;
 const ATTACH_GLOBAL: u32 = 1;
@@ -127,7 +129,7 @@ impl Runtime for Cuda {
     }
 
     fn select(&self, index: u32) -> Result<()> {
-        let mut contexts = self.contexts.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut contexts = lock(&self.contexts);
         let context = match contexts.get(&index) {
             Some(&context) => context,
             None => {

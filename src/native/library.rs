@@ -42,6 +42,8 @@ pub type Observer = fn(Option<Function>);
 pub struct Library {
     table: Table,
     observer: Observer,
+    /// Only calls on a non-blocking communicator may answer "in progress".
+    pub is_blocking: bool,
 }
 
 /// Calls a function of the table, which may be optional, and turns its status into a `Result`.
@@ -61,7 +63,7 @@ macro_rules! call {
 
 impl Library {
     pub fn new(table: Table, observer: Observer) -> Self {
-        Self { table, observer }
+        Self { table, observer, is_blocking: false }
     }
 
     fn invoke(&self, function: Function, call: Option<impl FnOnce() -> Status>) -> Result<()> {
@@ -75,8 +77,9 @@ impl Library {
         let status = call();
         (self.observer)(None);
         match status {
-            // Callers poll a non-blocking communicator before they use it again.
-            abi::SUCCESS | abi::IN_PROGRESS => Ok(()),
+            abi::SUCCESS => Ok(()),
+            // Callers poll the communicator before they use it again.
+            abi::IN_PROGRESS if !self.is_blocking => Ok(()),
             _ => Err(self.error(function, status, &earlier_warning)),
         }
     }

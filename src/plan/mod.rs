@@ -106,6 +106,18 @@ impl Plan {
         (0..).zip(selected).filter_map(move |(position, case)| is_kept(&position).then_some(case))
     }
 
+    /// The filters that select no case of any shard.
+    pub fn idle_filters(&self) -> Vec<&str> {
+        let mut idle: Vec<_> = self.matcher.filters().collect();
+        let mut cases = self.layouts.values().flatten().flat_map(Slice::cases);
+        while !idle.is_empty()
+            && let Some(case) = cases.find(|case| self.matcher.takes(case))
+        {
+            idle.retain(|filter| !self.matcher.is_found_by(filter, &case.id));
+        }
+        idle
+    }
+
     /// Keeps one of `total` shards, counting from 0.
     pub fn keep_shard(&mut self, index: usize, total: usize) {
         let size = |slices: &Vec<Slice>| {

@@ -101,7 +101,7 @@ impl Matcher {
             && tuning.reach.is_empty()
             && datatypes.is_none()
             && ops.is_none()
-            && self.matches(&respell(test))
+            && self.matches(test)
     }
 
     pub fn takes(&self, case: &Case) -> bool {
@@ -112,13 +112,20 @@ impl Matcher {
             && case.program().is_none_or(|program| program.calls().all(|call| self.allows(call)))
     }
 
-    fn matches(&self, id: &str) -> bool {
-        let Selection { filters, exact, .. } = &self.0;
-        let matches = |filter: &String| match exact {
+    pub fn filters(&self) -> impl Iterator<Item = &str> {
+        self.0.filters.iter().map(String::as_str)
+    }
+
+    pub fn is_found_by(&self, filter: &str, id: &str) -> bool {
+        let id = respell(id);
+        match self.0.exact {
             true => id == filter || id.split('/').next() == Some(filter),
             false => id.contains(filter),
-        };
-        filters.is_empty() || filters.iter().any(matches)
+        }
+    }
+
+    fn matches(&self, id: &str) -> bool {
+        self.0.filters.is_empty() || self.filters().any(|filter| self.is_found_by(filter, id))
     }
 
     fn allows(&self, call: &Call) -> bool {

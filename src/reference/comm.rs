@@ -13,8 +13,7 @@ use super::engine::{self, Strand};
 use super::error::{Error, Result, catch};
 use super::msccl;
 use super::segment::Segment;
-use super::threads::lock;
-use crate::model::Fp8Encoding;
+use crate::model::{Fp8Encoding, lock};
 use crate::native::abi::{self, RawComm, Status};
 
 /// The live communicators by handle, so that a stale handle is an error and not a crash.

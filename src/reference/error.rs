@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 
 use super::log;
-use super::threads::lock;
+use crate::model::lock;
 use crate::native::abi::{self, Status};
 
 pub type Result<T = ()> = std::result::Result<T, Error>;

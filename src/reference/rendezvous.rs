@@ -16,7 +16,7 @@ use rustix::thread::futex::Timespec;
 
 use super::error::{Error, Result};
 use super::segment::{self, HEADER_BYTES, Header, NOTE_WORDS, Segment};
-use super::threads::lock;
+use crate::model::lock;
 use crate::native::abi::{SYSTEM_ERROR, UniqueId};
 
 const ID_MAGIC: u64 = u64::from_le_bytes(*b"cclchk01");

@@ -1,13 +1,6 @@
-//! Locks and threads.
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
+//! Work on several threads.
 
 use super::error::{Error, Result, catch};
-
-/// A panic has been reported as an internal error already, and abort must still work after it.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// Runs jobs that may wait for each other, and gives the first error. A single job needs no thread.
 pub fn side_by_side<T: Send>(

@@ -58,6 +58,8 @@ struct Speed {
 pub struct RecordedRun {
     speeds: BTreeMap<String, Speed>,
     cases: BTreeMap<String, (Status, String)>,
+    /// A run has started and not ended. Files joined with `cat` hold several.
+    is_open: bool,
     is_cut_short: bool,
 }
 
@@ -86,6 +88,7 @@ impl RecordedRun {
                 Err(error) => return Err(place(&format!("not a line of --json output: {error}"))),
             }
         }
+        run.is_cut_short |= run.is_open;
         if run.cases.is_empty() { Err(format!("{name} holds no case")) } else { Ok(run) }
     }
 
@@ -96,8 +99,11 @@ impl RecordedRun {
                     "format {format} is from a newer cclcheck; this one reads {FORMAT_VERSION}"
                 ));
             }
-            Line::Start { .. } => self.is_cut_short = true,
-            Line::End { not_reached } => self.is_cut_short = not_reached > 0,
+            Line::Start { .. } => self.is_cut_short |= std::mem::replace(&mut self.is_open, true),
+            Line::End { not_reached } => {
+                self.is_open = false;
+                self.is_cut_short |= not_reached > 0;
+            }
             Line::Case { id, status, not_run, message, reason, bench } => {
                 self.speeds.extend(bench.map(|speed| (id.clone(), speed)));
                 let status = if not_run { Status::NotRun } else { status };
@@ -129,11 +135,12 @@ impl Change {
         let ran = |status| matches!(status, Some(Success | ExpectedFail | Fail | Timeout));
         let failed = |status| matches!(status, Some(ExpectedFail | Fail | Timeout));
         match after {
+            Some(Fail | Timeout) if before == Some(ExpectedFail) => Some(Self::NewlyFailing),
             _ if failed(before) && failed(after) => Some(Self::StillFailing),
             Some(Fail | Timeout) => Some(Self::NewlyFailing),
             Some(ExpectedFail) if before == Some(Success) => Some(Self::NewlyFailing),
             Some(Success) if failed(before) => Some(Self::Fixed),
-            Some(NotRun) if before == Some(Success) => Some(Self::NotRun),
+            Some(NotRun) if before != Some(NotRun) => Some(Self::NotRun),
             Some(Skip) if ran(before) => Some(Self::NewlySkipped),
             None if ran(before) => Some(Self::Missing),
             _ => None,

@@ -7,7 +7,7 @@ use colored::{ColoredString, Colorize};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::describe::STAND_IN;
-use super::tally::{Tally, TestTally, Verdict};
+use super::tally::{Standing, Tally, TestTally, Verdict};
 use super::{Output, bench, command, describe, devices};
 use crate::model::{
     CaseResult, DeviceStatus, ErrCode, Event, Layout, Outcome, RunInfo, Timing, counted, printable,
@@ -170,10 +170,10 @@ fn paint(code: ErrCode) -> ColoredString {
 }
 
 fn test_line(test: &TestTally) -> String {
-    let word = match test.counts.code() {
-        Some(ErrCode::Success) | None if !test.is_complete() => "UNFINISHED".yellow(),
-        Some(code) => paint(code),
-        None => "SKIPPED".yellow(),
+    let word = match test.standing() {
+        Standing::Ran(code) => paint(code),
+        Standing::Skipped => "SKIPPED".yellow(),
+        Standing::Unfinished => "UNFINISHED".yellow(),
     };
     let detail = match test.counts.code() {
         Some(_) => format!("{}; {:.2} s", test.counts, test.timing.total().as_secs_f64()),

@@ -4,9 +4,9 @@ use std::io;
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::tally::{Tally, TestTally, Verdict};
+use super::tally::{Standing, Tally, TestTally, Verdict};
 use super::{Output, ReportFile, describe, devices};
-use crate::model::{ErrCode, Event, Symptom, printable};
+use crate::model::{ErrCode, Event, Failure, Symptom, printable};
 
 pub struct Junit(ReportFile);
 
@@ -70,27 +70,27 @@ fn report(tally: &Tally) -> Report {
 }
 
 fn status(test: &TestTally, tally: &Tally) -> TestCaseStatus {
-    let code = match test.counts.code() {
-        Some(ErrCode::Success) if test.is_complete() => return TestCaseStatus::success(),
-        Some(ErrCode::Success) | None => {
-            let reasons: Vec<String> = describe::reasons(test).collect();
-            let reason = if test.is_complete() {
-                reasons.join("; ")
-            } else {
-                "the run ended first".to_owned()
-            };
-            let mut status = TestCaseStatus::skipped();
-            status.set_message(reason.replace('\n', " "));
-            return status;
-        }
-        Some(code) => code,
+    let reasons = || describe::reasons(test).collect::<Vec<_>>().join("; ").replace('\n', " ");
+    let skipped = |reason: String| {
+        let mut status = TestCaseStatus::skipped();
+        status.set_message(reason);
+        status
+    };
+    let code = match test.standing() {
+        Standing::Ran(ErrCode::Success) => return TestCaseStatus::success(),
+        Standing::Ran(code) => code,
+        Standing::Skipped => return skipped(reasons()),
+        Standing::Unfinished => return skipped("the run ended first".to_owned()),
     };
     let failures = || test.failures.iter().filter_map(describe::failure_of);
-    let library_is_at_fault = failures().any(|failure| {
-        failure.causes().any(|(_, symptom)| !matches!(symptom, Symptom::Harness(_)))
-    });
-    let kind = if library_is_at_fault { NonSuccessKind::Failure } else { NonSuccessKind::Error };
-    let message = failures().next().map_or(test.counts.to_string(), describe::headline);
+    let is_ours = |failure: &Failure| {
+        failure.causes().all(|(_, symptom)| matches!(symptom, Symptom::Harness(_)))
+    };
+    // A test with no failure of its own was given up on.
+    let (kind, message) = match failures().next().map(describe::headline) {
+        Some(headline) if failures().all(is_ours) => (NonSuccessKind::Error, headline),
+        headline => (NonSuccessKind::Failure, headline.unwrap_or_else(reasons)),
+    };
     let mut status = TestCaseStatus::non_success(kind);
     status.set_type(code.to_string()).set_message(message);
     status.set_description(describe::test_failures(test, tally));

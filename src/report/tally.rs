@@ -78,7 +78,24 @@ pub struct TestTally {
     pub reasons: BTreeMap<String, u64>,
 }
 
+/// How one test came out.
+#[derive(Clone, Copy)]
+pub enum Standing {
+    Ran(ErrCode),
+    Skipped,
+    /// Nothing failed before the run ended.
+    Unfinished,
+}
+
 impl TestTally {
+    pub fn standing(&self) -> Standing {
+        match self.counts.code() {
+            Some(ErrCode::Success) | None if !self.is_complete() => Standing::Unfinished,
+            Some(code) => Standing::Ran(code),
+            None => Standing::Skipped,
+        }
+    }
+
     pub fn is_complete(&self) -> bool {
         self.counts.total() >= self.planned
     }

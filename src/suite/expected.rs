@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::tree::{Node, Problem};
+use super::tree::{Kind, Node, Problem};
 use super::values::flag;
 use super::{SuiteError, load, read};
 use crate::model::{ExpectedFailure, Flavor, Named, named_enum};
@@ -25,7 +25,10 @@ pub fn expected_failures(path: &Path) -> Result<Vec<ExpectedFailure>, SuiteError
 
 fn parse(origin: &str, bytes: &[u8]) -> Result<Vec<ExpectedFailure>, SuiteError> {
     read::read(origin, bytes, |_, documents| {
-        let lists = documents.iter().map(Node::items).collect::<Result<Vec<_>, _>>()?;
+        // The file stays in a job's command after its last entry has been fixed.
+        let has_entries = |node: &&Node| !matches!(&node.kind, Kind::List(list) if list.is_empty());
+        let lists = documents.iter().filter(has_entries).map(Node::items);
+        let lists = lists.collect::<Result<Vec<_>, _>>()?;
         lists.into_iter().flatten().map(entry).collect()
     })
 }
@@ -69,6 +72,13 @@ mod tests {
     fn a_version_keeps_its_trailing_zero() {
         let read = parse("x", b"- {cases: 'A.*', reason: why, from: 2.20}").unwrap();
         assert_eq!(read[0].from, Some(Version(2, 20, 0)));
+    }
+
+    #[test]
+    fn a_file_may_have_no_entries() {
+        for text in ["", "# all fixed\n", "[]"] {
+            assert_eq!(parse("x", text.as_bytes()).unwrap().len(), 0);
+        }
     }
 
     #[test]

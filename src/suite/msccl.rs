@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::write::quote;
-use super::{Suite, SuiteError, parse};
+use super::{DISABLED, Suite, SuiteError, parse};
 use crate::model::{Collective, MscclFile, Named, Protocol};
 use crate::msccl::{self, Options, Pattern};
 
@@ -130,6 +130,8 @@ pub fn msccl_suite(sources: &[String]) -> Result<Vec<Suite>, SuiteError> {
             let plain = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
             let stem: String =
                 source.name().trim_end_matches(".xml").chars().take(150).map(plain).collect();
+            // A file that was asked for runs, whatever it is called.
+            let stem = stem.replace(DISABLED, &DISABLED.to_lowercase());
             let numbered = (2..).map(|number| format!("{stem}-{number}"));
             let mut candidates = [stem.clone()].into_iter().chain(numbered);
             let name = candidates.find(|name| names.insert(name.clone())).unwrap_or_default();

@@ -12,7 +12,9 @@ use super::values::{distinct, flag, flags, mode_and_ranks, number_in, rank_count
 use super::{
     DISABLED, Job, Key, Layouts, MscclSource, Place, Suite, SuiteError, Sweep, Test, text,
 };
-use crate::model::{MAX_RANKS, Mode, Named, Requirements, named_enum};
+use crate::model::{
+    BLOCKING_VARIABLE, MAX_RANKS, Mode, Named, REFERENCE_FP8_VARIABLE, Requirements, named_enum,
+};
 
 const MAX_NAME_BYTES: usize = 200;
 const MAX_SWEEPS: usize = 10_000;
@@ -26,6 +28,7 @@ named_enum! {
 /// The suites in a file's bytes. `origin` names the file in errors.
 pub fn parse(origin: &str, bytes: &[u8]) -> Result<Vec<Suite>, SuiteError> {
     read(origin, bytes, |reader, documents| {
+        first(documents)?;
         let suites: Result<Vec<_>, _> = documents.iter().map(|node| reader.suite(node)).collect();
         suites
     })
@@ -37,7 +40,7 @@ pub fn inline(text: &str) -> Result<Suite, SuiteError> {
         if let Some(second) = documents.get(1) {
             return Err(second.problem("expected one test, found a second document"));
         }
-        let node = &documents[0];
+        let node = first(documents)?;
         let fields = node.fields(Key::span(Key::Collective, Key::Description))?;
         let sweeps = vec![reader.sweep(node, None, &overlay(&Fields::new(), fields)?)?];
         let test = Test { name: "Inline.Case".into(), place: reader.place(node), sweeps };
@@ -59,7 +62,11 @@ pub fn function_test(name: &str) -> Result<Suite, SuiteError> {
     Ok(Suite { built_in: false, tests })
 }
 
-/// Hands `build` the documents that are not empty, of which there is at least one.
+fn first(documents: &[Node]) -> Result<&Node, Problem> {
+    documents.first().ok_or_else(|| Problem { at: 0, message: "it is empty".into() })
+}
+
+/// Hands `build` the documents that are not empty.
 pub(super) fn read<T>(
     origin: &str,
     bytes: &[u8],
@@ -68,10 +75,6 @@ pub(super) fn read<T>(
     let source = Arc::new(Source { origin: origin.into(), text: text::decode(origin, bytes)? });
     let mut documents = source.documents()?;
     documents.retain(|node| !matches!(node.kind, Kind::Empty));
-    if documents.is_empty() {
-        let message = "it is empty".into();
-        return Err(SuiteError::At { origin: origin.into(), line: 1, column: 1, message });
-    }
     let mut reader =
         Reader { source: source.clone(), values: 0, sweeps: 0, effort: 0, names: HashMap::new() };
     build(&mut reader, &documents).map_err(|problem| source.error(problem))
@@ -264,9 +267,12 @@ fn layouts(fields: &Fields, folder: &Path) -> Result<Layouts, Problem> {
 }
 
 fn environment(node: &Node) -> Result<BTreeMap<String, Vec<String>>, Problem> {
-    let variables = node.mapping(|name| {
-        let valid = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        valid.then_some(Some(name)).ok_or_else(|| format!("`{name}` is not a variable's name"))
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    let variables = node.mapping(|name| match name {
+        BLOCKING_VARIABLE => Err(format!("use the key `blocking` instead of `{name}`")),
+        REFERENCE_FP8_VARIABLE => Err(format!("`{name}` can only be set for the whole run")),
+        _ if !name.is_empty() && name.chars().all(is_plain) => Ok(Some(name)),
+        _ => Err(format!("`{name}` is not a variable's name")),
     })?;
     let value = |leaf: &Node| match leaf.text()? {
         text if text.contains('\0') => Err(leaf.problem("a variable cannot hold a NUL")),

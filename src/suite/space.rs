@@ -3,7 +3,7 @@
 //! Once the collective is fixed, axes constrain each other only within small sets, the factors. So
 //! any choice of one valid tuple from each factor is a case, and no two choices are the same case.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::setting::Pick;
 use super::template::Draft;
@@ -196,19 +196,23 @@ impl Search<'_> {
     /// The values of a tuple that have an effect, or `None` if it is not valid.
     fn used(&self, collective: Option<Setting>, keys: &[Key], tuple: Tuple) -> Option<Tuple> {
         let chosen: Chosen = tuple.into_iter().chain([collective]).flatten().collect();
-        let (mut inherited, mut calls) = (0, 0);
-        for draft in self.template.drafts(&chosen, keys, self.ranks) {
-            if !self.is_valid(&draft, calls == 0, &chosen) {
+        let (mut inherited, mut dealt_streams) = (0, BTreeSet::new());
+        for (index, draft) in self.template.drafts(&chosen, keys, self.ranks).enumerate() {
+            if !self.is_valid(&draft, index == 0, &chosen) {
                 return None;
             }
             inherited |= draft.inherited;
-            calls += 1;
+            if draft.inherited >> Key::Stream as u32 & 1 == 1 {
+                dealt_streams.insert(draft.call.stream);
+            }
         }
         let mut used = tuple;
         for slot in &mut used {
             let Some(value) = *slot else { continue };
             let has_effect = match value {
-                Setting::Streams(streams) if streams > calls => return None,
+                Setting::Streams(streams @ 2..) if streams as usize > dealt_streams.len() => {
+                    return None;
+                }
                 Setting::Graph(_) => self.template.groups.iter().any(|group| group.graph.is_none()),
                 _ => value.key() > Key::Graph || inherited >> value.key() as u32 & 1 == 1,
             };

@@ -56,7 +56,9 @@ impl Template {
             for &key in [Key::Collective].iter().chain(keys) {
                 if let Some(setting) = own.iter().find(|setting| setting.key() == key) {
                     let taken = setting.apply(&mut draft.call, index, ranks);
-                    draft.contradicts |= !taken && setting.is_demand();
+                    let moves_output = matches!(setting, Setting::OutputOffset(1..))
+                        && draft.call.collective != Collective::Barrier;
+                    draft.contradicts |= !taken && (setting.is_demand() || moves_output);
                 } else if let Some(setting) = chosen.get(key) {
                     let taken = setting.apply(&mut draft.call, index, ranks);
                     draft.inherited |= u32::from(taken) << key as u32;

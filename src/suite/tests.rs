@@ -70,6 +70,12 @@ Tests:
 }
 
 #[test]
+fn free_text_is_not_taken_for_anchors() {
+    let text = format!("{CLEAN}    description: |\n      init with &comm, and split &comm\n");
+    assert_eq!(cases(text), cases(CLEAN));
+}
+
+#[test]
 fn errors_name_the_place_the_cause_and_the_nearest_word() {
     for (from, to, expected) in [
         ("datatypes", "datatpyes", "5:5: unknown key `datatpyes`; did you mean `datatypes`?"),
@@ -82,7 +88,7 @@ fn errors_name_the_place_the_cause_and_the_nearest_word() {
         ("[sum, max]", "[sum, max", "7:11: not valid YAML"),
         ("[sum, max]", "*ops", "6:10: not valid YAML: unknown anchor"),
         ("[sum, max]", "!sum x", "6:10: `!` starts a YAML tag"),
-        ("[sum, max]", "[&a sum, &a max]", "6:19: duplicate anchor `&a`"),
+        ("[sum, max]", "[&a sum, &a max, *a]", "6:19: duplicate anchor `&a`"),
         ("[sum, max]", "\"\\e[0m\"", "6:10: unknown op `\\u{1b}[0m`"),
         ("    ops", "\tops", "6:1: a tab indents this line"),
         ("4097", "4,097", "7:21: `097` is ambiguous"),
@@ -101,11 +107,16 @@ fn errors_name_the_place_the_cause_and_the_nearest_word() {
         ("in_place: [false, true]", "calls: {count: [1, 2]}", "8:20: a call takes one value"),
         ("in_place: [false, true]", "ranks: 1025", "8:12: `1025` is outside the limits"),
         ("in_place: [false, true]", "env: {A: 1, A: 2}", "8:17: duplicate key `A`"),
+        ("in_place: [false, true]", "env: {NCCL_COMM_BLOCKING: 0}", "8:11: use the key `blocking`"),
+        ("in_place: [false, true]", "env: {CCLCHECK_REFERENCE_FP8: fnuz}", "8:11: `CCLCHECK_REF"),
+        ("in_place: [false, true]", "calls: {in_place: 1, output_offset: 1}", "8:12: the test has"),
+        ("in_place: [false, true]", "streams: 2\n    calls: [{}, {stream: 0}]", "8:14: `streams"),
+        ("4097", "{from: 1Ti, to: 1Ti, neighbours: true}", "7:19: a neighbour is above the limit"),
         ("in_place: [false, true]", "<<: 3", "8:9: `<<` merges only mappings"),
         ("    collective: all_reduce\n", "", "3:5: `collective` is missing"),
         ("Small", "Small sums", "3:11: name `Small sums` goes into case ids"),
         ("Small", "Sm\0all", "3:13: control character U+0000"),
-        (CLEAN, "# nothing", "1:1: it is empty"),
+        (CLEAN, "# nothing", "2:1: it is empty"),
     ] {
         assert_starts(&error(CLEAN.replace(from, to)), &format!("t.yaml:{expected}"));
     }

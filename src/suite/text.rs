@@ -1,6 +1,6 @@
 //! From a file's bytes to text that is safe to hand to the YAML parser.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use super::SuiteError;
 use super::tree::{MAX_VALUES, too_many_values};
@@ -57,7 +57,9 @@ fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> (String, bool) {
 /// The first thing outside quotes and comments that the parser would handle badly.
 fn hazard(text: &str) -> Option<(usize, String)> {
     let (mut depth, mut previous, mut closer) = (0usize, b'\n', None);
-    let (mut anchors, mut marks, mut digits) = (HashSet::new(), 0, 0);
+    let (mut marks, mut digits) = (0, 0);
+    // Each name, with where it was defined again.
+    let mut anchors = HashMap::<&str, Option<usize>>::new();
     let mut bytes = text.bytes().enumerate();
     while let Some((offset, byte)) = bytes.next() {
         let starts_value = b" \t\n[{,:".contains(&previous);
@@ -82,14 +84,17 @@ fn hazard(text: &str) -> Option<(usize, String)> {
             (None, b'[' | b'{') => depth += 1,
             (None, b']' | b'}') => depth = depth.saturating_sub(1),
             (None, b'-') if previous == b'\n' && text[offset..].starts_with("---") => {
-                anchors = HashSet::new();
+                anchors = HashMap::new();
             }
-            // After a name is defined twice, serde_yaml resolves it to some later anchor.
             (None, b'&') if starts_value => {
-                let ends_name = |c: char| !c.is_ascii_alphanumeric() && !matches!(c, '_' | '-');
-                let name = text[offset + 1..].split(ends_name).next().unwrap_or_default();
-                if !name.is_empty() && !anchors.insert(name) {
-                    return Some((offset, format!("duplicate anchor `&{name}`")));
+                let entry = anchors.entry(name_at(text, offset + 1));
+                entry.and_modify(|again| *again = Some(offset)).or_default();
+            }
+            // serde_yaml resolves a name that was defined twice to some later anchor.
+            (None, b'*') if starts_value => {
+                let name = name_at(text, offset + 1);
+                if let Some(&Some(again)) = anchors.get(name).filter(|_| !name.is_empty()) {
+                    return Some((again, format!("duplicate anchor `&{name}`")));
                 }
             }
             (None, _) => {}
@@ -97,4 +102,9 @@ fn hazard(text: &str) -> Option<(usize, String)> {
         previous = byte;
     }
     None
+}
+
+fn name_at(text: &str, offset: usize) -> &str {
+    let ends_name = |c: char| !c.is_ascii_alphanumeric() && !matches!(c, '_' | '-');
+    text[offset..].split(ends_name).next().unwrap_or_default()
 }

@@ -191,5 +191,8 @@ fn range(node: &Node) -> Result<Vec<u64>, Problem> {
         .flat_map(|count| count.saturating_sub(reach)..=count + reach)
         .take(MAX_VALUES + 1)
         .collect();
+    if counts.last().is_some_and(|&count| count > MAX_COUNT) {
+        return Err(node.problem("a neighbour is above the limit of 2^40 elements"));
+    }
     if counts.len() > MAX_VALUES { Err(node.problem(too_many_values())) } else { Ok(counts) }
 }

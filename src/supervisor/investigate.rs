@@ -40,7 +40,7 @@ pub fn investigate(
             recurrence: None,
             shrunk: None,
         };
-        if is_worth_rerunning(&group.first.case, failure) {
+        if is_worth_rerunning(&group.first.case, failure, settings) {
             trials.deadline = own_end;
             finding.recurrence =
                 recurrence(&mut trials, &group.first.case, &group.history, failure);
@@ -58,18 +58,23 @@ pub fn investigate(
         sink(Event::Finding(&finding))?;
     }
     trials.deadline = end.min(Instant::now() + TIME_FOR_LATER_FAILURES);
-    groups.groups.iter().try_for_each(|group| rerun_others(&mut trials, group, sink))
+    groups.groups.iter().try_for_each(|group| rerun_others(&mut trials, group, settings, sink))
 }
 
-/// Rerunning a hang costs a whole timeout each time, and its report already says where it is.
-fn is_worth_rerunning(case: &Case, failure: &Failure) -> bool {
+fn is_worth_rerunning(case: &Case, failure: &Failure, settings: &Settings) -> bool {
     let is_ours = failure.causes().any(|(_, symptom)| matches!(symptom, Symptom::Harness(_)));
-    failure.code() != ErrCode::Timeout && case.work != Work::StackSize && !is_ours
+    let is_too_slow = failure.code() == ErrCode::Timeout && !settings.investigate_hangs;
+    !is_too_slow && case.work != Work::StackSize && !is_ours
 }
 
-fn rerun_others(trials: &mut Trials, group: &Group, sink: Sink) -> ControlFlow<()> {
+fn rerun_others(
+    trials: &mut Trials,
+    group: &Group,
+    settings: &Settings,
+    sink: Sink,
+) -> ControlFlow<()> {
     let Outcome::Failed(failure) = &group.first.outcome else { return ControlFlow::Continue(()) };
-    for case in group.others.iter().filter(|case| is_worth_rerunning(case, failure)) {
+    for case in group.others.iter().filter(|case| is_worth_rerunning(case, failure, settings)) {
         // Without their history, one that passes alone cannot be told from an intermittent one.
         if let Some(again @ Recurrence::Reproducible { .. }) =
             recurrence(trials, case, &[], failure)

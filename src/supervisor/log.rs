@@ -2,8 +2,10 @@
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, PipeReader, Read, Write};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
+
+use crate::model::lock;
 
 const KEPT_BYTES: usize = 8 << 10;
 const KEPT_LINES: usize = 20;
@@ -29,7 +31,7 @@ impl Log {
                     let text = crate::model::printable(&String::from_utf8_lossy(bytes));
                     let _ = io::stderr().write_all(text.as_bytes());
                 }
-                let mut tail = shared.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut tail = lock(&shared);
                 tail.extend(&bytes[bytes.len().saturating_sub(KEPT_BYTES)..]);
                 let excess = tail.len().saturating_sub(KEPT_BYTES);
                 tail.drain(..excess);
@@ -43,7 +45,7 @@ impl Log {
     }
 
     pub fn tail(&self) -> String {
-        let mut tail = self.tail.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut tail = lock(&self.tail);
         let text = String::from_utf8_lossy(tail.make_contiguous());
         let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).collect();
         lines[lines.len().saturating_sub(KEPT_LINES)..].join("\n")

@@ -46,6 +46,8 @@ pub struct Settings {
     pub fail_fast: bool,
     /// How long failures may be rerun and shrunk after the last case.
     pub investigate_for: Duration,
+    /// Each such rerun costs a whole timeout, and the report already says where the hang is.
+    pub investigate_hangs: bool,
     pub expected_failures: Vec<ExpectedFailure>,
     /// New workers for every case.
     pub fresh: bool,

@@ -17,7 +17,7 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 use super::deadlines::wait_until;
 use super::log::Log;
 use super::worker::{Life, Mail, Worker};
-use crate::model::Symptom;
+use crate::model::{BLOCKING_VARIABLE, Symptom};
 use crate::wire::{self, Board, Command, Status};
 
 const TIME_TO_REAP: Duration = Duration::from_secs(1);
@@ -63,6 +63,7 @@ impl Process {
 
         let child = std::process::Command::new(own_executable())
             .envs(variables)
+            .env_remove(BLOCKING_VARIABLE)
             .env(wire::WORKER_VARIABLE, "1")
             .stdin(OwnedFd::from(their_socket))
             .stdout(their_log.try_clone()?)

@@ -4,8 +4,9 @@ use std::fs::File;
 use std::io::{self, BufReader};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
+use crate::model::lock;
 use crate::wire::{self, Board, Command, Reply};
 
 pub struct Channel {
@@ -25,12 +26,12 @@ impl Channel {
 
     /// `None` once the supervisor has hung up, which it does to cancel.
     pub fn receive(&self) -> Option<Command> {
-        wire::read_frame(&mut *self.commands.lock().unwrap_or_else(PoisonError::into_inner)).ok()
+        wire::read_frame(&mut *lock(&self.commands)).ok()
     }
 
     /// A reply that cannot be sent ends the worker, so the supervisor never waits for it.
     pub fn send(&self, reply: &Reply) {
-        let socket = self.replies.lock().unwrap_or_else(PoisonError::into_inner);
+        let socket = lock(&self.replies);
         if let Err(error) = wire::write_frame(&*socket, reply) {
             eprintln!("cclcheck: cannot reach the supervisor: {error}");
             super::presence::leave_now();

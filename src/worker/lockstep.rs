@@ -4,6 +4,7 @@ use std::sync::{Condvar, Mutex, PoisonError};
 
 use super::presence;
 use super::rank::{Halt, PATIENCE};
+use crate::model::lock;
 
 pub struct Lockstep<T> {
     threads: usize,
@@ -25,14 +26,13 @@ impl<T: Clone> Lockstep<T> {
 
     /// Waits for the other threads. The last to arrive runs `decide`, and all get its answer.
     pub fn meet(&self, decide: impl FnOnce() -> T) -> Result<T, Halt> {
-        let lock = || self.state.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut state = lock();
+        let mut state = lock(&self.state);
         state.arrived += 1;
         if state.arrived == self.threads {
             let round = state.round + 1;
             drop(state);
             let answer = decide();
-            *lock() = State { arrived: 0, round, answer: Some(answer.clone()) };
+            *lock(&self.state) = State { arrived: 0, round, answer: Some(answer.clone()) };
             self.released.notify_all();
             return Ok(answer);
         }

@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
+use std::sync::{Mutex, MutexGuard, OnceLock, mpsc};
 
 use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::driver::{Driver, Stop};
 use super::launch::Step;
 use super::rank::Halt;
-use crate::model::{Flavor, Promise, counted};
+use crate::model::{Flavor, Promise, counted, lock};
 use crate::wire::{Role, Setup};
 
 const FOLDER: &str = "MSCCL_ALGO_DIR";
@@ -117,7 +117,7 @@ fn keep_only(kept: i32, folder: &str) -> io::Result<()> {
 
 /// The log as far as it is written. Warnings go on to the worker's own output.
 fn read_log() -> Option<MutexGuard<'static, Log>> {
-    let mut guard = LOG.get()?.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut guard = lock(LOG.get()?);
     let log = &mut *guard;
     let _ = log.file.read_to_end(&mut log.unfinished);
     let whole = log.unfinished.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);

@@ -7,7 +7,7 @@ use super::channel::Channel;
 use super::{Backend, presence};
 use crate::model::{
     CallError, Datatype, Device, DeviceProperties, DeviceStatus, Fp8Encoding, Op, Origin, Phase,
-    RuntimeKind, derive_key,
+    REFERENCE_FP8_VARIABLE, RuntimeKind, derive_key,
 };
 use crate::native::abi;
 use crate::native::library::{Comm, Place, Scalar, Slot};
@@ -72,7 +72,7 @@ fn releases_differ_on(device: &Device) -> bool {
 
 fn usual_fp8(backend: &Backend, device: &Device) -> Fp8Encoding {
     let reference_is_fnuz = || {
-        std::env::var("CCLCHECK_REFERENCE_FP8").is_ok_and(|name| name.eq_ignore_ascii_case("fnuz"))
+        std::env::var(REFERENCE_FP8_VARIABLE).is_ok_and(|name| name.eq_ignore_ascii_case("fnuz"))
     };
     match backend.runtime_kind {
         RuntimeKind::Host if reference_is_fnuz() => Fp8Encoding::Fnuz,

@@ -1,11 +1,11 @@
 //! Mishaps planted with `--sabotage`.
 
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 
 use signal_hook::consts::{SIGKILL, SIGSEGV, SIGSTOP};
 use signal_hook::low_level::raise;
 
-use crate::model::{Mishap, Phase, Sabotage};
+use crate::model::{Mishap, Phase, Sabotage, lock};
 use crate::wire::{Role, Setup};
 
 struct Planted {
@@ -30,13 +30,13 @@ pub fn install(setup: &Setup) {
 
 pub fn note_case(id: &str) {
     if let Some(planted) = PLANTED.get() {
-        *planted.case.lock().unwrap_or_else(PoisonError::into_inner) = Some(id.to_owned());
+        *lock(&planted.case) = Some(id.to_owned());
     }
 }
 
 pub fn strike(seat: usize, phase: Phase) {
     let Some(planted) = PLANTED.get() else { return };
-    let case = planted.case.lock().unwrap_or_else(PoisonError::into_inner).clone();
+    let case = lock(&planted.case).clone();
     let is_due = |sabotage: &&Sabotage| {
         let in_case =
             case.as_ref().map_or(phase == Phase::Probe, |id| id.contains(&sabotage.filter));

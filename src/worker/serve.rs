@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use super::channel::Channel;
 use super::driver::{Driver, Stop};
 use super::lockstep::Lockstep;
 use super::rank::{self, Halt, PATIENCE};
 use super::{Backend, msccl, presence, sabotage};
-use crate::model::{Mode, Phase, RuntimeKind, Symptom, Work};
+use crate::model::{Mode, Phase, RuntimeKind, Symptom, Work, lock};
 use crate::native::abi::UniqueId;
 use crate::wire::{Assignment, Command, Pass, Reply};
 
@@ -30,7 +30,8 @@ impl Context {
     }
 }
 
-pub fn run(backend: Backend, channel: Channel, assignment: Assignment) {
+pub fn run(mut backend: Backend, channel: Channel, assignment: Assignment) {
+    backend.library.is_blocking = assignment.layout.blocking;
     let seats = assignment.devices.len();
     let threads = if assignment.layout.mode == Mode::Threads { seats } else { 1 };
     let devices: BTreeSet<_> = assignment.devices.iter().collect();
@@ -88,9 +89,10 @@ fn serve(driver: &mut Driver) -> Result<std::convert::Infallible, Stop> {
             Work::Function => driver.run_function(case.test())?,
             _ => return Err(unexpected(driver, &command)),
         };
-        let lock = || context.pass.lock().unwrap_or_else(PoisonError::into_inner);
-        lock().merge(pass);
-        command = next_command(driver, || Some(Reply::Passed(std::mem::take(&mut *lock()))))?;
+        lock(&context.pass).merge(pass);
+        command = next_command(driver, || {
+            Some(Reply::Passed(std::mem::take(&mut *lock(&context.pass))))
+        })?;
     }
     driver.finish()?;
     driver.enter(Phase::Exit);

@@ -90,6 +90,13 @@ fn compare_finds_regressions_fixes_and_new_skips() {
     let good = sandbox.read("good");
     sandbox.write("skipping", &good.replacen("\"success\"", "\"skip\"", 1));
     sandbox.write("cut", &good[..good.rfind("\"end\"").unwrap()]);
+    let bad = sandbox.read("bad");
+    sandbox.write("known", &bad.replace("\"status\":\"fail\"", "\"status\":\"expected_fail\""));
+    let given_up = "\"status\":\"skip\",\"not_run\":true";
+    sandbox.write("given-up", &bad.replace("\"status\":\"fail\"", given_up));
+    let (first_line, _) = good.split_once('\n').unwrap();
+    sandbox.write("shards", &good.repeat(2));
+    sandbox.write("cut-shard", &format!("{first_line}\n{good}"));
 
     let compare = |files: &str, code| sandbox.cclcheck(&format!("compare {files}")).exits(code);
     assert_holds(
@@ -101,6 +108,12 @@ fn compare_finds_regressions_fixes_and_new_skips() {
     assert_holds(&compare("good skipping", 0), &["1 newly skipped"]);
     compare("good skipping --strict", 1);
     assert_holds(&compare("good cut", 1), &["ended before its last case"]);
+    assert_holds(&compare("known bad", 1), &["1 newly failing"]);
+    assert_holds(&compare("bad known", 0), &["1 still failing"]);
+    assert_holds(&compare("bad given-up", 1), &["1 given up on"]);
+    compare("given-up given-up", 0);
+    compare("good shards", 0);
+    assert_holds(&compare("good cut-shard", 1), &["ended before its last case"]);
     assert_holds(&compare("good suite.yaml", 3), &["suite.yaml:1: not a line"]);
 }
 
@@ -135,4 +148,14 @@ fn printed_commands_work_under_variables_that_a_flag_had_beaten() {
             .exits(1);
         assert_holds(&text, &["/processes/", "SIGSEGV"]);
     }
+}
+
+#[test]
+fn a_hang_is_rerun_only_on_request() {
+    let sandbox = Sandbox::new();
+    let flags = "n384 --mode threads --timeout 1s --startup-timeout 30s";
+    sandbox.faulty("stuck", flags).exits(2);
+    assert!(sandbox.events("rerun").is_empty());
+    sandbox.faulty("stuck", &format!("{flags} --investigate-for 5s")).exits(2);
+    assert_eq!(sandbox.events("rerun")[0]["recurrence"], "reproducible");
 }

@@ -84,3 +84,20 @@ fn fail_fast_stops_at_the_first_failure() {
     assert_holds(&sandbox.faulty("wrong", "--fail-fast").exits(1), &["4 not reached"]);
     assert_eq!(sandbox.statuses(), ["success", "fail"]);
 }
+
+#[test]
+fn only_a_non_blocking_communicator_may_answer_in_progress() {
+    let sandbox = Sandbox::with_suite(
+        "{suite: T, tests: [{name: A, collective: all_reduce, counts: 384, blocking: both, ranks: 2, modes: threads}]}",
+    );
+    for blocking in ["", "0", "1"] {
+        let mut command = sandbox.faulty("in_progress", "--investigate-for 0");
+        let text = command.env("NCCL_COMM_BLOCKING", blocking).exits(1);
+        assert_holds(&text, &["ncclAllReduce returned 7", "1 passed, 1 failed"]);
+        assert_eq!(text.contains("NCCL_COMM_BLOCKING is ignored"), !blocking.is_empty());
+        for case in sandbox.events("case") {
+            let is_blocking = !case["id"].as_str().unwrap().contains("nonblocking");
+            assert_eq!(case["status"] == "fail", is_blocking, "{case}");
+        }
+    }
+}

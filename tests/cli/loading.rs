@@ -42,6 +42,8 @@ fn a_broken_driver_is_not_taken_for_no_driver() {
     assert!(!found().contains("stands in"));
     std::fs::copy(reference_library(), sandbox.path("libnccl.so.2")).unwrap();
     assert_holds(&found(), &["the CUDA driver does not work: cuInit returned 999"]);
+    build(&sandbox, "libcuda.so.1", "int cuInit(unsigned flags) { return 226; }");
+    assert_holds(&found(), &["cuInit returned 226"]);
 }
 
 #[test]

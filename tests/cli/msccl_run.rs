@@ -188,3 +188,11 @@ fn a_bad_file_is_refused_with_its_place() {
     assert_holds(&sandbox.suite("").exits(3), &["suite.yaml:1:", "no algorithm `own:ring:gather`"]);
     assert_holds(&run(&sandbox, &all_reduce("add"), "").exits(3), &["a b.xml:5", "`add`"]);
 }
+
+#[test]
+fn a_file_runs_whatever_it_is_called() {
+    let sandbox = Sandbox::new();
+    sandbox.write("DISABLED_a.xml", &all_reduce("rrc"));
+    let listed = sandbox.cclcheck("list --msccl DISABLED_a.xml --mode threads").exits(0);
+    assert_holds(&listed, &["Msccl.disabled_a/threads/r2/"]);
+}

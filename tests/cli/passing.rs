@@ -64,6 +64,7 @@ fn a_flag_beats_a_variable_which_beats_the_default() {
 fn a_run_that_executes_nothing_is_an_error() {
     let sandbox = Sandbox::new();
     assert_holds(&sandbox.suite("NoSuchThing").exits(3), &["no case matches `NoSuchThing`"]);
+    assert_holds(&sandbox.suite("n100 n101").exits(3), &["no case matches `n101`;"]);
     let gated = "{collective: all_reduce, requires: {library: rccl}}";
     let text = sandbox.cclcheck("run --case").arg(gated).exits(3);
     assert_holds(&text, &["needs the library rccl", "NO CASE RAN"]);
@@ -74,9 +75,15 @@ fn a_run_that_executes_nothing_is_an_error() {
 #[test]
 fn bad_flags_and_variables_exit_3() {
     let sandbox = Sandbox::new();
-    for flags in
-        ["--no-such-flag", "--ranks 0", "--mode thraeds", "--timeout 0s", "--suite nowhere"]
-    {
+    for flags in [
+        "--no-such-flag",
+        "--ranks 0",
+        "--mode thraeds",
+        "--timeout 0s",
+        "--suite nowhere",
+        "--sabotage crash:fill:3",
+        "--sabotage crash:fill:0:n101",
+    ] {
         sandbox.suite(flags).exits(3);
     }
     assert_holds(&sandbox.suite("").env("UT_REDOPS", "summ").exits(3), &["UT_REDOPS", "sum, prod"]);

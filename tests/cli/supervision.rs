@@ -106,6 +106,17 @@ fn a_hopeless_layout_is_given_up() {
 }
 
 #[test]
+fn a_test_that_was_given_up_is_a_junit_failure_with_the_reason() {
+    let sandbox = Sandbox::with_suite(
+        "{suite: T, defaults: {collective: all_reduce, ranks: 2, modes: single},
+          tests: [{name: A, counts: [1, 2, 3]}, {name: B}]}",
+    );
+    sandbox.suite("--sabotage crash:init:1 --investigate-for 0 --junit run.xml").exits(1);
+    let report = sandbox.read("run.xml");
+    assert_holds(&report, &["failures=\"2\" errors=\"0\"", "<failure message=\"1 not run: "]);
+}
+
+#[test]
 fn a_signal_ends_the_run_with_valid_reports() {
     for signal in [Signal::INT, Signal::TERM, Signal::KILL] {
         let sandbox = Sandbox::new();

@@ -11,6 +11,7 @@
 #define REAL(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
 #define FAULTY_COUNT 384
 #define OP_MAX 2
+#define IN_PROGRESS 7
 
 typedef struct {
     void *data;
@@ -92,5 +93,5 @@ int ncclAllReduce(const void *in, void *out, size_t count, int type, int op, voi
         held_stream = stream;
         release_held_work();
     }
-    return result;
+    return is("in_progress") && count == FAULTY_COUNT ? IN_PROGRESS : result;
 }

@@ -118,7 +118,7 @@ pub const FAULTS: &[Fault] = &[
         "destroy-leaks-heap",
         "Each destroyed communicator leaks 16 KiB",
         Leak(Heap),
-        Hook::Destroy(|_| leak_heap(16 << 10)),
+        Hook::Destroy(|| leak_heap(16 << 10)),
     )
     .hinted(watches_communicators),
     Fault::new(
@@ -132,7 +132,7 @@ pub const FAULTS: &[Fault] = &[
         "abort-leaks-descriptor",
         "Each aborted communicator leaks a descriptor",
         Leak(Descriptors),
-        Hook::Abort(|_| leak_descriptor()),
+        Hook::Abort(leak_descriptor),
     )
     .hinted(watches_communicators),
     Fault::new(
@@ -166,14 +166,14 @@ pub const FAULTS: &[Fault] = &[
         "destroy-hangs",
         "ncclCommDestroy never returns",
         Hang(Some(Function::Destroy)),
-        Hook::Destroy(|_| hang()),
+        Hook::Destroy(hang),
     )
     .hinted(watches_communicators),
     Fault::new(
         "abort-hangs",
         "ncclCommAbort never returns",
         Hang(Some(Function::Abort)),
-        Hook::Abort(|_| hang()),
+        Hook::Abort(hang),
     )
     .hinted(watches_communicators),
     on_call(

@@ -7,11 +7,10 @@ use std::time::{Duration, Instant};
 
 use super::super::Expected::{Broken, Diagnosed, WrongData};
 use super::super::intercept::{Intercept, head, tail};
-use super::super::layer::lock;
 use super::super::scratch::{SLOT_BYTES, Slot, Step};
 use super::{Fault, Hook, on_call};
 use crate::model::Diagnosis::*;
-use crate::model::{Case, Mode, Op, Program, Promise, Split};
+use crate::model::{Case, Mode, Op, Program, Promise, Split, lock};
 use crate::native::abi;
 use crate::native::request::Entry::*;
 

@@ -39,6 +39,12 @@ impl Layout {
         }
         if algorithm.sizes().is_empty() {
             report.add(Kind::Header, header, || "`minBytes` is above `maxBytes`".into());
+        } else if algorithm.sizes().end() / u64::from(chunks) * u64::from(chunks)
+            < 1.max(*algorithm.sizes().start())
+        {
+            report.add(Kind::Header, header, || {
+                format!("no size from `minBytes` to `maxBytes` divides into {chunks} chunks")
+            });
         }
         let collective =
             algorithm.collective.filter(|known| !matches!(known, SendRecv | AllToAllV));

@@ -253,6 +253,12 @@ fn what_is_not_proved_is_not_sound() {
     assert_finds(check(&algorithm("custom", 1, &EXCHANGE), None), Kind::Unproved, "`custom`");
     assert_finds(check(&algorithm("allgather", 1, &EXCHANGE), None), Kind::Header, "divide");
     assert_finds(check(&Algorithm { ranks: 4, ..base.clone() }, None), Kind::Header, "ranks 2-3");
+    for (least, most) in [(0, 3), (5, 7)] {
+        let (min_bytes, max_bytes) = (Some(least), Some(most));
+        let narrow = Algorithm { chunks_per_loop: 4, min_bytes, max_bytes, ..base.clone() };
+        let report = check(&narrow, None);
+        assert!(format!("{report:?}").contains("divides into 4 chunks"), "{report:?}");
+    }
     let nowhere = Algorithm { out_of_place: Some(false), ..base };
     assert_finds(check(&nowhere, None), Kind::Header, "both 0");
     let long = vec!["cpy i0 o0 x71"; 15_000].join(";");

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
+use super::Refusal;
 use super::task::Task;
-use super::{Refusal, lock};
+use crate::model::lock;
 
 /// For each stream, how many of its captured tasks lie before some point.
 pub type Clock = BTreeMap<usize, usize>;

@@ -11,13 +11,13 @@ mod tests;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use self::stream::{HostStream, Point, RunningStream};
 use self::task::Task;
 use super::runtime::{Address, Event, Graph, Result, Runtime, Space, Stream, Transfer};
-use crate::model::{CallError, DeviceProperties, DeviceStatus, Origin};
+use crate::model::{CallError, DeviceProperties, DeviceStatus, Origin, lock};
 
 const ALIGNMENT: usize = 256;
 /// Linux grants memory that it does not have, so an allocation this large is checked first.
@@ -52,11 +52,6 @@ impl Refusal {
         let Self { code, reason } = self;
         CallError { origin: Origin::Runtime, call: call.into(), code, message: reason.into() }
     }
-}
-
-/// No lock here guards state that a panic could leave half changed.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The live objects of one kind, so that a stale handle is an error.

@@ -6,10 +6,11 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
+use super::Refusal;
 use super::capture::{Capture, Clock};
 use super::stream_abi::{MAGIC, StreamAbi, Work};
 use super::task::{Callback, Mark, Task};
-use super::{Refusal, lock};
+use crate::model::lock;
 
 /// How long destroying a busy stream waits before it leaves the thread to end by itself.
 const CLOSING_PATIENCE: Duration = Duration::from_millis(100);

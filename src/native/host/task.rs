@@ -3,8 +3,8 @@
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::lock;
 use super::stream_abi::Work;
+use crate::model::lock;
 use crate::native::runtime::Transfer;
 
 /// A point in a stream's queue, and the time at which the stream passed it.

@@ -6,6 +6,7 @@ use crate::oracle::data::Stream;
 /// An all-reduce, with each element's terms as the library would combine them.
 struct Reduction {
     call: Call,
+    fp8: Fp8Encoding,
     kind: Kind,
     ranks: u32,
     first: Rank,
@@ -26,7 +27,7 @@ impl Reduction {
             }
         }
         let label = format!("{} {fp8} {} {} r{ranks}", call.datatype, call.op, call.inexact);
-        Self { call, kind, ranks, first: world.ranks.swap_remove(0), terms, label }
+        Self { call, fp8, kind, ranks, first: world.ranks.swap_remove(0), terms, label }
     }
 
     /// Every type, encoding and op.
@@ -87,7 +88,7 @@ fn rounding_stays_within_the_bound_over_many_elements() {
     for ranks in [3, 5, 6, 7, 11, 19, 24] {
         for mut it in Reduction::all(ranks, 1) {
             if it.call.inexact || (it.call.op == Op::Avg && it.call.datatype.is_float()) {
-                it = Reduction::new(Call { count: 1500, ..it.call }, Fp8Encoding::Ocp, ranks);
+                it = Reduction::new(Call { count: 1500, ..it.call }, it.fp8, ranks);
                 for averaging in Averaging::ALL {
                     it.run(averaging, averaging as u64, |_| {});
                     assert_eq!(it.wrong(), 0, "{} {averaging:?}", it.label);

@@ -5,7 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use super::{Out, answer, rank_among};
-use crate::model::{ALGORITHM_VARIABLE, Collective, Fp8Encoding, Named, PROTOCOL_VARIABLE};
+use crate::model::{
+    ALGORITHM_VARIABLE, BLOCKING_VARIABLE, Collective, Fp8Encoding, Named, PROTOCOL_VARIABLE,
+    REFERENCE_FP8_VARIABLE,
+};
 use crate::native::abi::{Config, RawComm, SPLIT_NO_COLOR, SUCCESS, Status, UniqueId};
 use crate::reference::algorithms::Choice;
 use crate::reference::comm::{Comm, Settings};
@@ -15,8 +18,6 @@ use crate::reference::rendezvous::{self, Invitation};
 use crate::reference::segment::{MAX_RANKS, Segment};
 use crate::reference::threads::side_by_side;
 use crate::reference::{log, msccl};
-
-const FP8_VARIABLE: &str = "CCLCHECK_REFERENCE_FP8";
 
 fn variable(name: &str) -> Option<String> {
     let value = std::env::var_os(name).filter(|value| !value.is_empty())?;
@@ -36,17 +37,17 @@ unsafe fn settings(config: *const Config) -> Result<Settings> {
         }
         Some(_) => return Err(Error::argument("the config lacks NCCL_CONFIG_INITIALIZER")),
     };
-    let blocking = match variable("NCCL_COMM_BLOCKING").as_deref() {
+    let blocking = match variable(BLOCKING_VARIABLE).as_deref() {
         None => blocking,
         Some("0") => false,
         Some("1") => true,
         Some(other) => {
-            return Err(Error::argument(format!("NCCL_COMM_BLOCKING is `{other}`, not 0 or 1")));
+            return Err(Error::argument(format!("{BLOCKING_VARIABLE} is `{other}`, not 0 or 1")));
         }
     };
-    let fp8 =
-        variable(FP8_VARIABLE).map_or(Ok(Fp8Encoding::Ocp), |name| Fp8Encoding::from_name(&name));
-    let fp8 = fp8.map_err(|cause| Error::argument(format!("{FP8_VARIABLE}: {cause}")))?;
+    let fp8 = variable(REFERENCE_FP8_VARIABLE)
+        .map_or(Ok(Fp8Encoding::Ocp), |name| Fp8Encoding::from_name(&name));
+    let fp8 = fp8.map_err(|cause| Error::argument(format!("{REFERENCE_FP8_VARIABLE}: {cause}")))?;
     let [algorithms, protocols] =
         [ALGORITHM_VARIABLE, PROTOCOL_VARIABLE].map(|name| variable(name).unwrap_or_default());
     Ok(Settings { blocking, device: 0, fp8, choice: Choice::new(&algorithms, &protocols)? })

@@ -8,10 +8,10 @@ use std::sync::{Arc, Mutex};
 
 use super::answer;
 use super::collectives::{Arguments, Checked};
+use crate::model::lock;
 use crate::msccl::Algorithm;
 use crate::native::abi::{SUCCESS, Status};
 use crate::reference::error::{Error, Result};
-use crate::reference::threads::lock;
 use crate::reference::{group, msccl};
 
 /// Only the files as read. What changes while one runs belongs to the communicator.

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use memmap2::{MmapMut, MmapRaw};
 
 use super::{Out, answer, datatype};
-use crate::model::{Datatype, Op};
+use crate::model::{Datatype, Op, lock};
 use crate::native::abi::{self, RawComm, SCALAR_ON_DEVICE, SCALAR_ON_HOST, SUCCESS, Status};
 use crate::reference::arithmetic::{Factor, Reduction};
 use crate::reference::comm::{Comm, Resource};
@@ -16,7 +16,6 @@ use crate::reference::engine::read_scalar;
 use crate::reference::error::{Error, Result};
 use crate::reference::group::{self, Request};
 use crate::reference::rendezvous::{self, Note};
-use crate::reference::threads::lock;
 
 const WINDOW_ALIGNMENT: usize = 4096;
 

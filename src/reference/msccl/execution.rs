@@ -7,11 +7,11 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use super::Call;
 use super::instructions::Instruction;
 use super::session::{Port, Routine, Session};
+use crate::model::lock;
 use crate::msccl::StepKind::*;
 use crate::msccl::{Buffer, Dependence, Location, MAX_COUNT};
 use crate::reference::error::{Error, Result};
 use crate::reference::segment::Segment;
-use crate::reference::threads::lock;
 
 /// What new scratch holds, so that a file which reads it unwritten is not right by luck.
 const STALE: u8 = 0xa5;

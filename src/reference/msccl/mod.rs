@@ -13,8 +13,7 @@ use session::Session;
 use super::comm::Comm;
 use super::error::{Error, Result};
 use super::log;
-use super::threads::lock;
-use crate::model::{Collective, Named};
+use crate::model::{Collective, Named, lock};
 use crate::msccl::{self, Algorithm};
 
 /// All that MSCCL keeps. Each communicator has its own, so ranks may share a process.

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::markup::{Tone, banner, facts, fit, folded, number, room, table, text};
 use crate::model::{Device, DeviceStatus, ErrCode, counted};
-use crate::report::tally::TestTally;
+use crate::report::tally::{Standing, TestTally};
 use crate::report::{Tally, Verdict, describe, devices};
 
 fn tone(code: ErrCode) -> Tone {
@@ -66,12 +66,10 @@ pub fn tests(tally: &Tally) -> String {
     let mut tests: Vec<&TestTally> = tally.tests.iter().collect();
     tests.sort_by_key(|test| Reverse(test.counts.code().filter(|&code| code != ErrCode::Success)));
     let row = |test: &&TestTally| {
-        let result = match test.counts.code() {
-            Some(ErrCode::Success) | None if !test.is_complete() => {
-                Tone::Doubtful.cell("UNFINISHED")
-            }
-            Some(code) => tone(code).cell(&code.to_string()),
-            None => Tone::Neutral.cell("SKIPPED"),
+        let result = match test.standing() {
+            Standing::Ran(code) => tone(code).cell(&code.to_string()),
+            Standing::Skipped => Tone::Neutral.cell("SKIPPED"),
+            Standing::Unfinished => Tone::Doubtful.cell("UNFINISHED"),
         };
         let seconds = number(format_args!("{:.2}", test.timing.total().as_secs_f64()));
         format!("<tr>{result}<td>{}</td><td>{}</td>{seconds}</tr>\n", text(&test.name), test.counts)

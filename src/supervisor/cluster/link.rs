@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::io::{self, BufReader};
 use std::net::TcpStream;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use rustix::process::Signal;
 
 use super::message::{Order, PING_EVERY, Report, View};
-use crate::model::Symptom;
+use crate::model::{Symptom, lock};
 use crate::supervisor::worker::{Life, Mail, Worker};
 use crate::wire::{Command, Status, read_frame, write_frame};
 
@@ -88,7 +88,7 @@ impl Link {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     fn take(&self, report: Report) {
