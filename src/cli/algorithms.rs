@@ -10,7 +10,7 @@ use crate::model::{
     Collective, Flavor, Named, NativeAlgorithm, Protocol, fold, nearest, unknown_word,
 };
 use crate::plan::Tuning;
-use crate::{reference, supervisor};
+use crate::{config, reference, supervisor};
 
 const EVERY: &str = "all";
 
@@ -18,10 +18,10 @@ const EVERY: &str = "all";
 #[command(next_help_heading = "Algorithms")]
 pub struct TuningArguments {
     /// The default algorithm, or one collective's; several names, or `all`, are swept
-    #[arg(long = "algo", value_name = "[COLLECTIVE=]NAME|all", value_delimiter = ',')]
+    #[arg(long = "algo", value_name = "[COLLECTIVE=]NAME|all")]
     algorithms: Vec<String>,
     /// Any of Simple, LL and LL128, or `all`
-    #[arg(long = "proto", value_name = "LIST", value_delimiter = ',')]
+    #[arg(long = "proto", value_name = "LIST")]
     protocols: Vec<String>,
 }
 
@@ -78,11 +78,15 @@ fn names(
     found.ok_or_else(|| unknown_word(&kind, text, nearest(text, valid.iter().copied()), &valid))
 }
 
+fn items(lists: &[String]) -> Result<Vec<&str>, String> {
+    Ok(lists.iter().map(|list| config::items(list)).collect::<Result<Vec<_>, _>>()?.concat())
+}
+
 impl TuningArguments {
     pub fn resolve(&self, flavor: Flavor) -> Result<Tuning, String> {
         let mut tuning =
             self.algorithms(&table(flavor)).map_err(|cause| format!("--algo: {cause}"))?;
-        for text in &self.protocols {
+        for text in items(&self.protocols).map_err(|cause| format!("--proto: {cause}"))? {
             let protocols = match fold(text) == EVERY {
                 true => Protocol::ALL.to_vec(),
                 false => {
@@ -96,12 +100,12 @@ impl TuningArguments {
 
     fn algorithms(&self, table: &[Entry]) -> Result<Tuning, String> {
         let mut chosen = BTreeMap::<Option<Collective>, BTreeSet<&str>>::new();
-        for text in &self.algorithms {
+        for text in items(&self.algorithms)? {
             let (only, name) = match text.split_once('=') {
                 Some((collective, name)) => {
                     (Some(Collective::from_name(collective)?.carrier()), name)
                 }
-                None => (None, text.as_str()),
+                None => (None, text),
             };
             chosen.entry(only).or_default().extend(names(table, only, name)?);
         }

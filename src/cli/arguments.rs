@@ -284,3 +284,7 @@ pub fn with_gtest_variables() -> Vec<OsString> {
     }
     words
 }
+
+pub fn is_subcommand(word: &str) -> bool {
+    <Subcommand as clap::Subcommand>::has_subcommand(word)
+}

@@ -223,7 +223,9 @@ impl Arguments {
                             .ok_or_else(|| {
                                 format!("{count} elements are more than a case may have")
                             })?;
-                    cases.push(Case { work: Work::Timed(program, watch), ..case });
+                    // A graph's times are not to be compared with those of plain calls.
+                    let id = case.id.clone() + if self.cudagraph > 0 { "/graph" } else { "" };
+                    cases.push(Case { id, work: Work::Timed(program, watch), ..case });
                 }
             }
         }

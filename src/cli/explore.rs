@@ -44,6 +44,10 @@ fn explore_into(reports: &mut Reports, arguments: &ExploreArguments) -> Exit {
     if path.exists() {
         return Err(format!("{} exists, and would be overwritten by a failure", path.display()));
     }
+    if arguments.save.is_some() {
+        let tried = std::fs::File::create_new(&path).and_then(|_| std::fs::remove_file(&path));
+        tried.map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+    }
     let suite_words = vec!["--suite".to_owned(), path.display().to_string()];
     let mut info =
         job::run_info(&settings, &target, vec![(format!("{SUITE}.Programs"), 0)], suite_words);

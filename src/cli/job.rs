@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::algorithms::TuningArguments;
-use super::arguments::{GtestArguments, RunArguments, SelectionArguments, TargetArguments};
+use super::arguments::{self, GtestArguments, RunArguments, SelectionArguments, TargetArguments};
 use super::cluster;
 use crate::config::Variables;
 use crate::config::gtest::{self, Shard};
@@ -23,6 +23,7 @@ pub struct Job {
     pub variables: Variables,
     suite_words: Vec<String>,
     shard: Option<Shard>,
+    is_gtest_shard: bool,
     tuning: TuningArguments,
 }
 
@@ -41,6 +42,9 @@ pub fn settings(
     for path in &arguments.expected_failures {
         expected_failures
             .extend(suite::expected_failures(path).map_err(|error| error.to_string())?);
+    }
+    if let Some(fault) = &arguments.plant {
+        super::warn(&format!("the fault `{fault}` is planted in the library"));
     }
     Ok(Settings {
         expected_failures,
@@ -113,6 +117,7 @@ impl Job {
             include_disabled,
             ..Selection::default()
         };
+        let gtest_shard = Shard::from_environment()?;
         let mut job = Self {
             settings,
             selection,
@@ -120,10 +125,11 @@ impl Job {
             variables,
             suite_words,
             shard: chosen.shard,
+            is_gtest_shard: gtest_shard.is_some(),
             tuning: arguments.tuning.clone(),
         };
         cluster::restrict(&mut job.selection.ranks, &mut job.selection.modes)?;
-        job.selection.tests = job.gtest_choice(arguments.gtest.filter.as_deref())?;
+        job.selection.tests = job.gtest_choice(arguments.gtest.filter.as_deref(), gtest_shard);
         Ok(job)
     }
 
@@ -134,15 +140,14 @@ impl Job {
         tests
     }
 
-    fn gtest_choice(&self, filter: Option<&str>) -> Result<Option<BTreeSet<String>>, String> {
-        let shard = Shard::from_environment()?;
+    fn gtest_choice(&self, filter: Option<&str>, shard: Option<Shard>) -> Option<BTreeSet<String>> {
         if filter.is_none() && shard.is_none() {
-            return Ok(None);
+            return None;
         }
         let Shard { index, total } = shard.unwrap_or(Shard { index: 0, total: 1 });
         let runs = |test: &String| self.selection.include_disabled || !test.contains("DISABLED_");
         let tests = self.tests_matching(filter).into_iter().filter(runs);
-        Ok(Some(tests.skip(index).step_by(total).collect()))
+        Some(tests.skip(index).step_by(total).collect())
     }
 
     pub fn plan(&self, target: &Target) -> Result<Plan, String> {
@@ -161,15 +166,32 @@ impl Job {
     pub fn plan_with_cases(&self, target: &Target) -> Result<Plan, String> {
         let plan = self.plan(target)?;
         // A gtest shard has only some of the tests, so a sound filter may find nothing in it.
-        let is_part = self.selection.tests.is_some() && !plan.tests().is_empty();
-        let idle = if is_part { Vec::new() } else { plan.idle_filters() };
+        let idle = if self.is_gtest_shard { Vec::new() } else { plan.idle_filters() };
         if idle.is_empty() && !plan.tests().is_empty() {
             return Ok(plan);
         }
-        let filters: Vec<_> = idle.iter().map(|text| format!(" `{text}`")).collect();
-        let what =
-            if filters.is_empty() { " the selection".to_owned() } else { filters.join(" or") };
-        Err(format!("no case matches{what}; `cclcheck list` shows the ids"))
+        Err(self.why_nothing_matches(&idle))
+    }
+
+    fn why_nothing_matches(&self, idle_filters: &[&str]) -> String {
+        if let Some(word) = idle_filters.iter().find(|word| arguments::is_subcommand(word)) {
+            return format!("`{word}` is a command, and must come before any flag");
+        }
+        if idle_filters.is_empty() && (self.shard.is_some() || self.is_gtest_shard) {
+            return "this shard has no case; select more, or use fewer shards".to_owned();
+        }
+        let what = match idle_filters {
+            [] => "the selection".to_owned(),
+            filters => format!("`{}`", filters.join("` or `")),
+        };
+        let suites = self.suite_words.join(" ");
+        let mut reason =
+            format!("no case matches {what} with `{suites}`; `cclcheck list` shows the ids");
+        let has_disabled = self.tests_matching(None).iter().any(|test| test.contains("DISABLED_"));
+        if has_disabled && !self.selection.include_disabled {
+            reason += ", and disabled tests need --gtest_also_run_disabled_tests";
+        }
+        reason
     }
 
     pub fn info(&self, target: &Target, plan: &Plan, repeats: u64) -> RunInfo {
@@ -260,13 +282,13 @@ pub fn run_info(
         ("--timeout", settings.timeouts.general.map(time)),
         ("--startup-timeout", settings.timeouts.start_up.map(time)),
         ("--plant", settings.plant.clone()),
-        ("--seed", Some(settings.seed.to_string())),
     ];
     let sabotage =
         settings.sabotage.iter().map(|planted| ("--sabotage", Some(planted.to_string())));
     let options = options
         .into_iter()
         .chain(sabotage)
+        .chain([("--seed", Some(settings.seed.to_string()))])
         .filter_map(|(flag, value)| Some([flag.to_owned(), value?]));
     let command = [program_name(), "run".to_owned()].into_iter().chain(options.flatten()).collect();
     let stand_in =

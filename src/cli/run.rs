@@ -49,7 +49,7 @@ fn run_into(reports: &mut Reports, arguments: &RunArguments) -> Exit {
     check_sabotage(&job.settings.sabotage, &plan)?;
     cluster::assemble(&mut job.settings, &mut target, plan.cases())?;
     let repeats = arguments.gtest.repeat.map_or(1, |count| u64::try_from(count).unwrap_or(1 << 32));
-    let cases = (0..repeats).flat_map(|_| plan.cases());
+    let cases = (0..repeats).flat_map(|round| plan.cases().map(move |case| Case { round, ..case }));
     let verdict = execute(reports, &job.info(&target, &plan, repeats), &job.settings, cases, start);
     exit_of(reports, verdict)
 }

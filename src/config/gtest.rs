@@ -7,10 +7,10 @@ use crate::model::matches_wildcard;
 /// `POSITIVE[-NEGATIVE]`, each a list of wildcard patterns separated by `:`.
 pub fn filter_matches(filter: &str, test: &str) -> bool {
     // Upstream renamed AllToAll, and filters with either name are in use.
-    let same_spelling = |text: &str| text.replace("AlltoAll", "AllToAll");
-    let (filter, test) = (same_spelling(filter), same_spelling(test));
-    let (positive, negative) = filter.split_once('-').unwrap_or((&filter, ""));
-    let any = |patterns: &str| patterns.split(':').any(|pattern| matches_wildcard(pattern, &test));
+    let names = [test.replace("AlltoAll", "AllToAll"), test.replace("AllToAll", "AlltoAll")];
+    let matches = |pattern: &str| names.iter().any(|name| matches_wildcard(pattern, name));
+    let (positive, negative) = filter.split_once('-').unwrap_or((filter, ""));
+    let any = |patterns: &str| patterns.split(':').any(matches);
     (positive.is_empty() || any(positive)) && !any(negative)
 }
 
@@ -87,7 +87,8 @@ mod tests {
     #[test]
     fn filters_follow_gtest() {
         let matches = |filter| filter_matches(filter, "AllToAll.OutOfPlace");
-        for filter in ["*", "", "AlltoAll.*", "Reduce.*:*.Out?fPlace", "-*Graph", "All*-*.InPlace"]
+        for filter in
+            ["*", "", "AlltoAll.*", "Allto*", "Reduce.*:*.Out?fPlace", "-*Graph", "All*-*.InPlace"]
         {
             assert!(matches(filter), "{filter}");
         }

@@ -6,7 +6,7 @@ use super::gtest::Shard;
 use crate::model::{LibraryChoice, MAX_RANKS, Named};
 use crate::suite::parse_number;
 
-fn items(text: &str) -> Result<Vec<&str>, String> {
+pub fn items(text: &str) -> Result<Vec<&str>, String> {
     let is_separator = |c: char| c == ',' || c == ';' || c.is_whitespace();
     let items: Vec<&str> = text.split(is_separator).filter(|item| !item.is_empty()).collect();
     if items.is_empty() { Err("the list is empty".to_owned()) } else { Ok(items) }

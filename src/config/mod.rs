@@ -6,5 +6,5 @@ mod lists;
 mod variables;
 
 pub use launcher::launch;
-pub use lists::{library_choice, names, rank_counts, shard};
+pub use lists::{items, library_choice, names, rank_counts, shard};
 pub use variables::Variables;

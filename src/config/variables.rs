@@ -6,13 +6,35 @@ use std::time::Duration;
 
 use super::lists::{library_choice, names};
 use crate::model::{
-    BLOCKING_VARIABLE, Datatype, LibraryChoice, MAX_RANKS, Mode, Named, Op, RuntimeKind, nearest,
+    BLOCKING_VARIABLE, Datatype, LibraryChoice, MAX_RANKS, Mode, Named, Op, REFERENCE_FP8_VARIABLE,
+    RuntimeKind, nearest,
 };
 use crate::suite::parse_number;
 
 /// Upstream has these, and they mean nothing here: data is always made and checked on the host.
 const WITHOUT_EFFECT: [&str; 3] =
     ["UT_DEVICE_DATA", "UT_DEVICE_DATA_MIN_ELEMS", "UT_DEVICE_DATA_FAULT"];
+/// These are read where they act.
+const READ_ELSEWHERE: [&str; 17] = [
+    REFERENCE_FP8_VARIABLE,
+    "CCLCHECK_CODE_OBJECTS",
+    "CCLCHECK_STACK_LIMIT",
+    "CCLCHECK_RENDEZVOUS",
+    "CCLCHECK_SECRET",
+    "CCLCHECK_TASK",
+    "CCLCHECK_TASKS",
+    "CCLCHECK_LOCAL_TASK",
+    "GTEST_FILTER",
+    "GTEST_OUTPUT",
+    "GTEST_COLOR",
+    "GTEST_REPEAT",
+    "GTEST_FAIL_FAST",
+    "GTEST_ALSO_RUN_DISABLED_TESTS",
+    "GTEST_TOTAL_SHARDS",
+    "GTEST_SHARD_INDEX",
+    "GTEST_SHARD_STATUS_FILE",
+];
+const PREFIXES: [&str; 3] = ["UT_", "CCLCHECK_", "GTEST_"];
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Variables {
@@ -45,7 +67,7 @@ impl Variables {
     }
 
     fn read(values: BTreeMap<String, String>) -> Result<Self, String> {
-        let mut reader = Reader { values, known: Vec::new() };
+        let mut reader = Reader { values, known: READ_ELSEWHERE.to_vec() };
         let rank_count =
             |text: &str| number_in(text, 1..=MAX_RANKS.into()).map(|count| count as u32);
         let mut variables = Self {
@@ -131,8 +153,10 @@ impl Reader {
     }
 
     fn warnings(&self) -> Vec<String> {
-        let is_unknown =
-            |name: &&String| name.starts_with("UT_") && !self.known.contains(&name.as_str());
+        let is_unknown = |name: &&String| {
+            PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+                && !self.known.contains(&name.as_str())
+        };
         let warning = |name: &String| match nearest(name, self.known.iter().copied()) {
             _ if WITHOUT_EFFECT.contains(&name.as_str()) => format!("{name} has no effect here"),
             Some(near) => format!("unknown variable {name} is ignored; did you mean {near}?"),
@@ -213,5 +237,9 @@ mod tests {
         let warnings =
             read(&[("UT_REDOP", "sum"), ("UT_VERBOSE", ""), ("PATH", "/")]).unwrap().warnings;
         assert_eq!(warnings, ["unknown variable UT_REDOP is ignored; did you mean UT_REDOPS?"]);
+        let others = [("CCLCHECK_LIBARY", "x"), ("CCLCHECK_TASK", "0"), ("GTEST_SHUFFLE", "1")];
+        let warnings = read(&others).unwrap().warnings;
+        assert!(warnings[0].ends_with("did you mean CCLCHECK_LIBRARY?"));
+        assert!(warnings[1].starts_with("unknown variable GTEST_SHUFFLE is ignored"));
     }
 }

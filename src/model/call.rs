@@ -10,7 +10,7 @@ named_enum! {
         Reduce = "reduce",
         Broadcast = "broadcast" | "bcast",
         /// `ncclBcast`, the older form that takes one buffer.
-        LegacyBroadcast = "legacy_broadcast",
+        LegacyBroadcast = "legacy_broadcast" | "nccl_bcast",
         AllGather = "all_gather",
         ReduceScatter = "reduce_scatter",
         Gather = "gather",

@@ -92,9 +92,16 @@ pub struct Case {
     pub layout: Arc<Layout>,
     pub requires: Arc<Requirements>,
     pub work: Work,
+    /// How often a repeated run has been through its plan before.
+    pub round: u64,
 }
 
 impl Case {
+    /// Each round has new data: that of a first round with this seed.
+    pub fn seed(&self, run_seed: u64) -> u64 {
+        run_seed.wrapping_add(self.round)
+    }
+
     /// `Suite.Name`.
     pub fn test(&self) -> &str {
         self.id.split('/').next().unwrap_or_default()

@@ -27,7 +27,8 @@ pub struct RunInfo {
     pub tests: Vec<(String, u64)>,
     /// Cases are made up as the run goes, and all count towards the one test.
     pub is_open_ended: bool,
-    /// The command that repeats this run's set-up, as words, without suites or a filter.
+    /// The command that repeats this run's set-up, as words, without suites or a filter. For a
+    /// run that can be repeated, it ends in the seed.
     pub command: Vec<String>,
     /// The words that select this run's suites.
     pub suite_words: Vec<String>,

@@ -43,6 +43,23 @@ pub enum Diagnosis {
 }
 
 impl Diagnosis {
+    pub const ONE_OF_EACH_KIND: [Self; 14] = [
+        Self::NeverWritten,
+        Self::TailNeverWritten,
+        Self::LeftFromPreviousCall,
+        Self::Shifted(1),
+        Self::RankMissing(0),
+        Self::RankCountedTwice(0),
+        Self::DataOfRank(0),
+        Self::OtherOp(Op::Sum),
+        Self::Zeroed,
+        Self::BitFlips,
+        Self::PrecisionLost,
+        Self::GuardOverwritten,
+        Self::InputChanged,
+        Self::UnusedBufferWritten,
+    ];
+
     /// The diagnosis without its numbers, so that failures of one cause compare equal.
     pub fn kind(&self) -> &'static str {
         match self {

@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CallError, Diagnosis, ErrCode, Function, Named, Origin, Phase, WrongData, named_enum};
+use super::{
+    CallError, Diagnosis, ErrCode, Function, Named, Origin, Phase, WrongData, named_enum, nearest,
+};
 
 named_enum! {
     /// A promise of the library, other than right data, that a case can find broken.
@@ -173,11 +175,38 @@ impl Failure {
     }
 }
 
+const UNDIAGNOSED: &str = "wrong values";
+
+/// Checks that a failure can have this kind. Numbers do not count.
+pub fn check_kind(text: &str) -> Result<(), String> {
+    let error = |origin| CallError { origin, call: String::new(), code: 1, message: String::new() };
+    let symptoms = [Origin::Library, Origin::Runtime]
+        .map(|origin| Symptom::CallFailed(error(origin)))
+        .into_iter()
+        .chain([Symptom::Exited { code: 1 }, Symptom::Stopped])
+        .chain((1..=32).map(|signal| Symptom::Crashed { signal }));
+    let words = Diagnosis::ONE_OF_EACH_KIND.iter().map(Diagnosis::kind).chain([UNDIAGNOSED]);
+    let known: Vec<String> = words
+        .chain(Promise::ALL.iter().map(|promise| promise.name()))
+        .map(str::to_owned)
+        .chain(symptoms.flat_map(|symptom| kinds_of(&symptom, Phase::Wait)))
+        .chain(Phase::ALL.iter().flat_map(|&phase| kinds_of(&Symptom::Hung, phase)))
+        .collect();
+    let shape =
+        |kind: &str| kind.to_lowercase().replace(|c: char| c.is_ascii_digit() || c == '-', "");
+    if known.iter().any(|kind| shape(kind) == shape(text)) {
+        return Ok(());
+    }
+    let hint = nearest(text, known.iter().map(String::as_str));
+    let hint = hint.map_or(String::new(), |kind| format!("; did you mean `{kind}`?"));
+    Err(format!("no failure is of the kind `{text}`{hint}"))
+}
+
 fn kinds_of(symptom: &Symptom, phase: Phase) -> Vec<String> {
     let kind = match symptom {
         Symptom::WrongData(wrong) => {
             let kind =
-                |data: &WrongData| data.diagnosis.as_ref().map_or("wrong values", Diagnosis::kind);
+                |data: &WrongData| data.diagnosis.as_ref().map_or(UNDIAGNOSED, Diagnosis::kind);
             return wrong.iter().map(|data| kind(data).to_owned()).collect();
         }
         Symptom::CallFailed(error) => match error.origin {

@@ -11,18 +11,22 @@ pub trait Named: Copy + 'static {
 
     /// Reads a name or alias in any letter case, with or without separators and NCCL's prefix.
     fn from_name(text: &str) -> Result<Self, String> {
-        let wanted = fold(text);
-        let wanted = wanted.strip_prefix("nccl").unwrap_or(&wanted);
+        let whole = fold(text);
+        let wanted = whole.strip_prefix("nccl").unwrap_or(&whole);
         let spellings = || {
             Self::ALL.iter().flat_map(|&value| {
                 let words = std::iter::once(value.name()).chain(value.aliases().iter().copied());
                 words.map(move |word| (word, value))
             })
         };
-        if let Some((_, value)) = spellings().find(|(word, _)| fold(word) == wanted) {
+        let find = |text: &str| spellings().find(|(word, _)| fold(word) == text);
+        if let Some((_, value)) = find(&whole).or_else(|| find(wanted)) {
             return Ok(value);
         }
-        let hint = nearest(wanted, spellings().map(|(word, _)| word))
+        let words = || spellings().map(|(word, _)| word);
+        let hint = words()
+            .find(|word| wanted.len() > 2 && fold(word).starts_with(wanted))
+            .or_else(|| nearest(wanted, words()))
             .and_then(|near| spellings().find(|(word, _)| *word == near))
             .map(|(_, value)| value.name());
         let valid: Vec<_> = Self::ALL.iter().map(|value| value.name()).collect();
@@ -109,6 +113,8 @@ mod tests {
         for text in ["all_reduce", "AllReduce", "all-reduce", "ncclAllReduce"] {
             assert_eq!(Collective::from_name(text), Ok(Collective::AllReduce));
         }
+        assert_eq!(Collective::from_name("bcast"), Ok(Collective::Broadcast));
+        assert_eq!(Collective::from_name("ncclBcast"), Ok(Collective::LegacyBroadcast));
         assert_eq!(Datatype::from_name("ncclFp8E4M3"), Ok(Datatype::E4M3));
     }
 
@@ -116,5 +122,6 @@ mod tests {
     fn a_misspelling_gets_the_nearest_and_the_valid_words() {
         let message = Op::from_name("summ").unwrap_err();
         assert!(message.starts_with("unknown op `summ`; did you mean `sum`? (valid: sum, prod,"));
+        assert!(Datatype::from_name("fp8").unwrap_err().contains("did you mean `e4m3`?"));
     }
 }

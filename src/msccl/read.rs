@@ -216,7 +216,9 @@ impl Element<'_> {
         let text = self.text(name)?;
         c_integer(text).filter(|value| range.contains(value)).ok_or_else(|| {
             let (text, low, high) = (clip(text, 40), range.start(), range.end());
-            (self.line, format!("`{name}` must be a number from {low} to {high}, not `{text}`"))
+            let limits =
+                if range == ANY_INT { String::new() } else { format!(" from {low} to {high}") };
+            (self.line, format!("`{name}` must be a number{limits}, not `{text}`"))
         })
     }
 

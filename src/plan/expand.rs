@@ -74,6 +74,7 @@ impl Slice {
             layout: self.layout.clone(),
             requires: self.requires.clone(),
             work,
+            round: 0,
         };
         match &self.content {
             Content::One(work) => {
@@ -280,7 +281,12 @@ impl<'a> Expander<'a> {
             }
             None => {
                 let mode = self.machine.modes(&sweep.layouts).first().copied();
-                let reason = "the selection leaves it no layout that suits this machine".into();
+                let reason = match sweep.layouts.msccl.first() {
+                    Some(MscclSource::File(file)) => {
+                        format!("the selection has no layout with the file's {} ranks", file.ranks)
+                    }
+                    _ => "the selection leaves it no layout that suits this machine".into(),
+                };
                 (Layout::new(mode.unwrap_or(Mode::Single), 1), reason)
             }
         };

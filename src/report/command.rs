@@ -1,11 +1,15 @@
 //! Shell commands that rerun a case.
 
-use crate::model::{Finding, RunInfo, printable};
+use crate::model::{Case, Finding, RunInfo, printable};
 
 /// Reruns one case of the run's suites.
-pub fn rerun(info: &RunInfo, id: &str) -> String {
-    let selection = ["--exact".to_owned(), id.to_owned()];
-    join(info.command.iter().chain(&info.suite_words).chain(&selection))
+pub fn rerun(info: &RunInfo, case: &Case) -> String {
+    let mut command = info.command.clone();
+    if let Some([_, seed]) = command.last_chunk_mut().filter(|[flag, _]| flag == "--seed") {
+        *seed = case.seed(info.seed).to_string();
+    }
+    let selection = ["--exact".to_owned(), case.id.clone()];
+    join(command.iter().chain(&info.suite_words).chain(&selection))
 }
 
 /// Runs a case that is given in full, as `--case` takes it.
@@ -17,7 +21,7 @@ pub fn run_inline(info: &RunInfo, case: &str) -> String {
 pub fn rerun_finding(info: &RunInfo, finding: &Finding) -> String {
     match &finding.shrunk {
         Some((case, _)) => run_inline(info, case),
-        None => rerun(info, &finding.first.case.id),
+        None => rerun(info, &finding.first.case),
     }
 }
 

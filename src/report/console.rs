@@ -106,7 +106,7 @@ impl Console {
                 lines.extend(
                     describe::details(&result.case, failure).iter().map(|line| format!("  {line}")),
                 );
-                lines.push(format!("  rerun: {}", command::rerun(&tally.info, &result.case.id)));
+                lines.push(format!("  rerun: {}", command::rerun(&tally.info, &result.case)));
             }
         } else if let Some(reason) = &result.unexpected_pass {
             let flag = "UNEXPECTED PASS".yellow().bold();

@@ -137,7 +137,7 @@ pub fn test_failures(test: &TestTally, tally: &Tally) -> String {
         lines.push(format!("\n{} {}", failure.code(), printable(id)));
         lines.extend(details(&result.case, failure).iter().map(|line| format!("  {line}")));
         lines.extend(tally.recurrences.get(id).map(|again| format!("  on fresh workers: {again}")));
-        lines.push(format!("  rerun: {}", command::rerun(&tally.info, id)));
+        lines.push(format!("  rerun: {}", command::rerun(&tally.info, &result.case)));
     }
     let unlisted = test.counts.failed + test.counts.timed_out - test.failures.len() as u64;
     if unlisted > 0 {

@@ -108,7 +108,7 @@ fn case(result: &CaseResult, info: &RunInfo) -> Value {
         line["ranks"] = failure.ranks.iter().map(|report| rank(report, failure)).collect();
         line["logs"] = logs.collect();
         line["notes"] = json!(failure.notes);
-        line["rerun"] = json!(command::rerun(info, &result.case.id));
+        line["rerun"] = json!(command::rerun(info, &result.case));
     }
     line
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::tree::{Kind, Node, Problem};
 use super::values::flag;
 use super::{SuiteError, load, read};
-use crate::model::{ExpectedFailure, Flavor, Named, named_enum};
+use crate::model::{ExpectedFailure, Flavor, Named, check_kind, named_enum};
 
 named_enum! {
     enum Field: "key" {
@@ -43,6 +43,7 @@ fn entry(node: &Node) -> Result<ExpectedFailure, Problem> {
         text => Ok(text.to_owned()),
     };
     let texts = |node: &Node| node.read_list(|item| text(item).map(|item| vec![item]));
+    let kind = |text: &str| check_kind(text).map(|()| vec![text.to_owned()]);
     let version = |field| fields.get(&field).map(|node| node.read(str::parse)).transpose();
     let expected = ExpectedFailure {
         cases: texts(required(Field::Cases)?)?,
@@ -53,7 +54,7 @@ fn entry(node: &Node) -> Result<ExpectedFailure, Problem> {
             .transpose()?,
         from: version(Field::From)?,
         before: version(Field::Before)?,
-        kinds: fields.get(&Field::Kinds).map_or(Ok(Vec::new()), |node| texts(node))?,
+        kinds: fields.get(&Field::Kinds).map_or(Ok(Vec::new()), |node| node.read_list(kind))?,
         may_pass: fields.get(&Field::MayPass).map_or(Ok(false), |node| node.read(flag))?,
     };
     match (expected.from, expected.before) {
@@ -90,5 +91,9 @@ mod tests {
                 .starts_with("x:2:3: unknown key `reson`; did you mean `reason`?")
         );
         assert!(error("- {cases: A, reason: b, from: 2.30, before: 2.9}").contains("no version"));
+        assert_eq!(
+            error("- {cases: A, reason: b, kinds: [library error 5, tail never writen]}"),
+            "x:1:50: no failure is of the kind `tail never writen`; did you mean `tail never written`?"
+        );
     }
 }

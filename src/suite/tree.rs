@@ -117,6 +117,13 @@ impl Source {
         {
             return self.error_at((line, tab + 1), "a tab indents this line; YAML needs spaces");
         }
+        // The parser finds out only on a later line that a key had no space after it.
+        let mut lines = self.text.lines().zip(1..=line);
+        if let Some(place) = lines.find_map(|(text, line)| {
+            Some((line, text[..text.find(":\u{a0}")?].chars().count() + 2))
+        }) {
+            return self.error_at(place, "this is a no-break space; YAML needs a plain one");
+        }
         let cause = error.to_string().replacen(&format!(" at line {line} column {column}"), "", 1);
         self.error_at((line, column), &format!("not valid YAML: {cause}"))
     }

@@ -223,7 +223,7 @@ mod tests {
         let layout = Layout::new(Mode::Single, 1).into();
         let work = Work::Program(Program::single(call));
         skip_reason(
-            &Case { id: "A.B/x".into(), layout, requires: Default::default(), work },
+            &Case { id: "A.B/x".into(), layout, requires: Default::default(), work, round: 0 },
             target,
         )
     }

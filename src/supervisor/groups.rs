@@ -138,7 +138,8 @@ mod tests {
             let call = Call { op, datatype, ..Call::new(Collective::AllReduce) };
             let layout = Layout::new(Mode::Single, ranks).into();
             let work = Work::Program(Program::single(call));
-            let case = Case { id: String::new(), layout, requires: Default::default(), work };
+            let case =
+                Case { id: String::new(), layout, requires: Default::default(), work, round: 0 };
             groups.note_executed(&case);
             if (ranks, op) == (1, Op::Avg) {
                 groups.note_failure(&CaseResult::new(case, Outcome::Passed), &failure, Vec::new());

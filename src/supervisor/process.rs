@@ -143,7 +143,7 @@ impl Drop for Process {
         self.signal(Signal::KILL);
         let _ = self.socket.shutdown(Shutdown::Both);
         // One that is stuck in a driver is left to the system rather than waited for.
-        wait_until(TIME_TO_REAP, || self.has_ended());
+        wait_until(TIME_TO_REAP, || self.has_ended() && self.is_log_complete());
         let _ = self.child.try_wait();
     }
 }

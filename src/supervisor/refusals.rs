@@ -105,7 +105,13 @@ mod tests {
         let mut layout = Layout::new(Mode::Threads, 2);
         layout.env.insert(ALGORITHM_VARIABLE.into(), choice.into());
         let work = Work::Program(Program::single(Call { datatype, ..Call::new(collective) }));
-        Case { id: "A.B/x".into(), layout: layout.into(), requires: Default::default(), work }
+        Case {
+            id: "A.B/x".into(),
+            layout: layout.into(),
+            requires: Default::default(),
+            work,
+            round: 0,
+        }
     }
 
     #[test]

@@ -7,7 +7,8 @@ use super::launch::{Step, lanes_of};
 use super::presence;
 use super::rank::{Halt, Rank};
 use crate::model::{
-    CallError, Digest, Late, Memory, Origin, Phase, Program, Promise, Symptom, case_key, derive_key,
+    CallError, Case, Digest, Late, Memory, Origin, Phase, Program, Promise, Symptom, case_key,
+    derive_key,
 };
 use crate::native::abi;
 use crate::native::memory::Span;
@@ -31,13 +32,13 @@ pub struct Run<'a> {
 }
 
 impl Driver {
-    pub fn begin<'a>(&self, id: &str, program: &'a Program) -> Run<'a> {
-        let key = case_key(self.context.assignment.seed, id);
+    pub fn begin<'a>(&self, case: &Case, program: &'a Program) -> Run<'a> {
+        let key = case_key(case.seed(self.context.assignment.seed), &case.id);
         Run { program, key, lanes: lanes_of(program.calls()), repetition: 0, pass: Pass::default() }
     }
 
-    pub fn run_program(&mut self, id: &str, program: &Program) -> Result<Pass, Stop> {
-        let mut run = self.begin(id, program);
+    pub fn run_program(&mut self, case: &Case, program: &Program) -> Result<Pass, Stop> {
+        let mut run = self.begin(case, program);
         if let Some(check) = program.leak_check {
             self.watch_for_leaks(&mut run, check)?;
         } else if let Some(limit) = program.latency_limit {

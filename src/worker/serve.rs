@@ -84,8 +84,8 @@ fn serve(driver: &mut Driver) -> Result<std::convert::Infallible, Stop> {
         sabotage::note_case(&case.id);
         presence::begin_case();
         let pass = match &case.work {
-            Work::Program(program) => driver.run_program(&case.id, program)?,
-            Work::Timed(program, watch) => driver.time_program(&case.id, program, *watch)?,
+            Work::Program(program) => driver.run_program(case, program)?,
+            Work::Timed(program, watch) => driver.time_program(case, program, *watch)?,
             Work::Function => driver.run_function(case.test())?,
             _ => return Err(unexpected(driver, &command)),
         };

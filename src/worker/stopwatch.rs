@@ -6,7 +6,7 @@ use super::driver::{Driver, Stop};
 use super::execute::Run;
 use super::launch::Step;
 use super::rank::Rank;
-use crate::model::{Collective, Phase, Program, Stopwatch};
+use crate::model::{Case, Collective, Phase, Program, Stopwatch};
 use crate::native::runtime::Event;
 use crate::wire::Pass;
 
@@ -17,11 +17,11 @@ const OVERHEAD_RUNS: usize = 3;
 impl Driver {
     pub fn time_program(
         &mut self,
-        id: &str,
+        case: &Case,
         program: &Program,
         watch: Stopwatch,
     ) -> Result<Pass, Stop> {
-        let mut run = self.begin(id, program);
+        let mut run = self.begin(case, program);
         self.with_program(&mut run, |driver, run| {
             driver.repeat(run)?;
             if watch.overhead {

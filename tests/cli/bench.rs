@@ -12,6 +12,8 @@ fn every_collective_is_timed_at_every_size() {
         let text = sandbox.cclcheck(&format!("bench all {flags} {more}")).exits(0);
         assert_holds(&text, &["these figures are a CPU's", "busbw GB/s"]);
         let rows = sandbox.events("case");
+        let is_graph = |row: &Value| row["id"].as_str().unwrap().ends_with("/graph");
+        assert!(rows.iter().all(|row| is_graph(row) == more.contains("-G")));
         let number = |row: &Value, name: &str| row["bench"][name].as_f64().unwrap();
         assert!(rows.iter().all(|row| number(row, "p99_us") >= number(row, "median_us")));
 

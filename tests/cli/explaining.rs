@@ -47,6 +47,7 @@ fn explore_saves_a_small_failure_as_a_suite() {
     let sandbox = Sandbox::new();
     sandbox.cclcheck("explore --for 2s --seed 1 --ranks 1,3 --json run.jsonl").exits(0);
     assert!(!sandbox.statuses().is_empty() && !sandbox.path("explore-1.yaml").exists());
+    assert_holds(&sandbox.cclcheck("explore --save no/x.yaml").exits(3), &["cannot write no/x"]);
 
     let faulty = |words: &str, code| wrapped(&mut sandbox.cclcheck(words), "tail").exits(code);
     faulty("explore --for 10m --seed 1 --ranks 3 --mode threads", 1);

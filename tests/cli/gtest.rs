@@ -57,3 +57,31 @@ fn the_disabled_test_runs_only_on_request() {
     sandbox.cclcheck(clique).exits(3);
     sandbox.cclcheck(clique).arg("--gtest_also_run_disabled_tests").exits(0);
 }
+
+#[test]
+fn each_repeat_has_new_data_which_its_command_gives_again() {
+    let sandbox = Sandbox::new();
+    sandbox.faulty("wrong", "n384 --mode threads --gtest_repeat=2 --investigate-for 0").exits(1);
+    let cases = sandbox.events("case");
+    assert_ne!(cases[0]["message"], cases[1]["message"]);
+    let (command, message) = (&cases[1]["rerun"], cases[1]["message"].as_str().unwrap());
+    let mut rerun = sandbox.program("bash");
+    let text = rerun.args(["-c", command.as_str().unwrap()]).env("FAULT", "wrong").exits(1);
+    assert_holds(&text, &[message.split_once("expected").unwrap().1]);
+}
+
+#[test]
+fn an_empty_selection_says_why() {
+    let sandbox = Sandbox::new();
+    let mut shard = sandbox.cclcheck("--gtest_filter=AllReduce.InPlace");
+    shard.env("GTEST_TOTAL_SHARDS", "3").env("GTEST_SHARD_INDEX", "1");
+    assert_holds(&shard.exits(3), &["this shard has no case"]);
+    for (words, reason) in [
+        ("run --suite suite.yaml n100 --mode single --shard 1/2", "this shard has no case"),
+        ("--gtest_filter=*Clique", "--gtest_also_run_disabled_tests"),
+        ("--seed 1 devices", "`devices` is a command, and must come before any flag"),
+        ("run AllReduce.OutOfPlace", "with `--suite default`"),
+    ] {
+        assert_holds(&sandbox.cclcheck(words).exits(3), &[reason]);
+    }
+}

@@ -64,7 +64,7 @@ fn a_flag_beats_a_variable_which_beats_the_default() {
 fn a_run_that_executes_nothing_is_an_error() {
     let sandbox = Sandbox::new();
     assert_holds(&sandbox.suite("NoSuchThing").exits(3), &["no case matches `NoSuchThing`"]);
-    assert_holds(&sandbox.suite("n100 n101").exits(3), &["no case matches `n101`;"]);
+    assert_holds(&sandbox.suite("n100 n101").exits(3), &["no case matches `n101` with"]);
     let gated = "{collective: all_reduce, requires: {library: rccl}}";
     let text = sandbox.cclcheck("run --case").arg(gated).exits(3);
     assert_holds(&text, &["needs the library rccl", "NO CASE RAN"]);
@@ -97,7 +97,10 @@ fn the_variables_that_show_more_do() {
     assert_holds(&with("UT_SHOW_NAMES", "1"), &["success T.Sum/threads/r3/f32/sum/n100"]);
     assert_holds(&with("UT_SHOW_TIMING", "1"), &["start-up    library    harness"]);
     assert_holds(&with("UT_INTERACTIVE", "1"), &["press Enter"]);
-    assert_eq!(with("UT_PRINT_VALUES", "2").matches("expected").count(), 2 * 3);
+    // The last lines must not be lost to the supervisor's exit.
+    for _ in 0..50 {
+        assert_eq!(with("UT_PRINT_VALUES", "2").matches("expected").count(), 2 * 3);
+    }
     let verbose = sandbox.suite("n100").env("UT_VERBOSE", "1").env("NCCL_DEBUG", "INFO").exits(0);
     assert_holds(&verbose, &["NCCL INFO"]);
 }

@@ -25,7 +25,7 @@ fn add_own_last(own: u32, sum: u32) -> u32 {
 pub const FAULTS: &[Fault] = &[
     on_call(
         "min-for-max",
-        "An f16 max all-reduce below 1 KiB computes the minimum",
+        "An f16 max all-reduce of 32 B to 1 KiB computes the minimum",
         Diagnosed(OtherOp(Min)),
         |f| {
             f.entry == AllReduce

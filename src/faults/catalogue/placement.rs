@@ -13,7 +13,7 @@ const MIB: usize = 1 << 20;
 pub const FAULTS: &[Fault] = &[
     on_call(
         "one-rank-avg-tail",
-        "At one rank, an f32 avg all-reduce drops what follows its last block of 4096",
+        "At one rank, an f32 avg all-reduce drops up to 31 elements after a block of 4096",
         Diagnosed(TailNeverWritten),
         |f| {
             f.is_plain(AllReduce)

@@ -48,7 +48,7 @@ fn case(result: &CaseResult, tally: &Tally) -> String {
     let mut rows = vec![("Ranks", lines(describe::details(&result.case, failure)))];
     rows.extend(strips(failure).map(|strips| ("Where", strips)));
     rows.extend(tally.recurrences.get(id).map(|again| ("Fresh workers", again.to_string())));
-    rows.push(("Rerun", markup::command(&command::rerun(&tally.info, id))));
+    rows.push(("Rerun", markup::command(&command::rerun(&tally.info, &result.case))));
     let (code, kind) = (failure.code(), text(&failure.signature()));
     folded(&format!("{code} <code>{}</code>: {kind}", text(id)), &facts(&rows))
 }

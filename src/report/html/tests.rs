@@ -37,6 +37,7 @@ fn info(text: &str, tests: Vec<(String, u64)>) -> RunInfo {
 
 fn result(test: &str, layout: Layout, call: Call, outcome: Outcome) -> CaseResult {
     let case = Case {
+        round: 0,
         id: format!("{test}/case"),
         layout: Arc::new(layout),
         requires: Arc::default(),

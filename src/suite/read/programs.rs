@@ -1,6 +1,7 @@
 //! The axes, groups and calls of one test.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use super::{Reader, optional, required};
 use crate::model::{Collective, Named, named_enum};
@@ -79,7 +80,7 @@ impl Reader {
             groups,
             axes,
             open,
-            latency_limit: optional(fields, Key::LatencyLimit, parse_duration)?,
+            latency_limit: optional(fields, Key::LatencyLimit, latency_limit)?,
             pairwise: optional(fields, Key::Combine, Named::from_name)? == Some(Combine::Pairwise),
             highest_rank: numbered.max_by_key(|(_, rank, _)| *rank),
         };
@@ -102,6 +103,14 @@ impl Reader {
             }
         })?;
         Ok(template)
+    }
+}
+
+/// Microseconds that were read as seconds would make a limit that nothing exceeds.
+fn latency_limit(text: &str) -> Result<Duration, String> {
+    match parse_duration(text)? {
+        limit if text.contains(char::is_alphabetic) => Ok(limit),
+        _ => Err(format!("`{text}` needs a unit, such as us or ms")),
     }
 }
 
