@@ -406,6 +406,19 @@ tests:
     blocking: false
     layouts: [processes/r2, threads/r3]
 
+  # Types and ops, where the library takes another path to the same kernels.
+  - name: Kernels
+    collective: [all_reduce, reduce, reduce_scatter]
+    combine: pairwise
+    datatypes: all
+    ops: [sum, prod, max, min, avg]
+    counts: 1021
+    layouts: [threads/r3]
+    variants:
+      - {name: async, blocking: false}
+      - {name: split, split: reversed, scope: child}
+      - {name: buffers, memory: [managed, registered]}
+
   # Each is refused with the documented error, and the communicator works afterwards.
   - name: BadArguments
     collective: [all_reduce, reduce, broadcast, legacy_broadcast, all_gather, reduce_scatter,

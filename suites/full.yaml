@@ -36,6 +36,26 @@ tests:
     roots: [0, last]
 
 ---
+# What a communicator sets up on first use, it must give back when it is destroyed or aborted.
+suite: Leak
+defaults:
+  counts: 257
+  leak_check: communicators
+  layouts: [processes/r2]
+tests:
+  - name: Connections
+    collective: all
+
+  - name: Splits
+    collective: all_reduce
+    split: all
+    scope: child
+
+  - name: Registrations
+    collective: all_reduce
+    memory: [registered, window]
+
+---
 # Libraries implement every algorithm only for all_reduce, and refuse a call that has none left.
 suite: Tuning
 defaults:

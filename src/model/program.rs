@@ -35,13 +35,15 @@ named_enum! {
 }
 
 impl Split {
-    /// The color and key that `rank` passes, or `None` if it joins no child.
-    pub fn color_and_key(self, rank: u32, ranks: u32) -> Option<(u32, u32)> {
+    /// The color and key that `rank` passes, or `None` if it joins no child. Between them the
+    /// splits have colors that differ only in a high bit, and equal, wide and negative keys.
+    pub fn color_and_key(self, rank: u32, ranks: u32) -> Option<(i32, i32)> {
+        let (rank, ranks) = (rank as i32, ranks as i32);
         match self {
-            Self::Parity => Some((rank % 2, rank)),
-            Self::Whole => Some((0, rank)),
-            Self::Reversed => Some((0, ranks - rank)),
-            Self::LowerHalf => (rank < (ranks / 2).max(1)).then_some((0, rank)),
+            Self::Parity => Some(((rank % 2) << 30, rank)),
+            Self::Whole => Some((0, rank / 2)),
+            Self::Reversed => Some((0, (ranks / 2 - rank - 1) << 20)),
+            Self::LowerHalf => (rank < (ranks / 2).max(1)).then_some((1, rank)),
         }
     }
 
@@ -152,6 +154,7 @@ mod tests {
     fn split_members_are_in_key_order() {
         assert_eq!(Split::Parity.members(3, 5), [1, 3]);
         assert_eq!(Split::Reversed.members(0, 3), [2, 1, 0]);
+        assert_eq!(Split::Whole.members(0, 3), [0, 1, 2]);
         assert_eq!(Split::LowerHalf.members(1, 5), [0, 1]);
         assert!(Split::LowerHalf.members(2, 5).is_empty());
     }

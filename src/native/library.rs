@@ -172,9 +172,8 @@ impl Library {
         Ok(comms.into_iter().map(|comm| Comm(comm as usize)).collect())
     }
 
-    pub fn split(&self, parent: Comm, color_and_key: Option<(u32, u32)>, to: &Slot) -> Result<()> {
-        let (color, key) = color_and_key
-            .map_or((abi::SPLIT_NO_COLOR, 0), |(color, key)| (color as c_int, key as c_int));
+    pub fn split(&self, parent: Comm, color_and_key: Option<(i32, i32)>, to: &Slot) -> Result<()> {
+        let (color, key) = color_and_key.unwrap_or((abi::SPLIT_NO_COLOR, 0));
         call!(self, Split, comm_split?(parent.raw(), color, key, to.pointer(), null_mut()))
     }
 

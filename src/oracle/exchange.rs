@@ -48,8 +48,10 @@ impl Side {
             let (stream, first) = source(peer);
             Part { offset, count, stream, first }
         };
-        let length = pieces.last().map_or(0, |piece| piece.offset + piece.count);
-        Self { length, parts: pieces.iter().map(part).collect(), pieces, ..Self::default() }
+        let mut parts: Vec<Part> = pieces.iter().map(part).collect();
+        parts.sort_by_key(|part| (part.offset, part.count));
+        let length = parts.last().map_or(0, |part| part.offset + part.count);
+        Self { length, parts, pieces, ..Self::default() }
     }
 
     fn with_peer(self, peer: u32) -> Self {
@@ -91,7 +93,7 @@ impl Exchange<'_> {
         let own_block = u64::from(rank) * count;
         let input = || Side::whole(count, own, 0);
         let reduced = |first| Side::whole(count, Stream::Reduced, first);
-        let blocks = || self.pieces(|_| count, |_| 0);
+        let blocks = || self.pieces(None, |_| count);
         let gathered = |pieces| Side::of_pieces(pieces, |peer| (Stream::Input(peer), 0));
         let spread = |pieces, stride| Side::of_pieces(pieces, |to| (own, u64::from(to) * stride));
         let collected = |pieces, stride| {
@@ -119,15 +121,15 @@ impl Exchange<'_> {
             }
             AllToAll => (spread(blocks(), count), collected(blocks(), count)),
             AllToAllV => {
-                let own_gaps = 2 * u64::from(rank);
-                let sends = self.pieces(|to| self.count(rank, to), |to| self.gap(own_gaps, to));
+                let buffer = 2 * u64::from(rank);
+                let sends = self.pieces(self.disorder(buffer), |to| self.count(rank, to));
                 let receives =
-                    self.pieces(|from| self.count(from, rank), |from| self.gap(own_gaps + 1, from));
+                    self.pieces(self.disorder(buffer + 1), |from| self.count(from, rank));
                 let stride = 2 * u64::from(ranks) * count;
                 (spread(sends, stride), collected(receives, stride))
             }
             AllGatherV => {
-                let pieces = self.pieces(|from| self.count(from, 0), |from| self.gap(0, from));
+                let pieces = self.pieces(self.disorder(0), |from| self.count(from, 0));
                 let Piece { offset, count, .. } = pieces[rank as usize];
                 (Side::whole(count, own, 0).in_place_at(offset), gathered(pieces))
             }
@@ -147,14 +149,20 @@ impl Exchange<'_> {
         })
     }
 
-    fn pieces(&self, count: impl Fn(u32) -> u64, gap: impl Fn(u32) -> u64) -> Vec<Piece> {
+    /// In peer order. With `disorder` they have gaps, and in half of all buffers lie backwards.
+    fn pieces(&self, disorder: Option<u64>, count: impl Fn(u32) -> u64) -> Vec<Piece> {
+        let is_backwards = disorder.is_some_and(|key| key % 2 == 1);
         let mut end = 0;
-        let piece = |peer| {
-            let piece = Piece { peer, offset: end + gap(peer), count: count(peer) };
+        let piece = |place: u32| {
+            let peer = if is_backwards { self.ranks - 1 - place } else { place };
+            let gap = disorder.map_or(0, |key| derive_key(key, peer.into()) % (LARGEST_GAP + 1));
+            let piece = Piece { peer, offset: end + gap, count: count(peer) };
             end = piece.offset + piece.count;
             piece
         };
-        (0..self.ranks).map(piece).collect()
+        let mut pieces: Vec<Piece> = (0..self.ranks).map(piece).collect();
+        pieces.sort_by_key(|piece| piece.peer);
+        pieces
     }
 
     /// How many elements a `_v` collective moves between two ranks.
@@ -170,13 +178,8 @@ impl Exchange<'_> {
         }
     }
 
-    fn gap(&self, buffer: u64, peer: u32) -> u64 {
-        match self.call.shape {
-            Shape::Ramp => 0,
-            Shape::Ragged => {
-                derive_key(derive_key(!self.key, buffer), peer.into()) % (LARGEST_GAP + 1)
-            }
-        }
+    fn disorder(&self, buffer: u64) -> Option<u64> {
+        (self.call.shape == Shape::Ragged).then(|| derive_key(!self.key, buffer))
     }
 }
 

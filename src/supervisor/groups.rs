@@ -1,8 +1,11 @@
 //! Sorts failures into groups that look like they have one cause.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::ops::RangeInclusive;
 
-use crate::model::{Call, Case, CaseResult, Failure, Memory, Op, Program, counted};
+use crate::model::{
+    Call, Case, CaseResult, Failure, Memory, Op, Program, Symptom, byte_size, counted,
+};
 
 const GROUPS_KEPT: usize = 100;
 const MEMBERS_KEPT: usize = 50;
@@ -10,6 +13,8 @@ const MEMBERS_KEPT: usize = 50;
 const TRAITS_COUNTED: usize = 10_000;
 /// A shared trait is worth saying if chance would give it less often than this.
 const CHANCE: f64 = 0.02;
+/// Sizes further apart than this factor are no band.
+const WIDEST_BAND: u64 = 4;
 
 const SCALING: &str = "op avg or PreMulSum";
 
@@ -22,6 +27,8 @@ pub struct Group {
     /// Some of the others.
     pub others: Vec<Case>,
     shared: Vec<String>,
+    /// Of the calls that failed.
+    sizes: RangeInclusive<u64>,
 }
 
 #[derive(Default)]
@@ -29,12 +36,20 @@ pub struct Groups {
     pub groups: Vec<Group>,
     executed: u64,
     executed_with: HashMap<String, u64>,
+    /// By the size of their first call.
+    executed_by_size: BTreeMap<u64, u64>,
 }
 
 impl Groups {
     pub fn note_executed(&mut self, case: &Case) {
         self.executed += 1;
-        for name in traits(case) {
+        let calls: Vec<&Call> = case.program().into_iter().flat_map(Program::calls).collect();
+        let size = calls.first().map_or(0, |call| size_of_call(call));
+        if self.executed_by_size.len() < TRAITS_COUNTED || self.executed_by_size.contains_key(&size)
+        {
+            *self.executed_by_size.entry(size).or_default() += 1;
+        }
+        for name in traits(case, &calls) {
             if self.executed_with.len() < TRAITS_COUNTED || self.executed_with.contains_key(&name) {
                 *self.executed_with.entry(name).or_default() += 1;
             }
@@ -42,16 +57,28 @@ impl Groups {
     }
 
     pub fn note_failure(&mut self, result: &CaseResult, failure: &Failure, history: Vec<Case>) {
-        let (signature, own) = (failure.signature(), traits(&result.case));
+        let calls = suspect_calls(&result.case, failure);
+        let (signature, own) = (failure.signature(), traits(&result.case, &calls));
+        let sizes = || calls.iter().map(|call| size_of_call(call));
+        let (least, most) = (sizes().min().unwrap_or(0), sizes().max().unwrap_or(0));
         if let Some(group) = self.groups.iter_mut().find(|group| group.signature == signature) {
             group.cases += 1;
             group.shared.retain(|name| own.contains(name));
+            group.sizes = least.min(*group.sizes.start())..=most.max(*group.sizes.end());
             if group.others.len() < MEMBERS_KEPT {
                 group.others.push(result.case.clone());
             }
         } else if self.groups.len() < GROUPS_KEPT {
             let (first, others) = (result.clone(), Vec::new());
-            self.groups.push(Group { signature, cases: 1, first, history, others, shared: own });
+            self.groups.push(Group {
+                signature,
+                cases: 1,
+                first,
+                history,
+                others,
+                shared: own,
+                sizes: least..=most,
+            });
         }
     }
 
@@ -66,13 +93,48 @@ impl Groups {
         };
         let has_one_op = group.shared.iter().any(|name| name.starts_with("op ") && name != SCALING);
         let adds_something = |name: &&String| *name != SCALING || !has_one_op;
-        group.shared.iter().filter(is_telling).filter(adds_something).cloned().collect()
+        let shared = group.shared.iter().filter(is_telling).filter(adds_something).cloned();
+        shared.chain(self.size_band(group)).collect()
+    }
+
+    /// Libraries choose their algorithm and protocol by size.
+    fn size_band(&self, group: &Group) -> Option<String> {
+        let (&least, &most) = (group.sizes.start(), group.sizes.end());
+        let inside: u64 = self.executed_by_size.range(least..=most).map(|(_, cases)| cases).sum();
+        let (share, cases) = (inside as f64 / self.executed as f64, group.cases as f64);
+        let has_one_count = group.shared.iter().any(|name| name.starts_with("count "));
+        let is_band = !has_one_count && least < most && most / WIDEST_BAND <= least;
+        (is_band && cases * share.powf(cases - 1.0) < CHANCE)
+            .then(|| format!("a count of {} to {}", byte_size(least), byte_size(most)))
     }
 }
 
-fn traits(case: &Case) -> Vec<String> {
+fn size_of_call(call: &Call) -> u64 {
+    call.count * call.datatype.bytes()
+}
+
+/// Those whose data was wrong; for other failures, all.
+fn suspect_calls<'a>(case: &'a Case, failure: &Failure) -> Vec<&'a Call> {
+    let wrong = failure.causes().flat_map(|(_, symptom)| match symptom {
+        Symptom::WrongData(wrong) => &wrong[..],
+        _ => &[],
+    });
+    let wrong: Vec<u32> = wrong.map(|data| data.call).collect();
+    let calls = (0..).zip(case.program().into_iter().flat_map(Program::calls));
+    calls
+        .filter(|(index, _)| wrong.is_empty() || wrong.contains(index))
+        .map(|(_, call)| call)
+        .collect()
+}
+
+fn traits(case: &Case, calls: &[&Call]) -> Vec<String> {
     let layout = &case.layout;
-    let mut traits = case.program().map_or(Vec::new(), program_traits);
+    let mut traits: Vec<String> = calls.iter().flat_map(|call| call_traits(call)).collect();
+    if calls.len() > 1 {
+        traits.sort();
+        traits.dedup();
+    }
+    traits.extend(case.program().into_iter().flat_map(program_traits));
     traits.extend([counted(layout.ranks.into(), "rank"), format!("mode {}", layout.mode)]);
     traits.extend((!layout.blocking).then(|| "a non-blocking communicator".to_owned()));
     traits.extend(layout.env.iter().map(|(name, value)| format!("{name}={value}")));
@@ -80,11 +142,6 @@ fn traits(case: &Case) -> Vec<String> {
 }
 
 fn program_traits(program: &Program) -> Vec<String> {
-    let mut traits: Vec<String> = program.calls().flat_map(call_traits).collect();
-    if program.calls().nth(1).is_some() {
-        traits.sort();
-        traits.dedup();
-    }
     let flags = [
         (program.groups.iter().any(|group| group.graph), "a graph"),
         (program.groups.iter().any(|group| group.calls.len() > 1), "a group of calls"),
@@ -93,7 +150,7 @@ fn program_traits(program: &Program) -> Vec<String> {
         (program.late.is_some(), "a late rank"),
         (program.split.is_some(), "a split"),
     ];
-    traits.extend(holding(&flags));
+    let mut traits = holding(&flags);
     traits.extend((program.memory != Memory::Device).then(|| format!("{} memory", program.memory)));
     traits
 }

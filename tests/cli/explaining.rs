@@ -33,6 +33,17 @@ fn failures_of_one_cause_are_grouped_and_shrunk() {
 }
 
 #[test]
+fn a_group_names_the_band_of_sizes_and_only_the_calls_that_failed() {
+    let sandbox = Sandbox::with_suite(
+        "{suite: T, defaults: {counts: {from: 512, to: 16Ki, step: 512}, ranks: 2, modes: threads}, tests: [
+          {name: A, calls: [all_reduce, all_gather]}, {name: B, collective: [reduce, gather, scatter]}]}",
+    );
+    sandbox.faulty("band", "--investigate-for 0").exits(1);
+    let common = ["collective all_reduce", "a group of calls", "a count of 8.0 KiB to 14.0 KiB"];
+    assert_eq!(sandbox.events("group")[0]["common"], serde_json::json!(common));
+}
+
+#[test]
 fn the_printed_command_reruns_the_case_with_the_same_data() {
     let sandbox = Sandbox::new();
     sandbox.faulty("wrong", "--mode processes").exits(1);

@@ -163,6 +163,13 @@ pub const FAULTS: &[Fault] = &[
         Hook::SplitKey(|_| 0),
     )
     .hinted(|case, program| program.split == Some(Split::Reversed) && case.layout.ranks > 1),
+    Fault::new(
+        "split-unsigned-key",
+        "A split sorts negative keys last",
+        Broken(Promise::KnowsItsRanks),
+        Hook::SplitKey(|key| key & i32::MAX),
+    )
+    .hinted(|case, program| program.split == Some(Split::Reversed) && case.layout.ranks > 1),
     on_call(
         "process-wide-flag",
         "A reduce-scatter takes another thread's done flag for its own and ends early",

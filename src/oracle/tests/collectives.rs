@@ -1,4 +1,5 @@
 use super::*;
+use crate::oracle::Piece;
 
 fn random_call(collective: Collective, ranks: u32, random: &mut Random) -> Call {
     let mut call = Call::new(collective);
@@ -137,11 +138,14 @@ fn flipping_any_byte_of_the_arena_fails() {
 }
 
 #[test]
-fn ragged_layouts_have_empty_pieces_and_gaps() {
+fn ragged_layouts_have_empty_pieces_gaps_and_either_order() {
     let world = World::of(&call(Collective::AllToAllV, Datatype::I8, Op::Sum, 50), 8, 0);
     let pieces: Vec<_> = world.ranks.iter().flat_map(|it| it.arguments(0).sends.clone()).collect();
     assert!(pieces.iter().any(|it| it.count == 0) && pieces.iter().any(|it| it.count == 50));
     assert!(pieces.windows(2).any(|pair| pair[1].offset > pair[0].offset + pair[0].count));
+    let is_ascending = |sends: &[Piece]| sends.is_sorted_by_key(|piece| piece.offset);
+    let ascending = pieces.chunks(8).filter(|sends| is_ascending(sends)).count();
+    assert!((1..8).contains(&ascending), "{ascending}");
 }
 
 #[test]
