@@ -1,14 +1,10 @@
 #!/usr/bin/env bash
-# Runs a corpus of public MSCCL files on the reference, if it is there. A sound file must pass. One
+# Runs a corpus of public MSCCL files on the reference. A sound file must pass. One
 # that deadlocks must pass at the size that the checker gives, and time out just above it.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-archive=${1:-../shared/msccl}/corpus.tar.xz
-if [[ ! -f $archive ]]; then
-    echo "skipped: there is no $archive"
-    exit 0
-fi
+archive=${1:?name the folder that holds corpus.tar.xz}/corpus.tar.xz
 if [[ -z ${CCLCHECK:-} ]]; then
     cargo build --locked --quiet
     CCLCHECK=${CARGO_TARGET_DIR:-target}/debug/cclcheck
