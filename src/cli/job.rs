@@ -11,7 +11,7 @@ use crate::config::gtest::{self, Shard};
 use crate::model::{DeviceStatus, Flavor, LibraryChoice, Named, RunInfo, Target};
 use crate::plan::{self, Plan, Selection};
 use crate::report::describe_target;
-use crate::suite::{self, Suite, SuiteError};
+use crate::suite::{self, Suite, SuiteError, Test};
 use crate::supervisor::{self, Settings, Timeouts};
 
 const TIME_TO_INVESTIGATE: Duration = Duration::from_secs(12);
@@ -187,7 +187,7 @@ impl Job {
         let suites = self.suite_words.join(" ");
         let mut reason =
             format!("no case matches {what} with `{suites}`; `cclcheck list` shows the ids");
-        let has_disabled = self.tests_matching(None).iter().any(|test| test.contains("DISABLED_"));
+        let has_disabled = self.suites.iter().flat_map(|suite| &suite.tests).any(Test::is_disabled);
         if has_disabled && !self.selection.include_disabled {
             reason += ", and disabled tests need --gtest_also_run_disabled_tests";
         }

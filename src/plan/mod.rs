@@ -113,7 +113,7 @@ impl Plan {
         while !idle.is_empty()
             && let Some(case) = cases.find(|case| self.matcher.takes(case))
         {
-            idle.retain(|filter| !self.matcher.is_found_by(filter, &case.id));
+            self.matcher.drop_filters_of(&case, &mut idle);
         }
         idle
     }

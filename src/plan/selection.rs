@@ -101,7 +101,7 @@ impl Matcher {
             && tuning.reach.is_empty()
             && datatypes.is_none()
             && ops.is_none()
-            && self.matches(test)
+            && self.matches(&respell(test))
     }
 
     pub fn takes(&self, case: &Case) -> bool {
@@ -116,8 +116,12 @@ impl Matcher {
         self.0.filters.iter().map(String::as_str)
     }
 
-    pub fn is_found_by(&self, filter: &str, id: &str) -> bool {
-        let id = respell(id);
+    pub fn drop_filters_of(&self, case: &Case, filters: &mut Vec<&str>) {
+        let id = respell(&case.id);
+        filters.retain(|filter| !self.is_found_by(filter, &id));
+    }
+
+    fn is_found_by(&self, filter: &str, id: &str) -> bool {
         match self.0.exact {
             true => id == filter || id.split('/').next() == Some(filter),
             false => id.contains(filter),

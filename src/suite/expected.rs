@@ -24,13 +24,15 @@ pub fn expected_failures(path: &Path) -> Result<Vec<ExpectedFailure>, SuiteError
 }
 
 fn parse(origin: &str, bytes: &[u8]) -> Result<Vec<ExpectedFailure>, SuiteError> {
-    read::read(origin, bytes, |_, documents| {
-        // The file stays in a job's command after its last entry has been fixed.
-        let has_entries = |node: &&Node| !matches!(&node.kind, Kind::List(list) if list.is_empty());
-        let lists = documents.iter().filter(has_entries).map(Node::items);
-        let lists = lists.collect::<Result<Vec<_>, _>>()?;
-        lists.into_iter().flatten().map(entry).collect()
-    })
+    let (source, documents) = read::documents(origin, bytes)?;
+    entries(&documents).map_err(|problem| source.error(problem))
+}
+
+/// There may be none: the file stays in a job's command after its last entry has been fixed.
+fn entries(documents: &[Node]) -> Result<Vec<ExpectedFailure>, Problem> {
+    let has_entries = |node: &&Node| !matches!(&node.kind, Kind::List(list) if list.is_empty());
+    let lists = documents.iter().filter(has_entries).map(Node::items);
+    lists.collect::<Result<Vec<_>, _>>()?.into_iter().flatten().map(entry).collect()
 }
 
 fn entry(node: &Node) -> Result<ExpectedFailure, Problem> {

@@ -28,7 +28,6 @@ named_enum! {
 /// The suites in a file's bytes. `origin` names the file in errors.
 pub fn parse(origin: &str, bytes: &[u8]) -> Result<Vec<Suite>, SuiteError> {
     read(origin, bytes, |reader, documents| {
-        first(documents)?;
         let suites: Result<Vec<_>, _> = documents.iter().map(|node| reader.suite(node)).collect();
         suites
     })
@@ -40,7 +39,7 @@ pub fn inline(text: &str) -> Result<Suite, SuiteError> {
         if let Some(second) = documents.get(1) {
             return Err(second.problem("expected one test, found a second document"));
         }
-        let node = first(documents)?;
+        let node = &documents[0];
         let fields = node.fields(Key::span(Key::Collective, Key::Description))?;
         let sweeps = vec![reader.sweep(node, None, &overlay(&Fields::new(), fields)?)?];
         let test = Test { name: "Inline.Case".into(), place: reader.place(node), sweeps };
@@ -62,19 +61,28 @@ pub fn function_test(name: &str) -> Result<Suite, SuiteError> {
     Ok(Suite { built_in: false, tests })
 }
 
-fn first(documents: &[Node]) -> Result<&Node, Problem> {
-    documents.first().ok_or_else(|| Problem { at: 0, message: "it is empty".into() })
+/// The documents that are not empty.
+pub(super) fn documents(
+    origin: &str,
+    bytes: &[u8],
+) -> Result<(Arc<Source>, Vec<Node>), SuiteError> {
+    let source = Arc::new(Source { origin: origin.into(), text: text::decode(origin, bytes)? });
+    let mut documents = source.documents()?;
+    documents.retain(|node| !matches!(node.kind, Kind::Empty));
+    Ok((source, documents))
 }
 
-/// Hands `build` the documents that are not empty.
-pub(super) fn read<T>(
+/// Hands `build` the documents that are not empty, of which there is at least one.
+fn read<T>(
     origin: &str,
     bytes: &[u8],
     build: impl FnOnce(&mut Reader, &[Node]) -> Result<T, Problem>,
 ) -> Result<T, SuiteError> {
-    let source = Arc::new(Source { origin: origin.into(), text: text::decode(origin, bytes)? });
-    let mut documents = source.documents()?;
-    documents.retain(|node| !matches!(node.kind, Kind::Empty));
+    let (source, documents) = documents(origin, bytes)?;
+    if documents.is_empty() {
+        let message = "it is empty".into();
+        return Err(SuiteError::At { origin: origin.into(), line: 1, column: 1, message });
+    }
     let mut reader =
         Reader { source: source.clone(), values: 0, sweeps: 0, effort: 0, names: HashMap::new() };
     build(&mut reader, &documents).map_err(|problem| source.error(problem))

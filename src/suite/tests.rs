@@ -119,7 +119,7 @@ fn errors_name_the_place_the_cause_and_the_nearest_word() {
         ("    collective: all_reduce\n", "", "3:5: `collective` is missing"),
         ("Small", "Small sums", "3:11: name `Small sums` goes into case ids"),
         ("Small", "Sm\0all", "3:13: control character U+0000"),
-        (CLEAN, "# nothing", "2:1: it is empty"),
+        (CLEAN, "# nothing", "1:1: it is empty"),
     ] {
         assert_starts(&error(CLEAN.replace(from, to)), &format!("t.yaml:{expected}"));
     }

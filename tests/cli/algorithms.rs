@@ -41,8 +41,13 @@ fn every_listed_algorithm_is_right_at_1_to_9_ranks() {
 fn the_choice_reaches_the_library_and_its_id_reruns() {
     let sandbox = Sandbox::new();
     let id = "T.Sum/single/r3/f32/sum/n384/NCCL_ALGO=ring;allreduce:tree/NCCL_PROTO=LL128";
-    sandbox.suite("--algo AllReduce=Tree;ring --proto ll128;").exits(0);
-    assert!(ids(&sandbox).contains(&id.to_owned()));
+    for flags in [
+        "--algo AllReduce=Tree --algo ring --proto ll128",
+        "--algo AllReduce=Tree;ring --proto ll128;",
+    ] {
+        sandbox.suite(flags).exits(0);
+        assert!(ids(&sandbox).contains(&id.to_owned()));
+    }
     let log = sandbox.suite(&format!("--verbose --exact {id}")).env("NCCL_DEBUG", "INFO").exits(0);
     assert_eq!(ids(&sandbox), [id]);
     assert_holds(

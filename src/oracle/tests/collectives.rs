@@ -142,7 +142,8 @@ fn ragged_layouts_have_empty_pieces_gaps_and_either_order() {
     let world = World::of(&call(Collective::AllToAllV, Datatype::I8, Op::Sum, 50), 8, 0);
     let pieces: Vec<_> = world.ranks.iter().flat_map(|it| it.arguments(0).sends.clone()).collect();
     assert!(pieces.iter().any(|it| it.count == 0) && pieces.iter().any(|it| it.count == 50));
-    assert!(pieces.windows(2).any(|pair| pair[1].offset > pair[0].offset + pair[0].count));
+    let mut neighbours = pieces.chunks(8).flat_map(|sends| sends.windows(2));
+    assert!(neighbours.any(|pair| pair[1].offset > pair[0].offset + pair[0].count));
     let is_ascending = |sends: &[Piece]| sends.is_sorted_by_key(|piece| piece.offset);
     let ascending = pieces.chunks(8).filter(|sends| is_ascending(sends)).count();
     assert!((1..8).contains(&ascending), "{ascending}");
