@@ -1,6 +1,8 @@
 //! One thread and the ranks that it drives: all of them in `single` mode, otherwise one.
 
+use std::any::Any;
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use super::presence;
@@ -107,6 +109,15 @@ impl Driver {
         }
     }
 
+    /// Runs `work`, and takes a panic in it for a failure of all this thread's ranks.
+    pub fn catching_panics<T>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> Result<T, Stop>,
+    ) -> Result<T, Stop> {
+        catch_unwind(AssertUnwindSafe(|| work(self)))
+            .unwrap_or_else(|panic| Err(self.blame_all(panicked(panic))))
+    }
+
     /// Waits for the worker's other threads.
     pub fn meet(&self) -> Result<(), Stop> {
         presence::advance();
@@ -177,12 +188,8 @@ impl Driver {
             let spawn = |rank| spawn_for(rank, scope, step);
             let threads: Vec<_> = self.ranks.iter_mut().map(spawn).collect();
             let halts = threads.into_iter().filter_map(|(index, thread)| {
-                let harness =
-                    |panic: Box<_>| Halt::Failed(Symptom::Harness(panic_message(&*panic)));
-                thread
-                    .join()
-                    .map_or_else(|panic| Some(harness(panic)), Result::err)
-                    .map(|halt| (index, halt))
+                let result = thread.join().unwrap_or_else(|panic| Err(panicked(panic)));
+                result.err().map(|halt| (index, halt))
             });
             halts.collect()
         });
@@ -207,6 +214,10 @@ impl Driver {
         }
         Ok(())
     }
+}
+
+fn panicked(panic: Box<dyn Any + Send>) -> Halt {
+    Halt::Failed(Symptom::Harness(panic_message(&*panic)))
 }
 
 fn spawn_for<'scope>(

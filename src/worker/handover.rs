@@ -4,15 +4,14 @@
 //! a peer has put its first there, the second holds up the peer, for which the first is waiting. A
 //! library that is given all ranks in one group launches everyone's first kernel first.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 
 use super::driver::{Driver, Stop};
 use super::lockstep::Lockstep;
 use super::presence;
-use super::rank::{Halt, Rank, panic_message};
+use super::rank::Rank;
 use super::serve::Context;
-use crate::model::{Group, Symptom, lock};
+use crate::model::{Group, lock};
 
 pub struct Handover {
     lent: Mutex<Vec<Rank>>,
@@ -53,9 +52,7 @@ impl Driver {
                 return false;
             }
             let mut all = Self::of(context, std::mem::take(&mut *lent));
-            outcome = catch_unwind(AssertUnwindSafe(|| launch(&mut all))).unwrap_or_else(|panic| {
-                Err(all.blame_all(Halt::Failed(Symptom::Harness(panic_message(&*panic)))))
-            });
+            outcome = all.catching_panics(launch);
             presence::attend(0..0);
             *lent = all.ranks;
             outcome.is_ok()

@@ -1,14 +1,13 @@
 //! The life of a worker's ranks: start, cases one after another, and the end.
 
 use std::collections::BTreeSet;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 
 use super::channel::Channel;
 use super::driver::{Driver, Stop};
 use super::handover::Handover;
 use super::lockstep::Lockstep;
-use super::rank::{self, Halt, PATIENCE};
+use super::rank::{Halt, PATIENCE};
 use super::{Backend, msccl, presence, sabotage};
 use crate::model::{Mode, Phase, RuntimeKind, Symptom, Work, lock};
 use crate::native::abi::UniqueId;
@@ -60,10 +59,7 @@ pub fn run(mut backend: Backend, channel: Channel, assignment: Assignment) {
 }
 
 fn drive(mut driver: Driver) {
-    let served = catch_unwind(AssertUnwindSafe(|| serve(&mut driver)));
-    let Err(stop) = served.unwrap_or_else(|panic| {
-        Err(driver.blame_all(Halt::Failed(Symptom::Harness(rank::panic_message(&*panic)))))
-    });
+    let Err(stop) = driver.catching_panics(serve);
     msccl::pass_on_warnings();
     if let Stop::Failed(failures) = stop {
         driver.context.report(failures);
