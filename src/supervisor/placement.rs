@@ -77,11 +77,14 @@ impl Placement {
                 let blocks = (sites[0].1.properties.compute_units / (2 * crowd)).clamp(1, 8);
                 wanted.push((SHARING_SWITCH, "1".to_owned()));
                 wanted.push(("NCCL_MAX_CTAS", blocks.to_string()));
-                let queues = match library.flavor {
-                    Flavor::Rccl => "GPU_MAX_HW_QUEUES",
-                    _ => "CUDA_DEVICE_MAX_CONNECTIONS",
-                };
-                wanted.push((queues, "32".to_owned()));
+                // Each process has queues of its own, and 32 of them take a second to make and free.
+                if layout.mode != Mode::Processes {
+                    let queues = match library.flavor {
+                        Flavor::Rccl => "GPU_MAX_HW_QUEUES",
+                        _ => "CUDA_DEVICE_MAX_CONNECTIONS",
+                    };
+                    wanted.push((queues, "32".to_owned()));
+                }
             } else if layout.mode == Mode::Processes && chosen(HOST_ID).is_none() {
                 wanted.push((HOST_ID, "cclcheck-rank-{rank}".to_owned()));
             } else {
@@ -180,6 +183,17 @@ pub mod tests {
             Placement::given_variables(&Layout::new(Mode::Threads, 4), &target, user).unwrap();
         assert_eq!(placement.variables[SHARING_SWITCH], "1");
         assert!(!placement.variables.contains_key("NCCL_MAX_CTAS"));
+    }
+
+    #[test]
+    fn only_ranks_that_share_a_process_get_more_queues() {
+        let target = nccl(Version(2, 32, 3), &[GOOD]);
+        let has_queues = |mode| {
+            let placement = Placement::given_variables(&Layout::new(mode, 2), &target, |_| None);
+            placement.unwrap().variables.contains_key("CUDA_DEVICE_MAX_CONNECTIONS")
+        };
+        assert!(has_queues(Mode::Single) && has_queues(Mode::Threads));
+        assert!(!has_queues(Mode::Processes));
     }
 
     #[test]
