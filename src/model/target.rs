@@ -137,6 +137,8 @@ pub struct DeviceProperties {
     pub compute_units: u32,
     /// Tells GPUs apart where a launcher shows each task its own as number 0.
     pub bus_id: String,
+    /// False in an exclusive compute mode, and where that is not known.
+    pub admits_many_processes: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -123,6 +123,8 @@ impl Runtime for Cuda {
                 attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
                 attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?
             ),
+            admits_many_processes: attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_MODE)?
+                == sys::CUcomputemode::CU_COMPUTEMODE_DEFAULT as i32,
             total_bytes: total_bytes as u64,
             compute_units: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as u32,
         })

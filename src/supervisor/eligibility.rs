@@ -147,7 +147,7 @@ fn supports_fp8(call: &Call, target: &Target) -> Verdict {
     need(only_copies || is_new_enough, || format!("fp8 needs sm_{least_sm} or newer"))
 }
 
-fn fits(program: &Program, ranks: u32, target: &Target, placement: &Placement) -> Verdict {
+pub fn bytes_of_a_rank(program: &Program, ranks: u32) -> u64 {
     let around: u64 = program
         .calls()
         .map(|call| {
@@ -156,7 +156,11 @@ fn fits(program: &Program, ranks: u32, target: &Target, placement: &Placement) -
         })
         .sum();
     let bytes = program.payload_bytes(ranks).unwrap_or(u64::MAX).saturating_add(around);
-    let each = bytes.saturating_mul(if program.ordered { 2 } else { 1 });
+    bytes.saturating_mul(if program.ordered { 2 } else { 1 })
+}
+
+fn fits(program: &Program, ranks: u32, target: &Target, placement: &Placement) -> Verdict {
+    let each = bytes_of_a_rank(program, ranks);
     placement.crowds.iter().try_for_each(|(device, ranks)| {
         let needed = each.saturating_mul(u64::from(*ranks));
         need(needed as f64 <= device.free_bytes as f64 * USABLE_SHARE_OF_FREE_MEMORY, || {

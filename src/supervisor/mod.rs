@@ -6,6 +6,7 @@ mod crew;
 mod deadlines;
 mod eligibility;
 mod groups;
+mod head_start;
 mod interrupt;
 mod investigate;
 mod log;

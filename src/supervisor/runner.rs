@@ -8,6 +8,7 @@ use std::time::Instant;
 
 use super::crew::Trouble;
 use super::groups::Groups;
+use super::head_start::HeadStart;
 use super::investigate::investigate;
 use super::patience::Patience;
 use super::placement::Placement;
@@ -24,13 +25,15 @@ pub type Sink<'a> = &'a mut dyn FnMut(Event) -> ControlFlow<()>;
 
 pub fn run(cases: impl Iterator<Item = Case>, target: &Target, settings: &Settings, sink: Sink) {
     let (patience, groups, refusals) = Default::default();
-    let mut runner = Runner { target, settings, sink, patience, groups, refusals };
+    let head_start = HeadStart::new(target, settings);
+    let mut runner = Runner { target, settings, sink, patience, groups, refusals, head_start };
     let mut cases = cases.peekable();
     while let Some(layout) = cases.peek().map(|case| case.layout.clone()) {
         if runner.run_layout(layout, &mut cases).is_break() {
             break;
         }
     }
+    drop(runner.head_start);
     let _ = investigate(&runner.groups, target, settings, runner.sink);
 }
 
@@ -41,6 +44,7 @@ struct Runner<'a> {
     patience: Patience,
     groups: Groups,
     refusals: Refusals,
+    head_start: HeadStart<'a>,
 }
 
 /// One layout's cases on their way through its workers.
@@ -161,7 +165,7 @@ impl Runner<'_> {
         let settings = self.settings;
         if let (None, Ok(placement)) = (&shift.team, &shift.placement) {
             let start = Instant::now();
-            let started = Team::start(case, placement, self.target, settings);
+            let started = self.head_start.team_for(case, placement);
             timing.startup = start.elapsed();
             match started {
                 Ok(team) => shift.team = Some(team),
@@ -184,9 +188,13 @@ impl Runner<'_> {
         shift.queue.pop_front();
         shift.sent -= 1;
         let is_last = settings.fresh || shift.queue.is_empty();
+        self.head_start.note(case);
         let ran = team.await_case(case).and_then(|pass| {
             *timing += pass.timing;
             let start = Instant::now();
+            if is_last && let Some(next) = shift.cases.peek() {
+                self.head_start.give_to(next);
+            }
             let finished = if is_last { team.finish() } else { Ok(()) };
             timing.startup += start.elapsed();
             finished.map(|()| pass)

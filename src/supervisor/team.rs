@@ -23,6 +23,24 @@ pub struct Team {
     pub history: VecDeque<Case>,
 }
 
+/// Workers on their way up. No deadline runs until they are waited for.
+pub struct Recruits(Team);
+
+impl Recruits {
+    pub fn await_ready(self) -> Result<Team, Trouble> {
+        let Self(mut team) = self;
+        let deadlines = team.deadlines;
+        if team.crew.size() > 1 {
+            match team.crew.next(&deadlines)? {
+                (_, Reply::Id(id)) => team.crew.broadcast(&Command::Id(id)),
+                (number, reply) => return Err(team.out_of_turn(number, reply)),
+            }
+        }
+        team.hear_all(&deadlines, |reply| matches!(reply, Reply::Ready))?;
+        Ok(team)
+    }
+}
+
 impl Team {
     pub fn start(
         first: &Case,
@@ -30,6 +48,15 @@ impl Team {
         target: &Target,
         settings: &Settings,
     ) -> Result<Self, Trouble> {
+        Self::recruit(first, placement, target, settings)?.await_ready()
+    }
+
+    pub fn recruit(
+        first: &Case,
+        placement: &Placement,
+        target: &Target,
+        settings: &Settings,
+    ) -> Result<Recruits, Trouble> {
         let layout = &first.layout;
         let size = if layout.mode == Mode::Processes { 1 } else { layout.ranks };
         let hire = |first_rank: u32| {
@@ -65,13 +92,7 @@ impl Team {
         } else {
             Deadlines::new(settings.timeouts, target.runtime != RuntimeKind::Host)
         };
-        let mut team = Self { crew, deadlines, history: VecDeque::new() };
-        match team.crew.next(&deadlines)? {
-            (_, Reply::Id(id)) => team.crew.broadcast(&Command::Id(id)),
-            (number, reply) => return Err(team.out_of_turn(number, reply)),
-        }
-        team.hear_all(&deadlines, |reply| matches!(reply, Reply::Ready))?;
-        Ok(team)
+        Ok(Recruits(Self { crew, deadlines, history: VecDeque::new() }))
     }
 
     pub fn worker_names(&self) -> Vec<String> {

@@ -1,9 +1,9 @@
 //! The conversation between the supervisor and one worker.
 //!
-//! A probe gets `Setup` and answers `Loaded`, then `Device` for each device. Ranks get `Setup`; rank
-//! 0's worker answers `Id`, which all are sent back; each answers `Ready`. Then every `Run` gets
-//! `Passed` and the closing `Finish` gets `Finished`. `Failed` may come at any time, once from each
-//! thread, and ends the conversation.
+//! A probe gets `Setup` and answers `Loaded`, then `Device` for each device. Ranks get `Setup`. If
+//! there are several workers, rank 0's answers `Id`, which all are sent back. Each answers `Ready`.
+//! Then every `Run` gets `Passed` and the closing `Finish` gets `Finished`. `Failed` may come at any
+//! time, once from each thread, and ends the conversation.
 
 use serde::{Deserialize, Serialize};
 

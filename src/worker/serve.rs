@@ -1,7 +1,7 @@
 //! The life of a worker's ranks: start, cases one after another, and the end.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::channel::Channel;
 use super::driver::{Driver, Stop};
@@ -22,6 +22,7 @@ pub struct Context {
     pub handover: Handover,
     channel: Channel,
     commands: Lockstep<Option<Arc<Command>>>,
+    own_id: OnceLock<UniqueId>,
     pass: Mutex<Pass>,
 }
 
@@ -46,6 +47,7 @@ pub fn run(mut backend: Backend, channel: Channel, assignment: Assignment) {
         handover: Handover::new(threads),
         channel,
         commands,
+        own_id: OnceLock::new(),
         pass: Mutex::default(),
     };
     let context: &'static Context = Box::leak(Box::new(context));
@@ -110,15 +112,25 @@ fn serve(driver: &mut Driver) -> Result<std::convert::Infallible, Stop> {
 
 /// The id is made in rank 0's process, which must outlive every rank's init.
 fn agree_on_id(driver: &mut Driver) -> Result<UniqueId, Stop> {
+    let Context { assignment, channel, own_id, .. } = driver.context;
+    let has_all_ranks = assignment.devices.len() == assignment.layout.ranks as usize;
     driver.enter(Phase::UniqueId);
     driver.each(|rank| {
         rank.select_device()?;
         if rank.index == 0 {
             let id = rank.library().unique_id()?;
-            rank.context.channel.send(&Reply::Id(id.0.to_vec()));
+            match has_all_ranks {
+                true => _ = own_id.set(id),
+                false => channel.send(&Reply::Id(id.0.to_vec())),
+            }
         }
         Ok(())
     })?;
+    if has_all_ranks {
+        driver.enter(Phase::Idle);
+        driver.meet()?;
+        return Ok(*own_id.get().expect("rank 0 has come to the meeting"));
+    }
     match &*next_command(driver, || None)? {
         Command::Id(bytes) if let Ok(bytes) = bytes[..].try_into() => Ok(UniqueId(bytes)),
         other => Err(unexpected(driver, other)),

@@ -66,6 +66,52 @@ fn every_mishap_in_every_phase_of_processes() {
     every_mishap_in_every_phase("processes");
 }
 
+/// Runs one case in each mode, so that a layout's start meets the end of the one before.
+fn between_layouts(flags: &str, code: i32) -> (Vec<String>, String) {
+    let sandbox = Sandbox::new();
+    let modes = "--mode single,threads,processes n384 --timeout 2s --investigate-for 0";
+    let text = sandbox.suite(&format!("{modes} {flags}")).exits(code);
+    assert_eq!(sandbox.processes(), [0u32; 0]);
+    (sandbox.statuses(), text)
+}
+
+const STARTED_EARLY: &str = "started while those of the layout before were ending";
+
+#[test]
+fn a_mishap_between_layouts_is_pinned_on_its_own() {
+    let check = |phase: &str, (mishap, code, status): (&str, i32, &str)| {
+        let (statuses, text) =
+            between_layouts(&format!("--sabotage {mishap}:{phase}:1:/threads/"), code);
+        assert_eq!(statuses, ["success", status, "success"], "{mishap} in {phase}: {text}");
+        assert_eq!(text.contains(STARTED_EARLY), !["destroy", "exit"].contains(&phase), "{text}");
+    };
+    std::thread::scope(|scope| {
+        for phase in ["load", "unique_id", "init", "destroy", "exit"] {
+            scope.spawn(move || MISHAPS.into_iter().for_each(|mishap| check(phase, mishap)));
+        }
+    });
+}
+
+#[test]
+fn early_processes_answer_for_their_own_start() {
+    let (statuses, text) = between_layouts("--sabotage crash:load:1:/processes/", 1);
+    assert_eq!(statuses, ["success", "success", "fail"]);
+    assert_holds(&text, &[STARTED_EARLY]);
+}
+
+#[test]
+fn fresh_keeps_layouts_apart() {
+    let (statuses, text) = between_layouts("--fresh --sabotage crash:init:1:/threads/", 1);
+    assert_eq!(statuses, ["success", "fail", "success"]);
+    assert!(!text.contains(STARTED_EARLY), "{text}");
+}
+
+#[test]
+fn a_run_that_stops_in_a_teardown_ends_the_next_workers_too() {
+    let (statuses, _) = between_layouts("--fail-fast --sabotage crash:destroy:1:/single/", 1);
+    assert_eq!(statuses, ["fail"]);
+}
+
 #[test]
 fn a_mishap_while_aborting_changes_nothing() {
     for (mishap, ..) in MISHAPS {

@@ -130,6 +130,7 @@ impl Runtime for HostRuntime {
             name: "CPU".into(),
             architecture: "cpu".into(),
             bus_id: String::new(),
+            admits_many_processes: true,
             total_bytes: budget("properties")?.total,
             compute_units: std::thread::available_parallelism().map_or(1, |n| n.get() as u32),
         })
