@@ -52,6 +52,20 @@ small_cases() {
 
 one_case() { measure run --case "{collective: all_reduce, counts: $1, ranks: 4, modes: threads}"; }
 
+touch_memory() {
+    local start=$EPOCHREALTIME
+    dd if=/dev/zero of=/dev/null bs="$1" count=1 iflag=fullblock status=none
+    seconds=$(calculate "$EPOCHREALTIME - $start")
+}
+
+# Prints a title, and how much longer a function takes with the second size than with the first.
+tenfold() {
+    "$2" "$3"
+    local tenth=$seconds
+    "$2" "$4"
+    echo "$1: $(calculate "$seconds / $tenth" 1)x the time ($tenth s, $seconds s)"
+}
+
 # A real library may fail some cases, and the time spent looking into them counts.
 default_suite() {
     worst_accepted=$1 measure run
@@ -61,10 +75,8 @@ default_suite() {
 on_cpu() {
     export CCLCHECK_LIBRARY=reference
     small_cases
-    one_case 10M
-    local tenth=$seconds
-    one_case 100M
-    echo "ten times the count: $(calculate "$seconds / $tenth" 1)x the time ($tenth s, $seconds s)"
+    tenfold "ten times the count, first run" one_case 10M 100M
+    tenfold "ten times the count, run again" one_case 10M 100M
     measure list
     echo "list: $seconds s"
     measure run --exact "$(grep -m 1 '^Sweep.Pairs/threads/r3/all_reduce' "$work/log")"
@@ -72,6 +84,8 @@ on_cpu() {
     default_suite 0
     watch_memory=1 measure run --suite "$root/benches/million.yaml" --json "$work/run.jsonl"
     echo "a million cases: $seconds s, supervisor $((supervisor_kb / 1024)) MB"
+    # The million cases need little memory, so it has lain unused again.
+    tenfold "dd touching as much memory, first run" touch_memory 320M 3200M
     (cd "$root" && cargo bench --quiet --bench oracle)
 }
 
