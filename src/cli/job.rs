@@ -62,6 +62,7 @@ pub fn settings(
         },
         fail_fast: false,
         fresh: variables.fresh,
+        is_one_of_many: false,
         echo_logs: arguments.verbose || variables.verbose || variables.print_values > 0,
         interactive: variables.interactive,
         print_values: variables.print_values,

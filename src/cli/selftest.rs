@@ -75,9 +75,12 @@ pub fn run(arguments: Arguments) -> Exit {
         return Err("selftest takes faults by name, without --plant".to_owned());
     }
     let start = Instant::now();
-    let settings = job::settings(&arguments.target, arguments.seed, &job::read_variables()?)?;
+    let mut settings = job::settings(&arguments.target, arguments.seed, &job::read_variables()?)?;
     supervisor::catch_interrupts().map_err(|error| format!("cannot catch signals: {error}"))?;
     let target = job::probe(&settings)?;
+    let default_jobs = if target.gpus().is_some() { 1 } else { JOBS_WITHOUT_GPU };
+    let jobs = arguments.jobs.map_or(default_jobs, usize::from);
+    settings.is_one_of_many = jobs > 1;
     let suites = suite::for_selftest().map_err(|error| error.to_string())?;
     let plan = Plan::new(suites, &Selection::default(), target.gpus());
     let cases: Vec<Case> = plan.map_err(|error| error.to_string())?.cases().collect();
@@ -86,11 +89,10 @@ pub fn run(arguments: Arguments) -> Exit {
     let mut trial =
         Trial { settings: &settings, target: &target, cases: &cases, unsound: HashSet::new() };
     let clean = if arguments.skip_clean { None } else { Some(trial.run_clean()?) };
-    let default_jobs = if target.gpus().is_some() { 1 } else { JOBS_WITHOUT_GPU };
     // Other workers' device memory comes and goes, which would hide a leak of it.
     let (alone, together): (Vec<_>, Vec<_>) =
         chosen.partition(|fault| fault.expected == Expected::Leak(Resource::DeviceMemory));
-    let mut fates = trial.try_all(together, arguments.jobs.map_or(default_jobs, usize::from))?;
+    let mut fates = trial.try_all(together, jobs)?;
     fates.extend(trial.try_all(alone, 1)?);
     conclude(&fates, clean, start.elapsed())
 }

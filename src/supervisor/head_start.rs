@@ -16,8 +16,11 @@ const SHARED_BYTES_A_RANK: u64 = 256 << 20;
 /// Each worker takes several of the supervisor's descriptors.
 const MOST_RANKS: usize = 32;
 
-const CAVEAT: &str = "these workers started while those of the layout before were ending; \
-                      --fresh keeps them apart";
+/// The next workers might write over what the present ones log there.
+const LOG_FILE: &str = "NCCL_DEBUG_FILE";
+
+const CAVEAT: &str =
+    "one layout's workers were starting while another's were ending; --fresh keeps them apart";
 
 pub struct HeadStart<'a> {
     target: &'a Target,
@@ -46,11 +49,7 @@ impl<'a> HeadStart<'a> {
         let Some((_, recruits)) = self.early.take().filter(|(id, _)| *id == first.id) else {
             return Team::start(first, placement, self.target, self.settings);
         };
-        let mut started = recruits.await_ready();
-        if let Err(Trouble::Failed(failure)) = &mut started {
-            failure.notes.push(CAVEAT.to_owned());
-        }
-        started
+        recruits.await_ready().map_err(with_caveat)
     }
 
     /// For each case that the present workers run.
@@ -62,23 +61,37 @@ impl<'a> HeadStart<'a> {
         self.present.most_bytes = self.present.most_bytes.max(bytes);
     }
 
-    /// Starts the workers of `next`, if that can do no harm. The present ones have run their last.
-    pub fn give_to(&mut self, next: &Case) {
+    /// Ends the present workers, and meanwhile starts those of `next` if that can do no harm.
+    pub fn finish(&mut self, team: &mut Team, next: Option<&Case>) -> Result<(), Trouble> {
+        self.early = next.and_then(|next| Some((next.id.clone(), self.recruit(next)?)));
+        if self.early.is_some() { team.finish().map_err(with_caveat) } else { team.finish() }
+    }
+
+    fn recruit(&self, next: &Case) -> Option<Recruits> {
         let Self { target, settings, .. } = *self;
-        if settings.fresh || settings.interactive || settings.cluster.is_some() {
-            return;
+        let has_readers = settings.interactive
+            || settings.echo_logs
+            || std::env::var_os(LOG_FILE).is_some()
+            || next.layout.env.contains_key(LOG_FILE);
+        if has_readers || settings.fresh || settings.is_one_of_many || settings.cluster.is_some() {
+            return None;
         }
         let placement = Placement::new(&next.layout, target);
-        if next.work != Work::StackSize
-            && eligibility::check(next, target, &placement).is_ok()
-            && let Ok(placement) = placement
-            && self.present.leaves_room(&placement, target.runtime, free_shared_bytes())
-            // A worker that cannot be spawned now is tried again, and reported, in its turn.
-            && let Ok(recruits) = Team::recruit(next, &placement, target, settings)
-        {
-            self.early = Some((next.id.clone(), recruits));
-        }
+        eligibility::check(next, target, &placement).ok()?;
+        let placement = placement.ok().filter(|placement| {
+            next.work != Work::StackSize
+                && self.present.leaves_room(placement, target.runtime, free_shared_bytes())
+        })?;
+        // A worker that cannot be spawned now is tried again, and reported, in its turn.
+        Team::recruit(next, &placement, target, settings).ok()
     }
+}
+
+fn with_caveat(mut trouble: Trouble) -> Trouble {
+    if let Trouble::Failed(failure) = &mut trouble {
+        failure.notes.push(CAVEAT.to_owned());
+    }
+    trouble
 }
 
 impl Footprint {

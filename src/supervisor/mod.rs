@@ -52,6 +52,8 @@ pub struct Settings {
     pub expected_failures: Vec<ExpectedFailure>,
     /// New workers for every case.
     pub fresh: bool,
+    /// Other runs use the same devices meanwhile, so their free memory is not all this one's.
+    pub is_one_of_many: bool,
     /// Copy what workers print to standard error as it comes.
     pub echo_logs: bool,
     /// Wait for Enter before each case, and keep no deadlines, so that a debugger can attach.

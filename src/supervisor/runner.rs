@@ -192,10 +192,8 @@ impl Runner<'_> {
         let ran = team.await_case(case).and_then(|pass| {
             *timing += pass.timing;
             let start = Instant::now();
-            if is_last && let Some(next) = shift.cases.peek() {
-                self.head_start.give_to(next);
-            }
-            let finished = if is_last { team.finish() } else { Ok(()) };
+            let finished =
+                if is_last { self.head_start.finish(team, shift.cases.peek()) } else { Ok(()) };
             timing.startup += start.elapsed();
             finished.map(|()| pass)
         });

@@ -30,11 +30,10 @@ impl Recruits {
     pub fn await_ready(self) -> Result<Team, Trouble> {
         let Self(mut team) = self;
         let deadlines = team.deadlines;
-        if team.crew.size() > 1 {
-            match team.crew.next(&deadlines)? {
-                (_, Reply::Id(id)) => team.crew.broadcast(&Command::Id(id)),
-                (number, reply) => return Err(team.out_of_turn(number, reply)),
-            }
+        match team.crew.next(&deadlines)? {
+            (_, Reply::Id(_)) if team.crew.size() == 1 => {}
+            (_, Reply::Id(id)) => team.crew.broadcast(&Command::Id(id)),
+            (number, reply) => return Err(team.out_of_turn(number, reply)),
         }
         team.hear_all(&deadlines, |reply| matches!(reply, Reply::Ready))?;
         Ok(team)

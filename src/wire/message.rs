@@ -1,7 +1,7 @@
 //! The conversation between the supervisor and one worker.
 //!
-//! A probe gets `Setup` and answers `Loaded`, then `Device` for each device. Ranks get `Setup`. If
-//! there are several workers, rank 0's answers `Id`, which all are sent back. Each answers `Ready`.
+//! A probe gets `Setup` and answers `Loaded`, then `Device` for each device. Ranks get `Setup`; rank
+//! 0's worker answers `Id`, which all are sent back if there are several; each answers `Ready`.
 //! Then every `Run` gets `Passed` and the closing `Finish` gets `Finished`. `Failed` may come at any
 //! time, once from each thread, and ends the conversation.
 

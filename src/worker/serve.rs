@@ -119,13 +119,12 @@ fn agree_on_id(driver: &mut Driver) -> Result<UniqueId, Stop> {
         rank.select_device()?;
         if rank.index == 0 {
             let id = rank.library().unique_id()?;
-            match has_all_ranks {
-                true => _ = own_id.set(id),
-                false => channel.send(&Reply::Id(id.0.to_vec())),
-            }
+            own_id.get_or_init(|| id);
+            channel.send(&Reply::Id(id.0.to_vec()));
         }
         Ok(())
     })?;
+    // The supervisor may still be busy with the workers before these.
     if has_all_ranks {
         driver.enter(Phase::Idle);
         driver.meet()?;

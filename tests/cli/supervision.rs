@@ -75,7 +75,7 @@ fn between_layouts(flags: &str, code: i32) -> (Vec<String>, String) {
     (sandbox.statuses(), text)
 }
 
-const STARTED_EARLY: &str = "started while those of the layout before were ending";
+const OVERLAP: &str = "workers were starting while another's were ending";
 
 #[test]
 fn a_mishap_between_layouts_is_pinned_on_its_own() {
@@ -83,7 +83,7 @@ fn a_mishap_between_layouts_is_pinned_on_its_own() {
         let (statuses, text) =
             between_layouts(&format!("--sabotage {mishap}:{phase}:1:/threads/"), code);
         assert_eq!(statuses, ["success", status, "success"], "{mishap} in {phase}: {text}");
-        assert_eq!(text.contains(STARTED_EARLY), !["destroy", "exit"].contains(&phase), "{text}");
+        assert_holds(&text, &[OVERLAP]);
     };
     std::thread::scope(|scope| {
         for phase in ["load", "unique_id", "init", "destroy", "exit"] {
@@ -96,14 +96,21 @@ fn a_mishap_between_layouts_is_pinned_on_its_own() {
 fn early_processes_answer_for_their_own_start() {
     let (statuses, text) = between_layouts("--sabotage crash:load:1:/processes/", 1);
     assert_eq!(statuses, ["success", "success", "fail"]);
-    assert_holds(&text, &[STARTED_EARLY]);
+    assert_holds(&text, &[OVERLAP]);
 }
 
 #[test]
-fn fresh_keeps_layouts_apart() {
-    let (statuses, text) = between_layouts("--fresh --sabotage crash:init:1:/threads/", 1);
-    assert_eq!(statuses, ["success", "fail", "success"]);
-    assert!(!text.contains(STARTED_EARLY), "{text}");
+fn fresh_and_logs_keep_layouts_apart() {
+    let flags = "--mode single,threads n384 --investigate-for 0 --sabotage crash:init:1:/threads/";
+    let sandbox = Sandbox::new();
+    assert_holds(&sandbox.suite(flags).exits(1), &[OVERLAP]);
+    for text in [
+        sandbox.suite(flags).arg("--fresh").exits(1),
+        sandbox.suite(flags).arg("--verbose").exits(1),
+        sandbox.suite(flags).env("NCCL_DEBUG_FILE", "library.log").exits(1),
+    ] {
+        assert!(!text.contains(OVERLAP), "{text}");
+    }
 }
 
 #[test]
