@@ -20,7 +20,9 @@ use oracle::{Findings, Image, Scene};
 const BUFFER_BYTES: u64 = 32 << 20;
 /// A scalar and its guard bands make the arena of PreMulSum a little larger.
 const SPARE_BYTES: usize = 4096;
-const RUNS: usize = 9;
+const RUNS: usize = 3;
+/// A busy host slows all the runs of one moment, so the whole table is measured several times.
+const PASSES: usize = 5;
 
 fn best_seconds(mut work: impl FnMut()) -> f64 {
     let timed = |_| {
@@ -52,12 +54,39 @@ fn wrong_buffers(image: &Image, arena: &[u8]) -> usize {
     image.verdict(findings, None).wrong.len()
 }
 
-/// Seconds to fill, and to check.
-fn measure(image: &Image, arena: &mut [u8]) -> (f64, f64) {
+struct Seconds {
+    fill: f64,
+    check: f64,
+}
+
+const UNMEASURED: Seconds = Seconds { fill: f64::INFINITY, check: f64::INFINITY };
+
+fn improve(best: &mut Seconds, image: &Image, arena: &mut [u8]) {
     let arena = &mut arena[..image.bytes() as usize];
-    let fill = best_seconds(|| image.fill(0, arena));
+    best.fill = best.fill.min(best_seconds(|| image.fill(0, arena)));
     cure(image, arena, BUFFER_BYTES);
-    (fill, best_seconds(|| assert_eq!(wrong_buffers(image, arena), 0)))
+    best.check = best.check.min(best_seconds(|| assert_eq!(wrong_buffers(image, arena), 0)));
+}
+
+struct Row {
+    name: String,
+    image: Image,
+    best: Seconds,
+}
+
+fn rows() -> Vec<Row> {
+    let row = |name, call, ranks| Row { name, image: image(call, ranks), best: UNMEASURED };
+    let mut rows = Vec::new();
+    for &datatype in Datatype::ALL {
+        let cases = Op::ALL.iter().filter(|&&op| op != Op::PreMulDevice).map(|&op| (op, 8));
+        for (op, ranks) in cases.chain([(Op::Avg, 7), (Op::Sum, 256)]) {
+            let call = all_reduce(datatype, op, BUFFER_BYTES);
+            rows.push(row(format!("{datatype} {op} r{ranks}"), call, ranks));
+        }
+    }
+    let copying = all_reduce(Datatype::U8, Op::Sum, BUFFER_BYTES);
+    rows.push(row("broadcast r8".into(), Call { collective: Collective::Broadcast, ..copying }, 8));
+    rows
 }
 
 fn main() {
@@ -68,32 +97,27 @@ fn main() {
     let baseline = image(all_reduce(Datatype::F32, Op::Sum, BUFFER_BYTES), 8);
     let mut arena = vec![1; baseline.bytes() as usize + SPARE_BYTES];
     let source = vec![2; arena.len()];
-    let copy = best_seconds(|| {
-        let jobs = arena.par_chunks_mut(1 << 20).zip(source.par_chunks(1 << 20));
-        jobs.for_each(|(to, from)| to.copy_from_slice(black_box(from)));
-    });
+    let mut rows = rows();
+    let (mut copy, mut base) = (f64::INFINITY, UNMEASURED);
+    for _ in 0..PASSES {
+        copy = copy.min(best_seconds(|| {
+            let jobs = arena.par_chunks_mut(1 << 20).zip(source.par_chunks(1 << 20));
+            jobs.for_each(|(to, from)| to.copy_from_slice(black_box(from)));
+        }));
+        improve(&mut base, &baseline, &mut arena);
+        rows.iter_mut().for_each(|row| improve(&mut row.best, &row.image, &mut arena));
+    }
+
     let (gigabytes, threads) = (arena.len() as f64 / 1e9, rayon::current_num_threads());
     println!("memcpy: {:.1} GB/s on {threads} threads\n", gigabytes / copy);
     println!("{:24}{:>30}{:>30}", "", "fill", "check");
     println!("{:24}{1}{1}", "", "      GB/s  x memcpy  x f32 sum");
-
-    let base = measure(&baseline, &mut arena);
-    let mut report = |name: String, call: Call, ranks: u32| {
-        let (fill, check) = measure(&image(call, ranks), &mut arena);
-        let columns = |time: f64, base: f64| {
-            format!("{:10.1}{:10.2}{:11.2}", gigabytes / time, time / copy, time / base)
-        };
-        println!("{name:24}{}{}", columns(fill, base.0), columns(check, base.1));
+    let columns = |time: f64, base: f64| {
+        format!("{:10.1}{:10.2}{:11.2}", gigabytes / time, time / copy, time / base)
     };
-    for &datatype in Datatype::ALL {
-        let cases = Op::ALL.iter().filter(|&&op| op != Op::PreMulDevice).map(|&op| (op, 8));
-        for (op, ranks) in cases.chain([(Op::Avg, 7), (Op::Sum, 256)]) {
-            let call = all_reduce(datatype, op, BUFFER_BYTES);
-            report(format!("{datatype} {op} r{ranks}"), call, ranks);
-        }
+    for Row { name, best, .. } in rows {
+        println!("{name:24}{}{}", columns(best.fill, base.fill), columns(best.check, base.check));
     }
-    let copying = all_reduce(Datatype::U8, Op::Sum, BUFFER_BYTES);
-    report("broadcast r8".into(), Call { collective: Collective::Broadcast, ..copying }, 8);
 
     arena.truncate(baseline.bytes() as usize);
     baseline.fill(0, &mut arena);
