@@ -41,11 +41,21 @@ peak_kb() {
 
 calculate() { awk "BEGIN { printf \"%.${2:-2}f\", $1 }"; }
 
-# The difference between two runs leaves start-up out.
+# Runs a command that sets `seconds` $1 times, and keeps the least.
+best_of() {
+    local run best
+    for ((run = 0; run < $1; run++)); do
+        "${@:2}"
+        best=$(calculate "($seconds < ${best:-$seconds} ? $seconds : ${best:-$seconds})")
+    done
+    seconds=$best
+}
+
+# The difference between two tests, each run $1 times, leaves start-up out.
 small_cases() {
-    measure run --suite "$root/benches/small.yaml" Few
+    best_of "$1" measure run --suite "$root/benches/small.yaml" Few
     local few=$seconds
-    measure run --suite "$root/benches/small.yaml" Many
+    best_of "$1" measure run --suite "$root/benches/small.yaml" Many
     echo "small cases, 4 threads: $(calculate "9000 / ($seconds - $few)" 0) a second"
     echo "ten times the cases: $(calculate "$seconds / $few" 1)x the time ($few s, $seconds s)"
 }
@@ -58,11 +68,11 @@ touch_memory() {
     seconds=$(calculate "$EPOCHREALTIME - $start")
 }
 
-# Prints a title, and how much longer a function takes with the second size than with the first.
+# TITLE RUNS FUNCTION SIZE TENFOLD_SIZE: prints how much longer the function takes with the second size.
 tenfold() {
-    "$2" "$3"
+    best_of "$2" "$3" "$4"
     local tenth=$seconds
-    "$2" "$4"
+    best_of "$2" "$3" "$5"
     echo "$1: $(calculate "$seconds / $tenth" 1)x the time ($tenth s, $seconds s)"
 }
 
@@ -74,9 +84,9 @@ default_suite() {
 
 on_cpu() {
     export CCLCHECK_LIBRARY=reference
-    small_cases
-    tenfold "ten times the count, first run" one_case 10M 100M
-    tenfold "ten times the count, run again" one_case 10M 100M
+    small_cases 5
+    tenfold "ten times the count, first run" 1 one_case 10M 100M
+    tenfold "ten times the count, best of five" 5 one_case 10M 100M
     measure list
     echo "list: $seconds s"
     measure run --exact "$(grep -m 1 '^Sweep.Pairs/threads/r3/all_reduce' "$work/log")"
@@ -85,7 +95,7 @@ on_cpu() {
     watch_memory=1 measure run --suite "$root/benches/million.yaml" --json "$work/run.jsonl"
     echo "a million cases: $seconds s, supervisor $((supervisor_kb / 1024)) MB"
     # The million cases need little memory, so it has lain unused again.
-    tenfold "dd touching as much memory, first run" touch_memory 320M 3200M
+    tenfold "dd touching as much memory, first run" 1 touch_memory 320M 3200M
     (cd "$root" && cargo bench --quiet --bench oracle)
 }
 
@@ -93,7 +103,7 @@ on_gpu() {
     export CCLCHECK_LIBRARY=${1:?name the library}
     measure --gtest_filter='-*.Channels:SendRecv.*:Standalone.*' --ranks 4 --mode single
     echo "rccl suite: $seconds s; $(tail -n 1 "$work/log")"
-    small_cases
+    small_cases 1
     measure bench -b 256M -e 256M -g 4 --overhead
     echo "256 MB a rank:$(grep -m 1 'checked run' "$work/log")"
     for count in 64M 1G; do
