@@ -51,16 +51,18 @@ best_of() {
     seconds=$best
 }
 
-# The difference between two tests, each run $1 times, leaves start-up out.
+# The difference between two runs leaves start-up out.
 small_cases() {
-    best_of "$1" measure run --suite "$root/benches/small.yaml" Few
+    measure run --suite "$root/benches/small.yaml" Few
     local few=$seconds
-    best_of "$1" measure run --suite "$root/benches/small.yaml" Many
+    measure run --suite "$root/benches/small.yaml" Many
     echo "small cases, 4 threads: $(calculate "9000 / ($seconds - $few)" 0) a second"
     echo "ten times the cases: $(calculate "$seconds / $few" 1)x the time ($few s, $seconds s)"
 }
 
 one_case() { measure run --case "{collective: all_reduce, counts: $1, ranks: 4, modes: threads}"; }
+
+small_test() { measure run --suite "$root/benches/small.yaml" "$1"; }
 
 touch_memory() {
     local start=$EPOCHREALTIME
@@ -84,7 +86,8 @@ default_suite() {
 
 on_cpu() {
     export CCLCHECK_LIBRARY=reference
-    small_cases 5
+    small_cases
+    tenfold "ten times the cases, best of five" 5 small_test Few Many
     tenfold "ten times the count, first run" 1 one_case 10M 100M
     tenfold "ten times the count, best of five" 5 one_case 10M 100M
     measure list
@@ -103,7 +106,7 @@ on_gpu() {
     export CCLCHECK_LIBRARY=${1:?name the library}
     measure --gtest_filter='-*.Channels:SendRecv.*:Standalone.*' --ranks 4 --mode single
     echo "rccl suite: $seconds s; $(tail -n 1 "$work/log")"
-    small_cases 1
+    small_cases
     measure bench -b 256M -e 256M -g 4 --overhead
     echo "256 MB a rank:$(grep -m 1 'checked run' "$work/log")"
     for count in 64M 1G; do
