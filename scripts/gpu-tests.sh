@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# Runs the default and rccl suites on $LIBRARY, and writes reports/NAME.*
+# Runs the default, rccl and msccl suites on $LIBRARY, and writes reports/NAME.*
 #
 #   LIBRARY=/path/to/librccl.so.1 [FILTER=AllReduce] scripts/gpu-tests.sh NAME
 #
+# EXPECTED_FAILURES names a file of failures to accept.
 # CCLCHECK names another binary than the release build, and REPORTS another folder.
 set -euo pipefail
 
@@ -16,6 +17,6 @@ reports=${REPORTS:-reports}
 mkdir -p "$reports"
 
 exec "${CCLCHECK:-$(dirname "$0")/../target/release/cclcheck}" run \
-    --library="$library" --suite default --suite rccl \
+    --library="$library" --suite default --suite rccl --suite msccl \
     --junit="$reports/$name.xml" --json="$reports/$name.jsonl" --html="$reports/$name.html" \
-    -- ${FILTER:+"$FILTER"}
+    ${EXPECTED_FAILURES:+"--expected-failures=$EXPECTED_FAILURES"} -- ${FILTER:+"$FILTER"}

@@ -104,6 +104,28 @@ tests:
       - {name: tens_pieces, collective: *pieces, counts: 2097169, in_place: false, layouts: [processes/r2]}
       - {name: most, collective: all_reduce, counts: 16777259, in_place: false, layouts: [threads/r3]}
 
+  # RCCL has kernels that run only on a whole node, with a process for each GPU and outside groups.
+  # They want plain sums and aligned sizes up to 64 MiB, and some a graph or registered memory.
+  - name: FullNode
+    collective: [all_reduce, all_gather, reduce_scatter, all_to_all]
+    layouts: [processes/max]
+    variants:
+      - {name: types, datatypes: [f16, bf16, f32], counts: [8, 1032, 16Ki, 65544], in_place: both}
+      - {name: replayed, datatypes: [bf16, f32], counts: [1Ki, 32Ki], graph: true}
+      - {name: buffers, counts: [1Ki, 32Ki], graph: both, memory: registered}
+      - {name: megabytes, counts: [128Ki, 256Ki]}
+      - {name: whole, collective: all_reduce, datatypes: [bf16, f32], counts: [512Ki, 2Mi, 8Mi]}
+
+  - name: Bias
+    collective: all_reduce
+    combine: pairwise
+    bias: true
+    datatypes: [i8, u8, i32, u32, i64, u64, f16, bf16, f32, f64]
+    ops: [sum, prod, max, min]
+    counts: [1, 1021, 65536]
+    in_place: both
+    graph: both
+
   # Input and output off alignment independently, by single elements.
   - name: Alignment
     combine: pairwise
@@ -405,6 +427,14 @@ tests:
     graph: both
     blocking: false
     layouts: [processes/r2, threads/r3]
+
+  # One thread makes all communicators, and others use them.
+  - name: OtherThread
+    collective: all
+    counts: [37, 65539]
+    graph: both
+    init: together
+    layouts: [threads/r3]
 
   # Types and ops, where the library takes another path to the same kernels.
   - name: Kernels

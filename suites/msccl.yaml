@@ -26,12 +26,13 @@ tests:
     inexact: true
 
 ---
-# What breaks when MSCCL keeps its state for the process, or for a rank number, and not for each
-# communicator. The processes are the control.
+# What breaks when MSCCL keeps its state for the process, a thread or a rank number, and not for
+# each communicator. The processes are the control.
 suite: Threading
 defaults:
   msccl: ["own:all_pairs:all_reduce:LL", "own:all_pairs:all_gather:LL"]
   layouts: [threads/max, processes/r2]
+  init: all
   in_place: false
 tests:
   - name: ThreadPerRank

@@ -1,7 +1,12 @@
-# The 65 tests of rccl-UnitTests (RCCL 2.21.5), under their own names and parameters.
+# The tests of rccl-UnitTests (June 2026), under their own names and parameters.
+#
+# Its sweeps begin at one rank. With UT_MULTITHREADED=1 it makes all communicators on one thread and
+# calls from others; `init: all` runs that way, and with each thread making its own.
 
 suite: AllGather
-defaults: {collective: all_gather}
+defaults: {collective: all_gather, ranks: [1, each], init: all}
+anchors:
+  registered: &registered {datatypes: i32, counts: 2048, register: true, ranks: max}
 tests:
   - name: OutOfPlace
     datatypes: [f16, f32]
@@ -28,13 +33,18 @@ tests:
     counts: 896
     memory: managed
     graph: true
+  - {name: UserBufferRegistration, <<: *registered}
+  - {name: ManagedMemUserBufferRegistration, <<: *registered, memory: managed}
 
 ---
 suite: AllReduce
-defaults: {collective: all_reduce}
+defaults: {collective: all_reduce, ranks: [1, each], init: all}
+anchors:
+  registered: &registered {datatypes: i32, counts: 2048, register: true, ranks: max}
+  bias: &bias {bias: true, counts: [2048, 384]}
 tests:
   - name: OutOfPlace
-    datatypes: f32
+    datatypes: [f32, e4m3, e5m2]
     ops: sum
     counts: [393216, 384]
   - name: OutOfPlaceGraph
@@ -72,6 +82,7 @@ tests:
     counts: 4314
     memory: managed
     graph: true
+  # Upstream has dropped this one.
   - name: DISABLED_Clique
     datatypes: all
     ops: [sum, prod, max, min, avg]
@@ -82,10 +93,45 @@ tests:
   - name: PreMultScalar
     ops: [premul_device, premul_host]
     counts: [393216, 12288, 384]
+  - {name: UserBufferRegistration, <<: *registered}
+  - {name: ManagedMemUserBufferRegistration, <<: *registered, memory: managed}
+  - {name: ROCTX, <<: *registered, env: {RCCL_LOG_ROCTX: 1}}
+  - {name: BiasInt8_Sum, <<: *bias, datatypes: i8, ops: sum}
+  - {name: BiasInt8_Max, <<: *bias, datatypes: i8, ops: max}
+  - {name: BiasInt8_Min, <<: *bias, datatypes: i8, ops: min}
+  - {name: BiasInt8_Prod, <<: *bias, datatypes: i8, ops: prod, counts: 64}
+  - {name: BiasUint8_Sum, <<: *bias, datatypes: u8, ops: sum}
+  - {name: BiasUint8_Max, <<: *bias, datatypes: u8, ops: max}
+  - {name: BiasUint8_Min, <<: *bias, datatypes: u8, ops: min}
+  - {name: BiasUint8_Prod, <<: *bias, datatypes: u8, ops: prod, counts: 64}
+  - {name: BiasInt32_Sum, <<: *bias, datatypes: i32, ops: sum}
+  - {name: BiasInt32_Max, <<: *bias, datatypes: i32, ops: max}
+  - {name: BiasInt32_Min, <<: *bias, datatypes: i32, ops: min}
+  - {name: BiasInt32_Prod, <<: *bias, datatypes: i32, ops: prod, counts: 32}
+  - {name: BiasUint32_Sum, <<: *bias, datatypes: u32, ops: sum}
+  - {name: BiasUint32_Max, <<: *bias, datatypes: u32, ops: max}
+  - {name: BiasUint32_Min, <<: *bias, datatypes: u32, ops: min}
+  - {name: BiasUint32_Prod, <<: *bias, datatypes: u32, ops: prod, counts: 32}
+  - {name: BiasInt64_Sum, <<: *bias, datatypes: i64, ops: sum}
+  - {name: BiasInt64_Max, <<: *bias, datatypes: i64, ops: max}
+  - {name: BiasInt64_Min, <<: *bias, datatypes: i64, ops: min}
+  - {name: BiasInt64_Prod, <<: *bias, datatypes: i64, ops: prod, counts: 64}
+  - {name: BiasUint64_Sum, <<: *bias, datatypes: u64, ops: sum}
+  - {name: BiasUint64_Max, <<: *bias, datatypes: u64, ops: max}
+  - {name: BiasUint64_Min, <<: *bias, datatypes: u64, ops: min}
+  - {name: BiasUint64_Prod, <<: *bias, datatypes: u64, ops: prod, counts: 64}
+  - {name: BiasFloat32_Sum, <<: *bias, datatypes: f32, ops: sum}
+  - {name: BiasFloat32_Max, <<: *bias, datatypes: f32, ops: max}
+  - {name: BiasFloat32_Min, <<: *bias, datatypes: f32, ops: min}
+  - {name: BiasFloat32_Prod, <<: *bias, datatypes: f32, ops: prod, counts: 64}
+  - {name: BiasFloat64_Sum, <<: *bias, datatypes: f64, ops: sum}
+  - {name: BiasFloat64_Max, <<: *bias, datatypes: f64, ops: max}
+  - {name: BiasFloat64_Min, <<: *bias, datatypes: f64, ops: min}
+  - {name: BiasFloat64_Prod, <<: *bias, datatypes: f64, ops: prod, counts: 64}
 
 ---
 suite: AllToAll
-defaults: {collective: all_to_all}
+defaults: {collective: all_to_all, ranks: [1, each], init: all}
 tests:
   - name: OutOfPlace
     datatypes: [f16, f32]
@@ -113,18 +159,20 @@ tests:
 
 ---
 suite: AllToAllv
-defaults: {collective: all_to_all_v, shape: ramp, counts: 256}
+defaults: {collective: all_to_all_v, shape: ramp, counts: 256, ranks: [1, each], init: all}
 tests:
   - name: OutOfPlace
     datatypes: [i32, f64, f16]
+    zeros: [0, 40]
   # The original captures no graph, despite its name. This runs both ways.
   - name: OutOfPlaceGraph
     datatypes: [f32, i8]
+    zeros: [0, 60]
     graph: both
 
 ---
 suite: Broadcast
-defaults: {collective: broadcast}
+defaults: {collective: broadcast, ranks: [1, each], init: all}
 tests:
   - name: OutOfPlace
     datatypes: [f16, f32]
@@ -156,7 +204,7 @@ tests:
 
 ---
 suite: Gather
-defaults: {collective: gather}
+defaults: {collective: gather, ranks: [1, each], init: all}
 tests:
   - name: OutOfPlace
     datatypes: f32
@@ -190,6 +238,7 @@ tests:
 
 ---
 suite: GroupCall
+defaults: {ranks: [1, each], init: all}
 tests:
   - name: Identical
     calls: [all_reduce, all_reduce, all_reduce]
@@ -224,6 +273,7 @@ tests:
 
 ---
 suite: NonBlocking
+defaults: {ranks: [1, each], init: all}
 tests:
   - name: SingleCalls
     collective: [broadcast, reduce, all_gather, reduce_scatter, all_reduce, gather, scatter]
@@ -232,7 +282,7 @@ tests:
 
 ---
 suite: ReduceScatter
-defaults: {collective: reduce_scatter}
+defaults: {collective: reduce_scatter, ranks: [1, each], init: all}
 tests:
   - name: OutOfPlace
     datatypes: f32
@@ -268,7 +318,7 @@ tests:
 
 ---
 suite: Reduce
-defaults: {collective: reduce}
+defaults: {collective: reduce, ranks: [1, each], init: all}
 tests:
   - name: OutOfPlace
     datatypes: f32
@@ -305,7 +355,7 @@ tests:
 
 ---
 suite: Scatter
-defaults: {collective: scatter}
+defaults: {collective: scatter, ranks: [1, each], init: all}
 tests:
   - name: OutOfPlace
     datatypes: f32
@@ -337,7 +387,8 @@ tests:
 
 ---
 suite: SendRecv
-defaults: {collective: send_recv, datatypes: [i32, f16, f64], roots: each, peers: each, ranks: max}
+defaults: {collective: send_recv, datatypes: [i32, f16, f64], roots: each, peers: each, ranks: max,
+           init: all}
 tests:
   - name: SinglePairs
     counts: [1048576, 53327, 1024, 0]
@@ -351,6 +402,7 @@ suite: Standalone
 anchors:
   split: &split
     ranks: max
+    init: all
     groups:
       - {collective: all_reduce, scope: child}
       - all_reduce
@@ -376,3 +428,39 @@ tests:
         requires: {excluded_architectures: gfx12}
   - name: StackSize
     check: stack_size
+  # Every communicator is asked for its device as it is made; `together` uses ncclCommInitAll.
+  - name: CommCuDevice_Check
+    collective: barrier
+    ranks: [1, max]
+    modes: threads
+    init: together
+    pinned: true
+  - name: SplitComms_RankCheck_Basic_Failure
+    check: null_queries
+    ranks: max
+
+---
+suite: Register
+tests:
+  - name: ProcessIsolatedRegisterTests
+    check: registration
+    layouts: single/r1
+    pinned: true
+    env: {NCCL_LOCAL_REGISTER: [0, 1]}
+
+---
+suite: Recorder
+defaults: {skip: "it tests RCCL's internals, which the C API cannot reach"}
+tests: [{name: ParseBinary}, {name: ParseJson}, {name: VerifyMultithread}]
+
+---
+suite: ProxyTraceTestFixture
+defaults: {skip: "it tests RCCL's internals, which the C API cannot reach"}
+tests: [{name: nonEmptySingleton}, {name: addTraceOp}, {name: getMapSizeMB}, {name: updateTraceOp},
+        {name: updateTraceOp2}]
+
+---
+suite: CollTraceUtilsTest
+defaults: {skip: "it tests RCCL's internals, which the C API cannot reach"}
+tests: [{name: aggregateResultsTest}, {name: EventQueueOperationTest},
+        {name: EventQueueMultiThreadTest}, {name: getSizeMbTest}]

@@ -9,8 +9,14 @@ use hip_stand_in::{Ran, Rocm, reference};
 use serde_json::Value;
 
 const TWO: &str = "gfx942,gfx942";
-const NEED_AMD_HARDWARE_OR_TOOLS: [&str; 3] =
-    ["AllReduce.Channels", "AllToAll.Channels", "Standalone.StackSize"];
+const DEFECTS: &[(&str, &str)] = &[("STAND_IN_DEFECTS", "1")];
+const NO_RERUNS: &str = "--investigate-for 0";
+
+fn is_out_of_reach(test: &str) -> bool {
+    let of_internals = ["Recorder.", "ProxyTraceTestFixture.", "CollTraceUtilsTest."];
+    ["AllReduce.Channels", "AllToAll.Channels", "Standalone.StackSize"].contains(&test)
+        || of_internals.iter().any(|suite| test.starts_with(suite))
+}
 
 fn cases(ran: &Ran) -> impl Iterator<Item = &Value> {
     ran.events.iter().filter(|event| event["event"] == "case")
@@ -25,11 +31,12 @@ fn assert_whole_suite_passes(devices: &str, options: &str) {
     let ran = Rocm::new(6).cclcheck(devices, &[], &format!("run --suite rccl {options}"));
     ran.says("RCCL 2.27.7").says("hip runtime");
     for case in cases(&ran) {
+        let runs_simple = case["id"].as_str().unwrap().ends_with("LL128");
         let expected =
-            if NEED_AMD_HARDWARE_OR_TOOLS.contains(&test_of(case)) { "skip" } else { "success" };
+            if is_out_of_reach(test_of(case)) || runs_simple { "skip" } else { "success" };
         assert!(case["status"] == expected || case["kind"] == "too slow", "{case}");
     }
-    assert_eq!(cases(&ran).map(test_of).collect::<BTreeSet<_>>().len(), 64, "{}", ran.text);
+    assert_eq!(cases(&ran).map(test_of).collect::<BTreeSet<_>>().len(), 116, "{}", ran.text);
     ran.exits(cases(&ran).any(|case| case["kind"] == "too slow").into());
 }
 
@@ -53,7 +60,7 @@ fn delays_windows_and_captures_over_several_streams_work() {
     std::fs::write(&suite, text).unwrap();
     let words =
         format!("run --suite {} --ranks 2 --mode single,threads,processes", suite.display());
-    let ran = rocm.cclcheck(TWO, &[], &words);
+    let ran = rocm.cclcheck(TWO, &[("STAND_IN_VERSION", "23004")], &words);
     assert_eq!(cases(ran.exits(0)).filter(|case| case["status"] == "success").count(), 24);
 }
 
@@ -108,18 +115,21 @@ fn devices_have_their_status() {
         ("garbling", "non-functional"),
         ("hanging", "non-functional"),
         ("no_image", "incompatible"),
-        // What the library does on a device that works is for the cases to judge.
-        ("stalling", "compatible"),
+        ("stalling", "library fails"),
+        ("crashing", "library fails"),
+        ("refused", "library fails"),
         ("sound", "compatible"),
     ];
     let devices = expected.map(|(condition, _)| format!("gfx942/{condition}")).join(",");
     let ran = Rocm::new(6).cclcheck(&devices, &[], "devices --startup-timeout 3s");
-    let lines: Vec<_> = ran.exits(0).text.lines().filter(|l| l.starts_with("device ")).collect();
+    let lines: Vec<_> = ran.exits(3).text.lines().filter(|l| l.starts_with("device ")).collect();
     assert_eq!(lines.len(), expected.len(), "{}", ran.text);
     for (line, (condition, status)) in lines.iter().zip(expected) {
         assert!(line.contains(&format!(": {status}")), "{condition}: {line}");
-        assert_eq!(line.contains("LEFT OUT"), status != "compatible", "{condition}: {line}");
+        let is_in_use = ["compatible", "library fails"].contains(&status);
+        assert_eq!(line.contains("LEFT OUT"), !is_in_use, "{condition}: {line}");
     }
+    ran.says("(SIGSEGV) in phase init, inside ncclAllReduce").says("lacks uncached memory");
 }
 
 #[test]
@@ -143,25 +153,109 @@ fn nothing_runs_without_a_usable_device() {
 }
 
 #[test]
-fn the_fp8_encoding_is_the_devices_or_else_the_librarys() {
+fn the_fp8_encoding_is_tried_on_every_gpu() {
     let rocm = Rocm::new(6);
-    for (devices, library, expected) in [
-        ("gfx942", "fnuz", "fnuz"),
-        ("gfx942", "ocp", "fnuz"),
-        ("gfx950", "ocp", "ocp"),
-        ("gfx950", "fnuz", "fnuz"),
-        ("gfx1201", "ocp", "ocp"),
-        ("gfx1170", "fnuz", "fnuz"),
-        ("gfx942/busy,gfx950", "ocp", "ocp"),
-        // The reference refuses to start, so the library gives no answer.
-        ("gfx950", "neither", "ocp"),
-    ] {
-        let ran = rocm.cclcheck(devices, &[("STAND_IN_FP8", library)], "devices");
-        ran.exits(0).says(&format!("fp8 encoding: {expected}"));
+    for devices in ["gfx90a", "gfx942", TWO, "gfx950,gfx950", "gfx1201", "gfx942/busy,gfx950"] {
+        for encoding in ["ocp", "fnuz"] {
+            let ran = rocm.cclcheck(devices, &[("STAND_IN_FP8", encoding)], "devices");
+            ran.says(&format!("fp8 encoding: {encoding}\n"));
+        }
     }
-    let sums = "run --case {collective:\tall_reduce,datatypes:\te4m3,ops:\tprod,counts:\t999}";
-    rocm.cclcheck(TWO, &[], sums).exits(0);
-    rocm.cclcheck(TWO, &[("STAND_IN_FP8", "ocp")], sums).exits(1);
+    let products = "run --case {collective:\tall_reduce,datatypes:\te4m3,ops:\tprod,counts:\t999}";
+    let on_ocp = |words: &str| rocm.cclcheck("gfx90a,gfx90a", &[("STAND_IN_FP8", "ocp")], words);
+    on_ocp(products).exits(0);
+    on_ocp(&format!("{products} --fp8 fnuz")).exits(1);
+}
+
+#[test]
+fn an_encoding_that_could_not_be_tried_is_called_assumed() {
+    let rocm = Rocm::new(6);
+    let refusing = rocm.cclcheck("gfx950", &[("STAND_IN_FP8", "neither")], "devices");
+    refusing.exits(3).says("ocp is only assumed").says("library fails");
+    // One rank can only try PreMulSum, on which this release aborts.
+    let aborting = rocm.cclcheck("gfx942", DEFECTS, "devices");
+    aborting.exits(0).says("fnuz is only assumed").says("SIGABRT").says(": compatible");
+    rocm.cclcheck(TWO, DEFECTS, "devices").exits(0).says("fp8 encoding: fnuz\n");
+}
+
+#[test]
+fn a_refused_start_is_explained_by_its_own_line() {
+    let (rocm, refused) = (Rocm::new(6), [("HSA_NO_SCRATCH_RECLAIM", "0")]);
+    for (words, code) in [("devices", 3), ("run --case {collective:\tbarrier} --mode single", 1)] {
+        let ran = rocm.cclcheck(TWO, &refused, words);
+        let lines = ran.exits(code).text.lines().filter(|line| line.contains("returned 2"));
+        let lines: Vec<_> = lines.collect();
+        let is_right = |line: &&str| line.contains("RECLAIM=1 must be") && !line.contains("iommu");
+        assert!(!lines.is_empty() && lines.iter().all(is_right), "{}", ran.text);
+    }
+}
+
+#[test]
+fn memory_that_was_not_registered_is_a_skip() {
+    let rocm = Rocm::new(6);
+    let statuses = |variables| {
+        let case = "{collective:\treduce,memory:\t[device,registered,window],ranks:\t2}";
+        let ran = rocm.cclcheck(TWO, variables, &format!("run --case {case} --mode threads"));
+        cases(ran.exits(0))
+            .map(|case| case["status"].as_str().unwrap().to_owned())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(statuses(&[("STAND_IN_VERSION", "23004")]), ["success"; 3]);
+    assert_eq!(statuses(&[]), ["success", "success", "skip"]);
+    assert_eq!(statuses(&[("NCCL_LOCAL_REGISTER", "0")]), ["success", "skip", "skip"]);
+}
+
+#[test]
+fn a_protocol_that_the_library_passed_over_is_a_skip_and_the_users_log_is_kept() {
+    let rocm = Rocm::new(6);
+    let log = rocm.path("own.log");
+    let variables = [("NCCL_DEBUG_FILE", log.to_str().unwrap())];
+    let words = "run --case {collective:\tall_reduce,ranks:\t2} --mode threads --proto LL,LL128";
+    let ran = rocm.cclcheck(TWO, &variables, words);
+    ran.exits(0).says("1 passed, 1 skipped").says("with direct and Simple, not as chosen");
+    assert!(std::fs::read_to_string(&log).unwrap().contains("Bytes -> Algo"));
+}
+
+#[test]
+fn what_rccl_keeps_from_msccl_is_a_skip() {
+    let words = "run --suite msccl Algorithms.Types --ranks 2 --mode processes";
+    let ran = Rocm::new(6).cclcheck(TWO, &[], words);
+    ran.exits(0).says("8 skipped: this RCCL keeps an fp8 all-reduce from MSCCL");
+}
+
+#[test]
+fn each_gpus_graph_is_launched_by_a_thread_of_its_own() {
+    let words = "run --case {collective:\tall_reduce,graph:\ttrue,ranks:\t2} --mode single";
+    Rocm::new(6).cclcheck(TWO, &[("STAND_IN_BLOCKING", "1")], words).exits(0);
+}
+
+#[test]
+fn the_known_defects_are_told_apart_and_the_shipped_file_accepts_them() {
+    let (rocm, few) = (Rocm::new(6), [DEFECTS[0], ("UT_MAX_GPUS", "2")]);
+    let tests = "Sweep.KernelPaths/single/r2 Sweep.KernelPaths/single/r1/replayed Sweep.Bias \
+                 BadArguments Timing.OrderedStreams Leak.Calls/single";
+    let ran = rocm.cclcheck(TWO, &few, &format!("run {tests} {NO_RERUNS}"));
+    ran.exits(1).says("(SIGSEGV) in phase enqueue, inside hipStreamEndCapture");
+    let groups = ran.events.iter().filter(|event| event["event"] == "group");
+    let groups: Vec<String> = groups.map(|it| format!("{} {}", it["kind"], it["common"])).collect();
+    let expected = [
+        ["half the right value", "op avg"],
+        ["SIGABRT", "an fp8 type"],
+        ["SIGSEGV", "null_comm"],
+        ["SIGSEGV", "more than two streams"],
+        ["never written", "a bad argument"],
+        ["bias missing", "a bias"],
+        ["leak", "1 rank"],
+    ];
+    for words in expected {
+        let has_all = |group: &&String| words.iter().all(|word| group.contains(word));
+        assert_eq!(groups.iter().filter(has_all).count(), 1, "{words:?} in {groups:#?}");
+    }
+    assert_eq!(groups.len(), expected.len(), "{groups:#?}");
+
+    let file = concat!(env!("CARGO_MANIFEST_DIR"), "/expected-failures/rccl.yaml");
+    let words = format!("run {tests} {NO_RERUNS} --expected-failures {file}");
+    assert!(!rocm.cclcheck(TWO, &few, &words).exits(0).text.contains("not run"));
 }
 
 #[test]

@@ -52,13 +52,13 @@ fn printing(architecture: &str, kernel: &str, bytes: u32, symbol: &str) -> tempf
 #[test]
 fn limits_are_applied_to_the_byte() {
     for (architecture, symbol, limit) in
-        [("gfx942", "RING_LL128", 360), ("gfx90a", "RING_LL", 360), ("gfx90a", "RING_LL128", 296)]
+        [("gfx942", "RING_LL128", 640), ("gfx90a", "RING_LL", 640), ("gfx90a", "RING_LL128", 360)]
     {
         let with = |bytes| printing(architecture, "_Z21ncclDevKernel_Generic", bytes, symbol);
         assert_ends(with(limit).path(), &[], "success", "");
         let (over, words) = (with(limit + 1), format!("on {architecture} takes {}", limit + 1));
         assert_ends(over.path(), &[], "fail", &words);
-        assert_ends(over.path(), &[("CCLCHECK_STACK_LIMIT", "640")], "success", "");
+        assert_ends(over.path(), &[("CCLCHECK_STACK_LIMIT", "700")], "success", "");
     }
 }
 
@@ -92,8 +92,8 @@ fn what_cannot_be_read_fails() {
 fn real_code_objects_are_read() {
     for (name, words, status, message) in [
         ("ncclDevKernel_Generic", 80, "success", ""),
-        ("ncclDevKernel_Generic", 100, "fail", "over 360"),
-        ("ncclDevKernel_LL128", 80, "fail", "over 296"),
+        ("ncclDevKernel_Generic", 170, "fail", "over 640"),
+        ("ncclDevKernel_LL128", 100, "fail", "over 360"),
     ] {
         let folder = tempfile::tempdir().unwrap();
         let source = folder.path().join("kernel.ll");

@@ -49,7 +49,7 @@ fn table(flavor: Flavor) -> Vec<Entry> {
 
 pub fn list(arguments: &TargetArguments) -> Exit {
     let settings = job::settings(arguments, None, &job::read_variables()?)?;
-    let flavor = supervisor::probe(&settings, false)?.library.flavor;
+    let flavor = supervisor::probe(&settings, supervisor::Depth::ToList)?.library.flavor;
     let mut seen = BTreeSet::new();
     let line = |Entry { collective, name, summary }| {
         let is_default = seen.insert(collective) && flavor == Flavor::Reference;

@@ -86,9 +86,12 @@ pub struct TargetArguments {
     /// How long the ranks may stand still, plus a share for large buffers [default: 10s]
     #[arg(long, value_name = "TIME", value_parser = positive_duration)]
     pub timeout: Option<Duration>,
-    /// The same for loading, init, allocation and teardown [default: 90s on a GPU, else --timeout]
+    /// The same for loading, init, connecting, allocation and teardown [default: 90s on a GPU, else --timeout]
     #[arg(long, value_name = "TIME", value_parser = positive_duration)]
     pub startup_timeout: Option<Duration>,
+    /// How much time failures may cost before cases are left out [default: 60s]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    pub failure_budget: Option<Duration>,
     /// Under a launcher: where task 0 listens, if that cannot be derived [env: CCLCHECK_RENDEZVOUS]
     #[arg(long, value_name = "HOST[:PORT]")]
     pub rendezvous: Option<String>,

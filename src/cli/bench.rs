@@ -13,6 +13,7 @@ use crate::model::{
 use crate::plan;
 use crate::report::{Console, ConsoleOptions, Reports};
 use crate::suite::parse_number;
+use crate::supervisor::Depth;
 
 const MOST_ROWS: usize = 100_000;
 const MOST_LAPS: i64 = 100_000;
@@ -104,7 +105,7 @@ fn bench_into(reports: &mut Reports, arguments: &Arguments) -> Exit {
         show_timing: Some(false),
     }));
     run::catch_interrupts()?;
-    let mut target = job::probe(&settings)?;
+    let mut target = job::probe(&settings, Depth::ToRun)?;
 
     let (mut counts, mut modes) =
         (arguments.ranks.clone(), arguments.mode.clone().or(variables.modes));

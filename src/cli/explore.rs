@@ -9,6 +9,7 @@ use super::{Exit, cluster, job, outputs, print, run};
 use crate::model::{Case, Finding, Layout, Mode, Named, Target, derive_key, printable};
 use crate::plan;
 use crate::report::{Console, ConsoleOptions, Reports};
+use crate::supervisor::Depth;
 
 const SUITE: &str = "Explore";
 /// A layout takes seconds to start on a GPU, so it gets at least this long.
@@ -32,7 +33,7 @@ fn explore_into(reports: &mut Reports, arguments: &ExploreArguments) -> Exit {
         show_timing: variables.show_timing,
     }));
     run::catch_interrupts()?;
-    let mut target = job::probe(&settings)?;
+    let mut target = job::probe(&settings, Depth::ToRun)?;
 
     let (mut ranks, mut modes) =
         (arguments.ranks.clone(), arguments.mode.clone().or(variables.modes));

@@ -8,11 +8,11 @@ use super::arguments::{self, GtestArguments, RunArguments, SelectionArguments, T
 use super::cluster;
 use crate::config::Variables;
 use crate::config::gtest::{self, Shard};
-use crate::model::{DeviceStatus, Flavor, LibraryChoice, Named, RunInfo, Target};
+use crate::model::{Device, Flavor, LibraryChoice, Named, RunInfo, Target};
 use crate::plan::{self, Plan, Selection};
 use crate::report::describe_target;
 use crate::suite::{self, Suite, SuiteError, Test};
-use crate::supervisor::{self, Settings, Timeouts};
+use crate::supervisor::{self, Depth, Settings, Timeouts};
 
 const TIME_TO_INVESTIGATE: Duration = Duration::from_secs(12);
 
@@ -51,6 +51,7 @@ pub fn settings(
         cluster: None,
         investigate_for: Duration::ZERO,
         investigate_hangs: false,
+        failure_budget: arguments.failure_budget,
         library: arguments.library.clone().or(variables.library.clone()).unwrap_or_default(),
         runtime: arguments.runtime.or(variables.runtime),
         fp8: arguments.fp8,
@@ -59,6 +60,7 @@ pub fn settings(
             general: arguments.timeout,
             start_up: arguments.startup_timeout,
             stream_wait: variables.stream_wait,
+            connect: None,
         },
         fail_fast: false,
         fresh: variables.fresh,
@@ -78,9 +80,9 @@ fn random_seed() -> u64 {
 }
 
 /// Fails unless there is a device to run on.
-pub fn probe(settings: &Settings) -> Result<Target, String> {
-    let target = supervisor::probe(settings, false)?;
-    match target.devices.iter().any(|device| device.status == DeviceStatus::Compatible) {
+pub fn probe(settings: &Settings, depth: Depth) -> Result<Target, String> {
+    let target = supervisor::probe(settings, depth)?;
+    match target.devices.iter().any(Device::is_in_use) {
         true => Ok(target),
         false => Err(format!("no device can be used\n{}", describe_target(&target))),
     }
@@ -137,7 +139,7 @@ impl Job {
     /// Disabled tests included, as gtest lists them.
     pub fn tests_matching(&self, filter: Option<&str>) -> Vec<String> {
         let mut tests = plan::test_names(&self.suites);
-        tests.retain(|test| gtest::filter_matches(filter.unwrap_or_default(), test));
+        tests.retain(|test| gtest::filter_matches(filter.unwrap_or("*"), test));
         tests
     }
 
@@ -153,7 +155,7 @@ impl Job {
 
     pub fn plan(&self, target: &Target) -> Result<Plan, String> {
         let mut selection = self.selection.clone();
-        selection.pow2_gpus = self.variables.pow2_gpus.unwrap_or_else(|| is_partitioned(target));
+        selection.pow2_gpus = self.variables.pow2_gpus.unwrap_or(target.is_partitioned());
         selection.tuning = self.tuning.resolve(target.library.flavor)?;
         let gpus = cluster::tasks().or(target.gpus());
         let mut plan =
@@ -254,14 +256,6 @@ fn load_suites(
     let words = sources.into_iter().flat_map(|source| ["--suite".to_owned(), source]);
     let more = files.iter().flat_map(|file| ["--msccl".to_owned(), file.clone()]);
     Ok((suites, words.chain(more).collect()))
-}
-
-/// An MI300 in CPX mode shows as very many small GPUs; upstream then tries powers of two only.
-fn is_partitioned(target: &Target) -> bool {
-    target.devices.first().is_some_and(|device| {
-        let properties = &device.properties;
-        properties.architecture.starts_with("gfx94") && matches!(properties.compute_units, 20 | 38)
-    })
 }
 
 pub fn run_info(

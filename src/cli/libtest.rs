@@ -1,6 +1,8 @@
 //! The suites as a `cargo test` target: one trial for each test.
 
 use std::collections::BTreeSet;
+use std::fs::File;
+use std::io;
 use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Instant;
@@ -12,7 +14,7 @@ use super::job::{self, Job};
 use crate::model::{ErrCode, Target};
 use crate::plan::Plan;
 use crate::report::{self, Reports, Verdict};
-use crate::supervisor;
+use crate::supervisor::{self, Depth};
 
 /// The `main` of a `harness = false` test target that runs cclcheck's suites.
 ///
@@ -27,10 +29,23 @@ pub fn test_main() -> ExitCode {
     let mut arguments = Arguments::from_args();
     // Each test already uses every GPU.
     arguments.test_threads.get_or_insert(1);
+    let _turn = match (!arguments.list).then(wait_for_turn).transpose() {
+        Ok(turn) => turn,
+        Err(error) => return super::finish(Err(format!("cannot lock the test program: {error}"))),
+    };
     match trials(&arguments) {
         Ok(trials) => libtest_mimic::run(&arguments, trials).exit_code(),
         Err(reason) => super::finish(Err(reason)),
     }
+}
+
+/// nextest starts this program once for each test, and several at a time.
+fn wait_for_turn() -> io::Result<Option<File>> {
+    if std::env::var_os("NEXTEST").is_none() {
+        return Ok(None);
+    }
+    let program = File::open(std::env::current_exe()?)?;
+    program.lock().map(|()| Some(program))
 }
 
 fn trials(arguments: &Arguments) -> Result<Vec<Trial>, String> {
@@ -39,7 +54,8 @@ fn trials(arguments: &Arguments) -> Result<Vec<Trial>, String> {
     if let (true, Some(name)) = (arguments.exact, &arguments.filter) {
         job.selection.tests = Some(BTreeSet::from([name.clone()]));
     }
-    let target = job::probe(&job.settings)?;
+    let target =
+        job::probe(&job.settings, if arguments.list { Depth::ToList } else { Depth::ToRun })?;
     let plan = job.plan(&target)?;
     if plan.tests().is_empty() && job.selection.tests.is_none() {
         return Err("the variables select no case".to_owned());

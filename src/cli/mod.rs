@@ -59,7 +59,10 @@ fn join_launcher(cli: &Cli) -> Result<(), String> {
         Some(_) => return Ok(()),
     };
     let (general, start_up) = (target.timeout, target.startup_timeout);
-    cluster::detect(target.rendezvous.as_deref(), Timeouts { general, start_up, stream_wait: None })
+    cluster::detect(
+        target.rendezvous.as_deref(),
+        Timeouts { general, start_up, ..Timeouts::default() },
+    )
 }
 
 fn dispatch(cli: Cli) -> Exit {

@@ -11,7 +11,7 @@ use crate::config::gtest;
 use crate::model::{Case, Ending, ErrCode, Event, LibraryChoice, RunInfo, Sabotage, printable};
 use crate::plan::Plan;
 use crate::report::{Console, ConsoleOptions, Reports, Verdict};
-use crate::supervisor::{self, Settings};
+use crate::supervisor::{self, Depth, Settings};
 
 pub fn run(arguments: RunArguments) -> Exit {
     if arguments.gtest.list_tests == Some(true) {
@@ -44,7 +44,7 @@ fn run_into(reports: &mut Reports, arguments: &RunArguments) -> Exit {
     reports.add(Console::new(ConsoleOptions { is_bench: false, show_names, show_timing }));
     catch_interrupts()?;
 
-    let mut target = job::probe(&job.settings)?;
+    let mut target = job::probe(&job.settings, Depth::ToRun)?;
     let plan = job.plan_with_cases(&target)?;
     check_sabotage(&job.settings.sabotage, &plan)?;
     cluster::assemble(&mut job.settings, &mut target, plan.cases())?;

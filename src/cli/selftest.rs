@@ -15,7 +15,7 @@ use crate::model::{Case, CaseResult, ErrCode, Event, Mode, Outcome, Target, coun
 use crate::plan::{Plan, Selection};
 use crate::report::{describe_target, headline};
 use crate::suite::{self, parse_number};
-use crate::supervisor::{self, Settings};
+use crate::supervisor::{self, Depth, Settings};
 
 const HANG_TIMEOUT: Duration = Duration::from_secs(2);
 /// A hang in teardown has the deadline of start-up, which takes seconds on a GPU.
@@ -77,7 +77,7 @@ pub fn run(arguments: Arguments) -> Exit {
     let start = Instant::now();
     let mut settings = job::settings(&arguments.target, arguments.seed, &job::read_variables()?)?;
     supervisor::catch_interrupts().map_err(|error| format!("cannot catch signals: {error}"))?;
-    let target = job::probe(&settings)?;
+    let target = job::probe(&settings, Depth::ToRun)?;
     let default_jobs = if target.gpus().is_some() { 1 } else { JOBS_WITHOUT_GPU };
     let jobs = arguments.jobs.map_or(default_jobs, usize::from);
     settings.is_one_of_many = jobs > 1;
@@ -187,7 +187,8 @@ impl Trial<'_> {
         let on_gpu = self.target.gpus().is_some();
         let mut settings = Settings { plant: Some(fault.name.to_owned()), ..self.settings.clone() };
         if let Expected::Hang(_) = fault.expected {
-            settings.timeouts.general.get_or_insert(HANG_TIMEOUT);
+            let timeout = *settings.timeouts.general.get_or_insert(HANG_TIMEOUT);
+            settings.timeouts.connect = Some(timeout);
             if on_gpu && fault.hangs_in_teardown() {
                 settings.timeouts.start_up.get_or_insert(GPU_TEARDOWN_TIMEOUT);
             }

@@ -9,9 +9,12 @@ pub fn filter_matches(filter: &str, test: &str) -> bool {
     // Upstream renamed AllToAll, and filters with either name are in use.
     let names = [test.replace("AlltoAll", "AllToAll"), test.replace("AllToAll", "AlltoAll")];
     let matches = |pattern: &str| names.iter().any(|name| matches_wildcard(pattern, name));
-    let (positive, negative) = filter.split_once('-').unwrap_or((filter, ""));
+    let (positive, negative) = match filter.split_once('-') {
+        Some(("", negative)) => ("*", negative),
+        parts => parts.unwrap_or((filter, "")),
+    };
     let any = |patterns: &str| patterns.split(':').any(matches);
-    (positive.is_empty() || any(positive)) && !any(negative)
+    any(positive) && !any(negative)
 }
 
 /// The file that `--gtest_output` names.
@@ -88,11 +91,12 @@ mod tests {
     fn filters_follow_gtest() {
         let matches = |filter| filter_matches(filter, "AllToAll.OutOfPlace");
         for filter in
-            ["*", "", "AlltoAll.*", "Allto*", "Reduce.*:*.Out?fPlace", "-*Graph", "All*-*.InPlace"]
+            ["*", "AlltoAll.*", "Allto*", "Reduce.*:*.Out?fPlace", "-*Graph", "All*-*.InPlace"]
         {
             assert!(matches(filter), "{filter}");
         }
-        for filter in ["AllToAll", "*.OutOf", "-AlltoAll.*", "*-Reduce.*:*Place", "alltoall.*"] {
+        for filter in ["", "AllToAll", "*.OutOf", "-AlltoAll.*", "*-Reduce.*:*Place", "alltoall.*"]
+        {
             assert!(!matches(filter), "{filter}");
         }
     }

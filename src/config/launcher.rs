@@ -55,7 +55,10 @@ fn read(address: Option<&str>, variable: Environment) -> Result<Option<Launch>, 
         return Ok(None);
     }
     let names = ["PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid", "SLURM_JOB_ID", "SLURM_STEP_ID"];
-    let job = names.map(|name| variable(name).unwrap_or_default()).join("/");
+    // mpirun starts a step of Slurm's on the other nodes only, so its tasks disagree about that.
+    let is_mpirun = task_name.starts_with("OMPI");
+    let shared = |name: &str| variable(name).filter(|_| !is_mpirun || !name.contains("_STEP_"));
+    let job = names.map(|name| shared(name).unwrap_or_default()).join("/");
     let local_tasks = number("OMPI_COMM_WORLD_LOCAL_SIZE")?.or(number("MPI_LOCALNRANKS")?);
     let on_one_host = match local_tasks {
         Some(local_tasks) => local_tasks == tasks,
@@ -68,7 +71,7 @@ fn read(address: Option<&str>, variable: Environment) -> Result<Option<Launch>, 
         task,
         tasks,
         local_task: number(local_name)?.or(number("SLURM_LOCALID")?).unwrap_or(task),
-        rendezvous: rendezvous(given, on_one_host, &job, variable),
+        rendezvous: rendezvous(given, on_one_host, &job, &shared),
         job,
         secret,
     }))
@@ -95,7 +98,10 @@ fn rendezvous(
         None if on_one_host => "127.0.0.1".to_owned(),
         None => variable("OMPI_MCA_orte_hnp_uri")
             .and_then(|uri| Some(uri.split_once("tcp://")?.1.split([',', ':']).next()?.to_owned()))
-            .or_else(|| variable("SLURM_STEP_NODELIST").map(|list| first_host(&list)))
+            .or_else(|| {
+                let nodes = variable("SLURM_STEP_NODELIST").or(variable("SLURM_JOB_NODELIST"));
+                nodes.map(|list| first_host(&list))
+            })
             .ok_or("the launcher does not say where task 0 is; give --rendezvous HOST[:PORT]")?,
     };
     let host = host.trim_matches(['[', ']']).to_owned();
@@ -133,6 +139,17 @@ mod tests {
         let launch = launch_in(step).unwrap().unwrap();
         assert_eq!((launch.task, launch.tasks, launch.local_task), (5, 8, 1));
         assert_eq!(launch.rendezvous.unwrap().host, "gpu03");
+    }
+
+    #[test]
+    fn the_tasks_of_mpirun_in_a_slurm_job_agree_though_only_some_are_in_a_step() {
+        let job = "OMPI_COMM_WORLD_SIZE=2 OMPI_COMM_WORLD_LOCAL_SIZE=1 PMIX_NAMESPACE=n \
+                   SLURM_JOB_ID=7 SLURM_JOB_NODELIST=gpu[03-04] OMPI_COMM_WORLD_RANK";
+        let first = launch_in(&format!("{job}=0")).unwrap().unwrap();
+        let in_step = format!("{job}=1 SLURM_STEP_ID=0 SLURM_STEP_NODELIST=gpu04");
+        let second = launch_in(&in_step).unwrap().unwrap();
+        assert_eq!((&first.job, &first.rendezvous), (&second.job, &second.rendezvous));
+        assert_eq!(first.rendezvous.unwrap().host, "gpu03");
     }
 
     #[test]

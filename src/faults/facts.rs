@@ -125,7 +125,7 @@ pub fn buffers(request: &Request, place: Place, datatype: Datatype) -> (Span, Sp
     let width = datatype.bytes() as usize;
     let (ranks, on_root) = (place.ranks as usize, usize::from(request.root == place.rank as i32));
     let (read, written) = match request.entry {
-        Entry::AllReduce => (1, 1),
+        Entry::AllReduce | Entry::AllReduceWithBias => (1, 1),
         Entry::Reduce => (1, on_root),
         Entry::Broadcast => (on_root, 1),
         Entry::Bcast => (0, 1 - on_root),

@@ -12,7 +12,7 @@ use super::scratch::{Scratch, Slot, Step};
 use super::{Fault, Hook};
 use crate::model::lock;
 use crate::native::abi::{self, Status, Table};
-use crate::native::library::{Comm, Library, Place};
+use crate::native::library::{Comm, Library, Observer, Place};
 use crate::native::request::Request;
 use crate::native::runtime::{Address, Result, Runtime};
 
@@ -61,7 +61,7 @@ fn complain(result: Result<()>) {
 
 impl Layer {
     pub fn new(real: Table, runtime: Arc<dyn Runtime>, fault: &'static Fault) -> Self {
-        let library = Library::new(real, |_| ());
+        let library = Library::new(real, Observer { note_call: |_| (), reason: |_, _| None });
         let (scratch, members, stands_aside) = Default::default();
         Self { real, fault, library, runtime, scratch, members, stands_aside }
     }

@@ -48,7 +48,20 @@ macro_rules! forward {
 fn blank(entry: Entry, datatype: c_int, comm: RawComm, stream: RawStream) -> Request {
     let (comm, stream) = (Comm(comm as usize), Stream(stream as usize));
     let (input, output, count, op, root, sends, receives) = Default::default();
-    Request { entry, input, output, count, datatype, op, root, sends, receives, comm, stream }
+    Request {
+        entry,
+        input,
+        output,
+        bias: 0,
+        count,
+        datatype,
+        op,
+        root,
+        sends,
+        receives,
+        comm,
+        stream,
+    }
 }
 
 /// Each parameter is named after the field of [`Request`] that it fills.

@@ -48,6 +48,7 @@ named_enum! {
         GroupStart = "ncclGroupStart",
         GroupEnd = "ncclGroupEnd",
         AllReduce = "ncclAllReduce",
+        AllReduceWithBias = "ncclAllReduceWithBias",
         Reduce = "ncclReduce",
         Broadcast = "ncclBroadcast",
         Bcast = "ncclBcast",

@@ -158,6 +158,10 @@ pub struct Call {
     pub output_offset: u32,
     /// Float sums that round, so that ranks which reduce in different orders disagree.
     pub inexact: bool,
+    /// `ncclAllReduceWithBias`: one more buffer, the same on every rank, joins the reduction.
+    pub bias: bool,
+    /// The percentage of a `_v` collective's pieces that are made empty.
+    pub zeros: u32,
     pub scope: Scope,
     pub stream: u32,
 }
@@ -178,6 +182,8 @@ impl Call {
             input_offset: 0,
             output_offset: 0,
             inexact: false,
+            bias: false,
+            zeros: 0,
             scope: Scope::Parent,
             stream: 0,
         }
@@ -188,7 +194,9 @@ impl Call {
         use Collective::*;
         let n = u64::from(ranks);
         let counts = match (self.collective, self.shape) {
-            (AllReduce | Reduce | Broadcast | LegacyBroadcast | SendRecv | Barrier, _) => 2,
+            (AllReduce | Reduce | Broadcast | LegacyBroadcast | SendRecv | Barrier, _) => {
+                2 + u64::from(self.bias)
+            }
             (AllGather | ReduceScatter | Gather | Scatter, _) | (AllGatherV, Shape::Ragged) => {
                 n + 1
             }

@@ -23,6 +23,25 @@ named_enum! {
     }
 }
 
+named_enum! {
+    /// Which thread makes the communicators in the mode `threads`.
+    pub enum Init: "way to init" {
+        /// Each rank's own.
+        PerRank = "per_rank",
+        /// One thread makes them all, and others use them, as in rccl-UnitTests.
+        Together = "together",
+    }
+}
+
+/// A test of the API that moves no data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Check {
+    /// `ncclCommRegister` gives handles as `NCCL_LOCAL_REGISTER` says.
+    Registration,
+    /// A null communicator is refused when asked for its rank, size or device.
+    NullQueries,
+}
+
 /// Everything that is fixed when workers start. Cases of one layout share workers.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Layout {
@@ -33,11 +52,13 @@ pub struct Layout {
     /// Neighbouring ranks put on one GPU on purpose. At 1, ranks share only if GPUs run out.
     pub ranks_per_gpu: u32,
     pub mode: Mode,
+    pub init: Init,
 }
 
 impl Layout {
     pub fn new(mode: Mode, ranks: u32) -> Self {
-        Self { msccl: None, env: BTreeMap::new(), blocking: true, ranks, ranks_per_gpu: 1, mode }
+        let (env, init) = (BTreeMap::new(), Init::PerRank);
+        Self { msccl: None, env, blocking: true, ranks, ranks_per_gpu: 1, mode, init }
     }
 }
 
@@ -49,6 +70,9 @@ impl fmt::Display for Layout {
         }
         if !self.blocking {
             write!(f, " non-blocking")?;
+        }
+        if self.init == Init::Together {
+            write!(f, " made together")?;
         }
         if let Some(file) = &self.msccl {
             write!(f, " msccl={}", file.name)?;
@@ -79,6 +103,7 @@ pub enum Work {
     Timed(Program, Stopwatch),
     /// Reads the stack size of each kernel from the library's code objects. Needs no ranks.
     StackSize,
+    Check(Check),
     /// A function registered under the test's name through the Rust API.
     Function,
     /// Stands for a test that has no valid case in this run, and says why.

@@ -33,6 +33,9 @@ pub enum Diagnosis {
     /// The input of this rank, where something else belongs.
     DataOfRank(u32),
     OtherOp(Op),
+    BiasMissing,
+    Halved,
+    Doubled,
     Zeroed,
     BitFlips,
     /// Within a few units in the last place, but outside the bound.
@@ -43,7 +46,7 @@ pub enum Diagnosis {
 }
 
 impl Diagnosis {
-    pub const ONE_OF_EACH_KIND: [Self; 14] = [
+    pub const ONE_OF_EACH_KIND: [Self; 17] = [
         Self::NeverWritten,
         Self::TailNeverWritten,
         Self::LeftFromPreviousCall,
@@ -52,6 +55,9 @@ impl Diagnosis {
         Self::RankCountedTwice(0),
         Self::DataOfRank(0),
         Self::OtherOp(Op::Sum),
+        Self::BiasMissing,
+        Self::Halved,
+        Self::Doubled,
         Self::Zeroed,
         Self::BitFlips,
         Self::PrecisionLost,
@@ -71,6 +77,9 @@ impl Diagnosis {
             Self::RankCountedTwice(_) => "a rank's data counted twice",
             Self::DataOfRank(_) => "another rank's data",
             Self::OtherOp(_) => "another op's result",
+            Self::BiasMissing => "bias missing",
+            Self::Halved => "half the right value",
+            Self::Doubled => "twice the right value",
             Self::Zeroed => "zeroed",
             Self::BitFlips => "single bit flips",
             Self::PrecisionLost => "precision lost",

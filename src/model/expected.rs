@@ -1,6 +1,6 @@
 //! Failures that the user knows of and accepts.
 
-use super::{Case, Failure, Flavor, LibraryInfo, Phase, Symptom, Version, matches_wildcard};
+use super::{Case, Failure, Flavor, Phase, Symptom, Target, Version, matches_wildcard};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ExpectedFailure {
@@ -10,6 +10,8 @@ pub struct ExpectedFailure {
     pub library: Option<Flavor>,
     pub from: Option<Version>,
     pub before: Option<Version>,
+    /// Some GPU's architecture starts with one of these; empty means any.
+    pub architectures: Vec<String>,
     /// The kinds of failure accepted; empty accepts any.
     pub kinds: Vec<String>,
     /// Some of the cases pass, and that is no news.
@@ -17,13 +19,18 @@ pub struct ExpectedFailure {
 }
 
 impl ExpectedFailure {
-    pub fn covers(&self, case: &Case, library: &LibraryInfo) -> bool {
+    pub fn covers(&self, case: &Case, target: &Target) -> bool {
+        let library = &target.library;
+        let is_there = |prefix: &String| {
+            target.usable_devices().any(|device| device.properties.architecture.starts_with(prefix))
+        };
         let matches = |pattern: &String| {
             matches_wildcard(pattern, &case.id) || matches_wildcard(pattern, case.test())
         };
         self.library.is_none_or(|flavor| flavor == library.flavor)
             && self.from.is_none_or(|version| library.version >= version)
             && self.before.is_none_or(|version| library.version < version)
+            && (self.architectures.is_empty() || self.architectures.iter().any(is_there))
             && self.cases.iter().any(matches)
     }
 
@@ -59,6 +66,7 @@ mod tests {
             library: None,
             from: None,
             before: None,
+            architectures: Vec::new(),
             kinds,
             may_pass: false,
         };

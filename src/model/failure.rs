@@ -16,6 +16,7 @@ named_enum! {
         DoesNotLeak = "leak",
         IsFastEnough = "too slow",
         RanksAgree = "ranks disagree",
+        Registers = "wrong registration",
         FitsItsStack = "stack too large",
         HasMsccl = "no MSCCL",
         RunsItsFile = "MSCCL fallback",
@@ -47,6 +48,24 @@ pub enum Symptom {
 }
 
 impl Symptom {
+    /// For a case that the ranks got through: whether it only refused a call or miscalculated,
+    /// rather than losing track of its work.
+    pub fn leaves_library_sound(&self) -> bool {
+        use Diagnosis::*;
+        let is_arithmetic = |data: &WrongData| {
+            data.diagnosis.as_ref().is_none_or(|diagnosis| {
+                matches!(
+                    diagnosis,
+                    Halved | Doubled | OtherOp(_) | BiasMissing | PrecisionLost | TailNeverWritten
+                )
+            })
+        };
+        match self {
+            Self::WrongData(wrong) => wrong.iter().all(is_arithmetic),
+            other => matches!(other, Self::CallFailed(_)),
+        }
+    }
+
     pub fn code(&self) -> ErrCode {
         match self {
             Self::Hung | Self::Stopped => ErrCode::Timeout,
@@ -71,17 +90,26 @@ pub struct RankReport {
     pub last_call: Option<Function>,
     /// The last call has not returned.
     pub inside_call: bool,
+    /// The function of the GPU runtime that has not returned.
+    pub runtime_call: Option<String>,
     /// How long the rank had made no progress when the case was given up.
     pub stalled: Duration,
 }
 
 impl RankReport {
-    /// `in phase wait after ncclAllReduce`.
+    /// A rank of whose calls nothing is known.
+    pub fn new(rank: u32, state: RankState, phase: Phase) -> Self {
+        let (last_call, inside_call, runtime_call, stalled) = Default::default();
+        Self { rank, state, phase, last_call, inside_call, runtime_call, stalled }
+    }
+
+    /// `in phase wait, last call ncclAllReduce`.
     pub fn whereabouts(&self) -> String {
-        let call = match (self.last_call, self.inside_call) {
-            (Some(function), true) => format!(", inside {function}"),
-            (Some(function), false) => format!(", last call {function}"),
-            (None, _) => String::new(),
+        let call = match (&self.runtime_call, self.last_call, self.inside_call) {
+            (Some(function), ..) => format!(", inside {function}"),
+            (None, Some(function), true) => format!(", inside {function}"),
+            (None, Some(function), false) => format!(", last call {function}"),
+            (None, None, _) => String::new(),
         };
         format!("in phase {}{call}", self.phase)
     }
@@ -121,20 +149,11 @@ pub struct Failure {
 impl Failure {
     /// A failure that no worker had a part in.
     pub fn without_workers(phase: Phase, symptom: Symptom) -> Self {
-        let report = RankReport {
-            rank: 0,
-            state: RankState::Cause(symptom),
-            phase,
-            last_call: None,
-            inside_call: false,
-            stalled: Duration::ZERO,
-        };
-        Self { ranks: vec![report], logs: Vec::new(), notes: Vec::new() }
+        Self::of(vec![RankReport::new(0, RankState::Cause(symptom), phase)])
     }
 
-    /// The one rank's one call was refused, and its worker goes on.
-    pub fn refusal(error: CallError) -> Self {
-        Self::without_workers(Phase::Enqueue, Symptom::CallFailed(error))
+    pub fn of(ranks: Vec<RankReport>) -> Self {
+        Self { ranks, logs: Vec::new(), notes: Vec::new() }
     }
 
     pub fn causes(&self) -> impl Iterator<Item = (&RankReport, &Symptom)> {
@@ -175,7 +194,7 @@ impl Failure {
     }
 }
 
-const UNDIAGNOSED: &str = "wrong values";
+pub const UNDIAGNOSED: &str = "wrong values";
 
 /// Checks that a failure can have this kind. Numbers do not count.
 pub fn check_kind(text: &str) -> Result<(), String> {

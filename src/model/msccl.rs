@@ -2,7 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Call, Collective, Op, Program, Protocol, Scope};
+use super::{
+    Call, Collective, Datatype, Flavor, LibraryInfo, Op, Program, Protocol, Scope, Version,
+};
+
+/// ROCm 6.3. Before it, MSCCL wanted a process for each rank and a count that its chunks divide.
+pub const RCCL_WITH_MSCCL_THREADS: Version = Version(2, 21, 5);
+/// ROCm 7.0. Builds from here on may keep some types from MSCCL.
+const RCCL_WITH_TYPE_LIMITS: Version = Version(2, 26, 0);
+const MOST_BF16_BYTES: u64 = 8 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct MscclFile {
@@ -48,8 +56,30 @@ impl MscclFile {
         (ranks, call.collective.carrier()) == (self.ranks, self.collective)
             && self.placements.contains(&in_place)
             && matches!(call.op, Op::Sum | Op::Prod | Op::Min | Op::Max)
+            && !call.bias
             && elements > 0
             && elements.is_multiple_of(self.chunks.into())
             && (self.min_bytes..=self.max_bytes).contains(&bytes)
+    }
+
+    /// Why this library may, by design, run a call without the file although the file serves it.
+    pub fn is_declined(&self, call: &Call, library: &LibraryInfo) -> Option<&'static str> {
+        if library.flavor != Flavor::Rccl {
+            return None;
+        }
+        let is_limited =
+            call.collective == Collective::AllReduce && library.version >= RCCL_WITH_TYPE_LIMITS;
+        let is_large = call.count.saturating_mul(call.datatype.bytes()) > MOST_BF16_BYTES;
+        if is_limited && call.datatype.is_fp8() {
+            Some("this RCCL keeps an fp8 all-reduce from MSCCL")
+        } else if is_limited && call.datatype == Datatype::Bf16 && is_large {
+            Some("this RCCL keeps a bf16 all-reduce above 8 MiB from MSCCL")
+        } else if library.version < RCCL_WITH_MSCCL_THREADS
+            && !call.count.is_multiple_of(self.chunks.into())
+        {
+            Some("this RCCL runs a file only if its chunks divide the count itself")
+        } else {
+            None
+        }
     }
 }

@@ -104,6 +104,8 @@ pub struct Program {
     /// How often the groups run, each time with new data. At least 1.
     pub repeats: u32,
     pub memory: Memory,
+    /// Device or managed memory is passed to `ncclCommRegister` for as long as the program runs.
+    pub register: bool,
     /// The input is written on the call's stream just before it, and the output read just after.
     pub ordered: bool,
     pub late: Option<Late>,
@@ -122,6 +124,7 @@ impl Program {
             groups,
             repeats: 1,
             memory: Memory::Device,
+            register: false,
             ordered: false,
             late: None,
             split: None,
@@ -133,6 +136,10 @@ impl Program {
 
     pub fn single(call: Call) -> Self {
         Self::of(vec![Group { calls: vec![call], graph: false }])
+    }
+
+    pub fn registers(&self) -> bool {
+        self.register || matches!(self.memory, Memory::Registered | Memory::Window)
     }
 
     /// Every call, in the order of issue. A call's place in this order is its index.

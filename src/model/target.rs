@@ -46,6 +46,7 @@ named_enum! {
         Register = "register",
         Window = "window",
         Msccl = "msccl",
+        Bias = "bias",
     }
 }
 
@@ -125,6 +126,9 @@ named_enum! {
         NonFunctional = "non-functional",
         /// Busy: out of memory, or held exclusively by another process.
         Unavailable = "unavailable",
+        /// It works, but the library could not make a communicator or a call on it. It stays in
+        /// use, so that the cases report that.
+        LibraryFails = "library fails",
     }
 }
 
@@ -151,11 +155,19 @@ pub struct Device {
     pub problem: Option<String>,
 }
 
+impl Device {
+    pub fn is_in_use(&self) -> bool {
+        matches!(self.status, DeviceStatus::Compatible | DeviceStatus::LibraryFails)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Target {
     pub library: LibraryInfo,
     pub runtime: RuntimeKind,
     pub fp8: Fp8Encoding,
+    /// Why that is only assumed.
+    pub fp8_doubt: Option<String>,
     pub devices: Vec<Device>,
     /// By rank, under a launcher; otherwise empty.
     pub tasks: Vec<Task>,
@@ -163,7 +175,31 @@ pub struct Target {
 
 impl Target {
     pub fn usable_devices(&self) -> impl Iterator<Item = &Device> + Clone {
-        self.devices.iter().filter(|device| device.status == DeviceStatus::Compatible)
+        self.devices.iter().filter(|device| device.is_in_use())
+    }
+
+    /// Those of every task, each once; without a launcher, the usable ones.
+    pub fn devices_of_job(&self) -> Vec<&Device> {
+        let mut seen = BTreeSet::new();
+        let is_new = |task: &&Task| {
+            seen.insert((
+                task.host.clone(),
+                task.device.index,
+                task.device.properties.bus_id.clone(),
+            ))
+        };
+        match self.tasks.is_empty() {
+            true => self.usable_devices().collect(),
+            false => self.tasks.iter().filter(is_new).map(|task| &task.device).collect(),
+        }
+    }
+
+    /// An MI300 in CPX mode shows as very many small GPUs.
+    pub fn is_partitioned(&self) -> bool {
+        self.devices.first().is_some_and(|Device { properties, .. }| {
+            properties.architecture.starts_with("gfx94")
+                && matches!(properties.compute_units, 20 | 38)
+        })
     }
 
     /// The GPUs that ranks may use; none on the host runtime, which has room for any rank count.

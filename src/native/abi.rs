@@ -162,6 +162,8 @@ function_table! {
         comm_device = "ncclCommCuDevice": fn(RawComm, *mut c_int) -> Status;
         comm_split = "ncclCommSplit":
             fn(RawComm, c_int, c_int, *mut RawComm, *mut Config) -> Status;
+        all_reduce_with_bias = "ncclAllReduceWithBias":
+            fn(Input, Output, usize, c_int, c_int, RawComm, RawStream, Input) -> Status;
         bcast = "ncclBcast": fn(Output, usize, c_int, c_int, RawComm, RawStream) -> Status;
         send = "ncclSend": fn(Input, usize, c_int, c_int, RawComm, RawStream) -> Status;
         recv = "ncclRecv": fn(Output, usize, c_int, c_int, RawComm, RawStream) -> Status;

@@ -14,20 +14,24 @@ use std::time::Duration;
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 
 use super::polling::poll;
-use super::runtime::{Address, Direction, Event, Graph, Result, Runtime, Space, Stream, Transfer};
+use super::runtime::{
+    Address, Direction, Event, Graph, Result, Runtime, Space, Stream, Transfer, observed,
+};
 use crate::model::{CallError, DeviceProperties, DeviceStatus, Origin, lock};
 
 const STREAM_NON_BLOCKING: u32 = 1;
 const ATTACH_GLOBAL: u32 = 1;
 const HOST_ALLOC_PORTABLE: u32 = 1;
 
-/// Calls the driver and names the function in the error.
+/// Calls the driver and names the function in the error. `judge` reads the result.
 macro_rules! driver {
-    ($function:ident($($argument:expr),*)) => {
+    ($function:ident($($argument:expr),*)) => { driver!($function($($argument),*), check) };
+    ($function:ident($($argument:expr),*), $judge:ident) => {{
         // SAFETY: `Cuda::new` found the driver. Out-pointers are live locals, and handles and
         // addresses come from this driver, as `Runtime` demands.
-        check(stringify!($function), unsafe { sys::$function($($argument),*) })
-    };
+        let call = || unsafe { sys::$function($($argument),*) };
+        $judge(stringify!($function), observed(stringify!($function), call))
+    }};
 }
 
 pub struct Cuda {
@@ -210,8 +214,7 @@ impl Runtime for Cuda {
     }
 
     fn wait_for_stream(&self, stream: Stream, patience: Duration) -> Result<bool> {
-        // SAFETY: the stream comes from this driver.
-        poll(patience, || is_ready("cuStreamQuery", unsafe { sys::cuStreamQuery(stream.0 as _) }))
+        poll(patience, || driver!(cuStreamQuery(stream.0 as _), is_ready))
     }
 
     fn create_event(&self) -> Result<Event> {
@@ -233,8 +236,7 @@ impl Runtime for Cuda {
     }
 
     fn wait_for_event(&self, event: Event, patience: Duration) -> Result<bool> {
-        // SAFETY: the event comes from this driver.
-        poll(patience, || is_ready("cuEventQuery", unsafe { sys::cuEventQuery(event.0 as _) }))
+        poll(patience, || driver!(cuEventQuery(event.0 as _), is_ready))
     }
 
     fn elapsed(&self, start: Event, end: Event) -> Result<Duration> {

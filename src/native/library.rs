@@ -36,8 +36,13 @@ impl Slot {
     }
 }
 
-/// Told of each library call before it is made, and with `None` once it has returned.
-pub type Observer = fn(Option<Function>);
+#[derive(Clone, Copy)]
+pub struct Observer {
+    /// Told of each library call before it is made, and with `None` once it has returned.
+    pub note_call: fn(Option<Function>),
+    /// The library's words on a call that failed, given its last warning now and, if known, before.
+    pub reason: fn(warning: &str, before: Option<&str>) -> Option<String>,
+}
 
 pub struct Library {
     table: Table,
@@ -73,14 +78,14 @@ impl Library {
             return Err(CallError { origin: Origin::Library, call, code: -1, message });
         };
         let earlier_warning = self.last_warning();
-        (self.observer)(Some(function));
+        (self.observer.note_call)(Some(function));
         let status = call();
-        (self.observer)(None);
+        (self.observer.note_call)(None);
         match status {
             abi::SUCCESS => Ok(()),
             // Callers poll the communicator before they use it again.
             abi::IN_PROGRESS if !self.is_blocking => Ok(()),
-            _ => Err(self.error(function, status, &earlier_warning)),
+            _ => Err(self.error(function, status, Some(&earlier_warning))),
         }
     }
 
@@ -90,13 +95,12 @@ impl Library {
         self.table.get_last_error.map_or(String::new(), |last| unsafe { text_at(last(null_mut())) })
     }
 
-    fn error(&self, function: Function, code: Status, earlier_warning: &str) -> CallError {
+    fn error(&self, function: Function, code: Status, earlier_warning: Option<&str>) -> CallError {
         // SAFETY: the function takes any code and gives a static string.
         let name = unsafe { text_at((self.table.get_error_string)(code)) };
-        let message = match self.last_warning() {
-            warning if warning.is_empty() => name,
-            warning if warning == earlier_warning => format!("{name} [earlier warning: {warning}]"),
-            warning => format!("{name}: {warning}"),
+        let message = match (self.observer.reason)(&self.last_warning(), earlier_warning) {
+            Some(reason) => format!("{name}: {reason}"),
+            None => name,
         };
         CallError { origin: Origin::Library, call: function.to_string(), code, message }
     }
@@ -120,6 +124,7 @@ impl Library {
                 Feature::Msccl,
                 t.msccl_load.is_some() && t.msccl_run.is_some() && t.msccl_unload.is_some(),
             ),
+            (Feature::Bias, t.all_reduce_with_bias.is_some()),
             (Feature::MemAlloc, mem_alloc),
             (Feature::Register, mem_alloc && register),
             (Feature::Window, mem_alloc && window),
@@ -201,16 +206,24 @@ impl Library {
         match if status == abi::SUCCESS { state } else { status } {
             abi::SUCCESS => Ok(true),
             abi::IN_PROGRESS => Ok(false),
-            code => Err(self.error(Function::GetAsyncError, code, "")),
+            code => Err(self.error(Function::GetAsyncError, code, None)),
         }
     }
 
     pub fn place(&self, comm: Comm) -> Result<Place> {
-        let (mut rank, mut ranks) = (-1, -1);
-        let (rank_out, ranks_out) = (&raw mut rank, &raw mut ranks);
-        call!(self, UserRank, comm_user_rank(comm.raw(), rank_out))?;
-        call!(self, Count, comm_count(comm.raw(), ranks_out))?;
-        Ok(Place { rank: rank as u32, ranks: ranks as u32 })
+        Ok(Place { rank: self.user_rank(comm)?, ranks: self.count(comm)? })
+    }
+
+    pub fn user_rank(&self, comm: Comm) -> Result<u32> {
+        let mut rank = -1;
+        let out = &raw mut rank;
+        call!(self, UserRank, comm_user_rank(comm.raw(), out)).map(|()| rank as u32)
+    }
+
+    pub fn count(&self, comm: Comm) -> Result<u32> {
+        let mut ranks = -1;
+        let out = &raw mut ranks;
+        call!(self, Count, comm_count(comm.raw(), out)).map(|()| ranks as u32)
     }
 
     /// `None` if the library has no call that tells.
@@ -235,6 +248,14 @@ impl Library {
         let (c, s) = (request.comm.raw(), request.stream.0 as abi::RawStream);
         match request.entry {
             Entry::AllReduce => call!(self, AllReduce, all_reduce(from, to, n, dt, op, c, s)),
+            Entry::AllReduceWithBias => {
+                let bias = request.bias as *const c_void;
+                call!(
+                    self,
+                    AllReduceWithBias,
+                    all_reduce_with_bias?(from, to, n, dt, op, c, s, bias)
+                )
+            }
             Entry::Reduce => call!(self, Reduce, reduce(from, to, n, dt, op, root, c, s)),
             Entry::Broadcast => call!(self, Broadcast, broadcast(from, to, n, dt, root, c, s)),
             Entry::Bcast => call!(self, Bcast, bcast?(to, n, dt, root, c, s)),

@@ -10,6 +10,7 @@ use crate::model::Datatype;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Entry {
     AllReduce,
+    AllReduceWithBias,
     Reduce,
     Broadcast,
     Bcast,
@@ -36,6 +37,7 @@ pub struct Request {
     pub entry: Entry,
     pub input: Address,
     pub output: Address,
+    pub bias: Address,
     pub count: usize,
     pub datatype: c_int,
     pub op: c_int,
@@ -55,6 +57,7 @@ impl Request {
             entry,
             input: 0,
             output: 0,
+            bias: 0,
             count,
             datatype,
             op: 0,

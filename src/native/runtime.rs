@@ -1,10 +1,22 @@
 //! What the harness needs from a GPU runtime: memory, streams, events and graphs.
 
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use crate::model::{CallError, DeviceProperties, DeviceStatus};
 
 pub type Result<T> = std::result::Result<T, CallError>;
+
+/// Told the name of each call into a GPU runtime before it is made, and an empty one after.
+pub static OBSERVER: OnceLock<fn(&str)> = OnceLock::new();
+
+pub(super) fn observed<T>(function: &str, call: impl FnOnce() -> T) -> T {
+    let Some(observer) = OBSERVER.get() else { return call() };
+    observer(function);
+    let result = call();
+    observer("");
+    result
+}
 
 /// An address in device, managed or pinned host memory.
 pub type Address = usize;

@@ -37,7 +37,7 @@ pub struct Side {
 }
 
 impl Side {
-    fn whole(length: u64, stream: Stream, first: u64) -> Self {
+    pub fn whole(length: u64, stream: Stream, first: u64) -> Self {
         let parts = vec![Part { offset: 0, count: length, stream, first }];
         Self { length, parts, ..Self::default() }
     }
@@ -170,12 +170,23 @@ impl Exchange<'_> {
         let (from, to, most) = (u64::from(from), u64::from(to), self.call.count);
         let chance = derive_key(derive_key(self.key, from), to);
         match self.call.shape {
+            _ if self.is_emptied(from, to) => 0,
             Shape::Ramp => (1 + from + to) * most,
             // One pair always has the full count, so that no seed makes the call empty.
             Shape::Ragged if to == 0 && from == self.key % u64::from(self.ranks) => most,
             Shape::Ragged if most == 0 || chance.is_multiple_of(4) => 0,
             Shape::Ragged => 1 + chance / 4 % most,
         }
+    }
+
+    /// The empty pieces are spread evenly over all, from a place that the key picks.
+    fn is_emptied(&self, from: u64, to: u64) -> bool {
+        let ranks = u64::from(self.ranks);
+        let pieces =
+            if self.call.collective == Collective::AllToAllV { ranks * ranks } else { ranks };
+        let place = (to * ranks + from + self.key % pieces) % pieces;
+        let emptied_among = |first: u64| first * u64::from(self.call.zeros) / 100;
+        emptied_among(place + 1) > emptied_among(place)
     }
 
     fn disorder(&self, buffer: u64) -> Option<u64> {

@@ -56,7 +56,7 @@ impl Terms {
         let format = data.format;
         let input =
             |rank| Number::new(format, data.read(Stream::Input(rank), start, format.bytes()));
-        let inputs: Vec<_> = (0..data.members.len() as u32).map(input).collect();
+        let inputs: Vec<_> = (0..data.terms).map(input).collect();
         let scale = |(&input, rank): (&Number, u32)| match data.scalar(rank) {
             Some(scalar) => input.combine(Op::Prod, Number::new(format, scalar)),
             None => input,

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::data::{CallData, Stream};
-use super::exchange::{Exchange, Part, Piece, Side, capacities};
+use super::exchange::{Exchange, Piece, Side, capacities};
 use crate::model::{BufferRole, Call, Collective};
 
 pub const PAGE: u64 = 4096;
@@ -19,6 +19,7 @@ pub struct Arguments {
     /// A byte offset in the arena; `None` stands for a null pointer.
     pub input: Option<u64>,
     pub output: Option<u64>,
+    pub bias: Option<u64>,
     /// The sends and receives that make up a gather, scatter, all-to-all or send/recv, in peer
     /// order. For `all_gather_v`, `receives` has each rank's piece of the output.
     pub sends: Vec<Piece>,
@@ -97,6 +98,7 @@ impl RegionBuilder<'_> {
             start..end
         };
         let scalar_slot = data.scalar(0).map(|_| reserve(0, 1));
+        let bias_slot = call.bias.then(|| reserve(call.input_offset, most_in));
         let first_slot =
             reserve(call.input_offset, if in_place { most_in.max(most_out) } else { most_in });
         let output_slot = (!in_place).then(|| reserve(call.output_offset, most_out));
@@ -112,10 +114,14 @@ impl RegionBuilder<'_> {
 
         let rank = exchange.rank;
         let scalar = scalar_slot.zip(data.scalar(rank)).map(|(slot, bits)| {
-            let parts = vec![Part { offset: 0, count: 1, stream: Stream::Scalar(rank), first: 0 }];
-            let side = Side { length: 1, parts, ..Side::default() };
+            let side = Side::whole(1, Stream::Scalar(rank), 0);
             self.buffer(slot.clone(), Some((&side, slot.start)), None);
             Scalar { bits: bits.to_le_bytes(), offset: slot.start }
+        });
+        let bias = bias_slot.map(|slot| {
+            let side = Side::whole(call.count, Stream::Input(ranks), 0);
+            self.buffer(slot.clone(), Some((&side, slot.start)), None);
+            slot.start
         });
         let (input_at, output_at);
         if let Some(output_slot) = output_slot {
@@ -139,6 +145,7 @@ impl RegionBuilder<'_> {
             root: exchange.root(),
             input: (!(nullable && input.unused)).then_some(input_at),
             output: (!(nullable && output.unused)).then_some(output_at),
+            bias,
             sends: input.pieces,
             receives: output.pieces,
             scalar,

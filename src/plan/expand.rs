@@ -137,7 +137,7 @@ impl<'a> Expander<'a> {
         built_in: bool,
         wanted: &Wanted,
     ) -> Result<BTreeSet<Layout>, SuiteError> {
-        if matches!(sweep.job, Job::StackSize) {
+        if matches!(sweep.job, Job::StackSize | Job::Skip(_)) {
             return Ok([Layout::new(Mode::Single, 1)].into());
         }
         let usual = if wanted.usual { self.machine.usual(own, built_in) } else { [].into() };
@@ -176,7 +176,7 @@ impl<'a> Expander<'a> {
             own.ranks.get_or_insert(vec![RankCount::Exactly(file.ranks)]);
         }
         let is_allowed = |base: &Layout| {
-            let fits = |count| count == RankCount::Max || count == RankCount::Exactly(base.ranks);
+            let fits = |count| !matches!(count, RankCount::Exactly(other) if other != base.ranks);
             matches!(source, MscclSource::Own { .. })
                 || own.ranks.iter().flatten().copied().any(fits)
         };
@@ -201,8 +201,8 @@ impl<'a> Expander<'a> {
         let error = |message| test.place.error(format!("`{}` {message}", test.name));
         let beyond =
             |limit: u64, what| error(format!("takes the run over the limit of {limit} {what}"));
-        let added = bases.len().saturating_mul(variation_count(&sweep.layouts));
-        self.slices = self.slices.saturating_add(added);
+        let added = bases.iter().map(|base| variation_count(&sweep.layouts, base));
+        self.slices = added.fold(self.slices, usize::saturating_add);
         if self.slices > MAX_SLICES {
             return Err(beyond(MAX_SLICES as u64, "layouts, summed over its tests"));
         }
@@ -250,6 +250,8 @@ impl<'a> Expander<'a> {
         let template = match job {
             Job::Programs(template) => template.clone(),
             Job::StackSize => return Ok(Content::One(Work::StackSize)),
+            Job::Check(check) => return Ok(Content::One(Work::Check(*check))),
+            Job::Skip(reason) => return Ok(Content::One(Work::Impossible(reason.clone()))),
             Job::Function => return Ok(Content::One(Work::Function)),
         };
         if may_overflow(&template, ranks) {

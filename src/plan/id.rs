@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use super::Tuning;
 use crate::model::{
-    ALGORITHM_VARIABLE, Layout, MAX_RANKS, Mode, Named, PROTOCOL_VARIABLE, Program,
+    ALGORITHM_VARIABLE, Init, Layout, MAX_RANKS, Mode, Named, PROTOCOL_VARIABLE, Program,
 };
 use crate::suite::{Chosen, Key, Setting, Template};
 
@@ -24,6 +24,9 @@ pub fn suffix(layout: &Layout) -> String {
     }
     if !layout.blocking {
         text += "/nonblocking";
+    }
+    if layout.init == Init::Together {
+        text += "/together";
     }
     let file = layout.msccl.iter().map(|file| ("msccl", &file.name));
     for (name, value) in file.chain(layout.env.iter().map(|(name, value)| (name.as_str(), value))) {
@@ -45,6 +48,9 @@ pub fn push_tokens(id: &mut String, template: &Template, chosen: &Chosen, progra
             Setting::Repeats(repeats) if repeats == Template::default_repeats(program) => continue,
             _ if setting.is_default() => continue,
             Setting::Inexact(_) => ("inexact", false),
+            Setting::Bias(_) => ("bias", false),
+            Setting::Zeros(_) => ("zeros", true),
+            Setting::Register(_) => ("register", false),
             Setting::Peer(_) => ("peer", true),
             Setting::Root(_) => ("root", true),
             Setting::Shape(_) | Setting::Scope(_) | Setting::Memory(_) => ("", true),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Selection;
 use super::id::IdLayout;
-use crate::model::{Layout, MAX_RANKS, Mode};
+use crate::model::{Init, Layout, MAX_RANKS, Mode};
 use crate::suite::{Layouts, RankCount};
 
 const DEFAULT_MODES: [Mode; 2] = [Mode::Single, Mode::Processes];
@@ -110,13 +110,14 @@ impl Machine<'_> {
         let Some(listed) = listed else {
             return sweep.filter(|&count| machine.allows(count)).collect();
         };
-        let top = sweep.filter(|&count| machine.allows(count)).max();
-        let count = |count| match count {
-            RankCount::Max => top,
-            RankCount::Exactly(count) if built_in => Some(count.min(most)),
-            RankCount::Exactly(count) => Some(count),
+        let sweep: Vec<u32> = sweep.filter(|&count| machine.allows(count)).collect();
+        let counts = |count| match count {
+            RankCount::Max => Vec::from_iter(sweep.last().copied()),
+            RankCount::Each => sweep.clone(),
+            RankCount::Exactly(count) if built_in => vec![count.min(most)],
+            RankCount::Exactly(count) => vec![count],
         };
-        listed.into_iter().filter_map(count).filter(|&count| machine.allows(count)).collect()
+        listed.into_iter().flat_map(counts).filter(|&count| machine.allows(count)).collect()
     }
 
     fn default_sweep(&self) -> Vec<u32> {
@@ -139,21 +140,29 @@ fn can_share(own: &Layouts) -> bool {
     !own.pinned && own.ranks_per_gpu == 1
 }
 
-/// How many layouts [`variations`] makes of one.
-pub fn variation_count(own: &Layouts) -> usize {
-    own.env.values().fold(own.blocking.len(), |count, values| count.saturating_mul(values.len()))
+/// In the other modes the thread that makes a communicator is the one that uses it.
+fn inits<'a>(own: &'a Layouts, base: &Layout) -> &'a [Init] {
+    if base.mode == Mode::Threads && base.ranks > 1 { &own.inits } else { &[Init::PerRank] }
 }
 
-/// `base` with every combination of the test's `blocking` and `env` axes.
+/// How many layouts [`variations`] makes of one.
+pub fn variation_count(own: &Layouts, base: &Layout) -> usize {
+    let plain = own.blocking.len() * inits(own, base).len();
+    own.env.values().fold(plain, |count, values| count.saturating_mul(values.len()))
+}
+
+/// `base` with every combination of the test's `blocking`, `init` and `env` axes.
 pub fn variations(own: &Layouts, base: &Layout) -> impl Iterator<Item = Layout> {
-    (0..variation_count(own)).map(move |mut number| {
+    (0..variation_count(own, base)).map(move |mut number| {
         let mut digit = |size: usize| {
             let digit = number % size;
             number /= size;
             digit
         };
         let blocking = own.blocking[digit(own.blocking.len())];
+        let init = inits(own, base)[digit(inits(own, base).len())];
         let env = own.env.iter().map(|(name, all)| (name.clone(), all[digit(all.len())].clone()));
-        Layout { blocking, env: base.env.clone().into_iter().chain(env).collect(), ..base.clone() }
+        let env = base.env.clone().into_iter().chain(env).collect();
+        Layout { blocking, init, env, ..base.clone() }
     })
 }

@@ -5,44 +5,52 @@ use std::collections::BTreeSet;
 use crate::model::{Datatype, MscclFile};
 use crate::suite::{Key, Pick, Setting, Template};
 
-/// No derived call is larger, unless the file's range starts above it.
+/// A range that ends above this is taken to have no end.
+const FARTHEST_END: u64 = 1 << 30;
+/// No call inside a range is larger, but for those at its ends.
 const MOST_BYTES: u64 = 64 << 20;
 
+#[derive(Default)]
 struct Counts {
-    /// Ascending, and never empty.
-    inside: Vec<u64>,
-    outside: Vec<u64>,
+    inside: BTreeSet<u64>,
+    outside: BTreeSet<u64>,
 }
 
+/// `None` if the file serves no count.
 fn counts(file: &MscclFile, datatype: Datatype) -> Option<Counts> {
     let (chunks, per_count) = (u64::from(file.chunks), file.elements_per_count());
     let divides = |count: u64| (count * per_count).is_multiple_of(chunks);
-    // Older releases of RCCL want the count itself to be a multiple of the chunks.
-    let units = [chunks, (1..=chunks).find(|&count| divides(count))?];
-    units.into_iter().find_map(|unit| {
+    let (mut counts, has_end) = (Counts::default(), file.max_bytes <= FARTHEST_END);
+    // Older releases of RCCL want the count itself to be a multiple of the chunks, so the ends
+    // are tried in both units.
+    for unit in [chunks, (1..=chunks).find(|&count| divides(count))?] {
         let unit_bytes = unit * per_count * datatype.bytes();
         let (first, last) =
             (file.min_bytes.div_ceil(unit_bytes).max(1), file.max_bytes / unit_bytes);
         if first > last || first * unit > crate::suite::MAX_COUNT {
-            return None;
+            continue;
         }
-        // Once a chunk exceeds a message, larger calls only repeat what the file does.
-        let two_passes = chunks * file.protocol.payload_bytes() / unit_bytes + 1;
-        let reaches_end = file.max_bytes <= MOST_BYTES;
-        let top = if reaches_end {
-            last
-        } else {
-            two_passes.min(MOST_BYTES / unit_bytes).clamp(first, last)
-        };
-        let middle = (first.saturating_mul(top).isqrt() | 1).clamp(first, top);
-        let outside = [
-            (first > 1).then(|| (first - 1) * unit),
-            reaches_end.then(|| (last + 1) * unit),
-            Some(middle * unit + 1).filter(|&count| !divides(count)),
-        ];
-        let inside = BTreeSet::from([first, middle, top]).into_iter().map(|units| units * unit);
-        Some(Counts { inside: inside.collect(), outside: outside.into_iter().flatten().collect() })
-    })
+        if counts.inside.is_empty() {
+            // Once a chunk exceeds a message, larger calls only repeat what the file does.
+            let two_passes = chunks * file.protocol.payload_bytes() / unit_bytes + 1;
+            let top = match file.max_bytes <= MOST_BYTES {
+                true => last,
+                false => two_passes.min(MOST_BYTES / unit_bytes).clamp(first, last),
+            };
+            let middle = (first.saturating_mul(top).isqrt() | 1).clamp(first, top);
+            counts.inside.extend([middle * unit, top * unit]);
+            counts.outside.extend(Some(middle * unit + 1).filter(|&count| !divides(count)));
+        }
+        counts.inside.extend([first * unit].into_iter().chain(has_end.then(|| last * unit)));
+        counts.outside.extend((first > 1).then(|| (first - 1) * unit));
+        counts.outside.extend(has_end.then(|| (last + 1) * unit));
+    }
+    // Where the chunks divide no count below the range, another stands for them.
+    let below = file.min_bytes.saturating_sub(1) / (per_count * datatype.bytes());
+    if below > 0 && counts.outside.range(..=below).next().is_none() {
+        counts.outside.insert(below);
+    }
+    (!counts.inside.is_empty()).then_some(counts)
 }
 
 /// The test with what it leaves open filled in. Sizes are in bytes, so each datatype has its own
@@ -71,7 +79,10 @@ pub fn derive(test: &Template, file: &MscclFile) -> Vec<Template> {
         };
         templates.push(filled(&served, inside.iter().chain(&outside).copied().collect()));
         if !others.is_empty() && test.open.contains(&Key::InPlace) {
-            templates.push(filled(&others, [inside[0]].into()));
+            // The second is the smallest that older releases of RCCL serve.
+            let whole = inside.iter().find(|count| count.is_multiple_of(file.chunks.into()));
+            templates
+                .push(filled(&others, inside.first().into_iter().chain(whole).copied().collect()));
         }
     }
     templates

@@ -88,6 +88,13 @@ entry_points! {
         let arguments = Arguments { input, output, count, datatype, comm, stream };
         api::collective(AllReduce, arguments, Some(op), None)
     }
+    "ncclAllReduceWithBias" => all_reduce_with_bias(
+        input: Input, output: Output, count: usize, datatype: c_int, op: c_int,
+        comm: RawComm, stream: RawStream, bias: Input
+    ) {
+        let arguments = Arguments { input, output, count, datatype, comm, stream };
+        api::all_reduce_with_bias(arguments, op, bias)
+    }
     "ncclReduce" => reduce(
         input: Input, output: Output, count: usize, datatype: c_int, op: c_int, root: c_int,
         comm: RawComm, stream: RawStream
@@ -245,6 +252,7 @@ pub fn table() -> Table {
         comm_finalize: Some(comm_finalize),
         comm_device: Some(comm_device),
         comm_split: Some(comm_split),
+        all_reduce_with_bias: Some(all_reduce_with_bias),
         bcast: Some(bcast),
         send: Some(send),
         recv: Some(recv),

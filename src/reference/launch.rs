@@ -96,12 +96,13 @@ pub enum Route {
     From(usize),
 }
 
-/// A checked call. Whoever makes one vouches for the buffers of its plan.
+/// A checked call. Whoever makes one vouches for the buffers of its plans.
 pub struct Operation {
     pub comm: Arc<Comm>,
     pub stream: Stream,
     pub route: Route,
-    pub plan: Plan,
+    /// One after another.
+    pub plans: Vec<Plan>,
 }
 
 /// One communicator's part of a group.
@@ -150,9 +151,9 @@ impl Batch {
     fn of(comm: Arc<Comm>, operations: Vec<Operation>) -> Result<Self> {
         let mut batch = Self { lanes: Vec::new(), streams: Vec::new() };
         let mut routes = BTreeMap::<Route, Vec<Plan>>::new();
-        for Operation { stream, route, plan, .. } in operations {
+        for Operation { stream, route, plans, .. } in operations {
             batch.add_stream(stream);
-            routes.entry(route).or_default().push(plan);
+            routes.entry(route).or_default().extend(plans);
         }
         if batch.streams.iter().any(|stream| stream.capture != batch.streams[0].capture) {
             return Err(Error::usage(

@@ -32,13 +32,23 @@ fn host() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
 }
 
+fn is_wanted(subsystem: &str) -> bool {
+    let parts = std::env::var("NCCL_DEBUG_SUBSYS").unwrap_or_default().to_ascii_uppercase();
+    let mut names = parts.trim_start_matches('^').split(',');
+    parts.starts_with('^') != names.any(|name| name == subsystem || name == "ALL")
+}
+
 /// For what is said of each call, which has to be asked for.
 pub fn call(message: impl Display) {
-    static IS_WANTED: LazyLock<bool> = LazyLock::new(|| {
-        let parts = std::env::var("NCCL_DEBUG_SUBSYS").unwrap_or_default().to_ascii_uppercase();
-        let mut names = parts.trim_start_matches('^').split(',');
-        parts.starts_with('^') != names.any(|name| name == "COLL" || name == "ALL")
-    });
+    static IS_WANTED: LazyLock<bool> = LazyLock::new(|| is_wanted("COLL"));
+    if *IS_WANTED {
+        info(message);
+    }
+}
+
+/// Likewise for a call's algorithm and protocol.
+pub fn tuning(message: impl Display) {
+    static IS_WANTED: LazyLock<bool> = LazyLock::new(|| is_wanted("TUNING"));
     if *IS_WANTED {
         info(message);
     }

@@ -68,6 +68,7 @@ impl Console {
             _ => devices::device_line(device).red().bold().to_string(),
         }));
         lines.extend(devices::tasks_line(&info.target));
+        lines.extend(info.target.fp8_doubt.is_some().then(|| devices::fp8_line(&info.target)));
         let (cases, tests) = (counted(planned, "case"), counted(info.tests.len() as u64, "test"));
         let extent =
             if info.is_open_ended { String::new() } else { format!("; {cases} in {tests}") };

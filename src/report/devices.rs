@@ -21,10 +21,16 @@ pub fn device_line(device: &Device) -> String {
             &format!("{}, {}, {total} ({free} free): ", properties.name, properties.architecture);
     }
     line += status.name();
-    if *status != DeviceStatus::Compatible {
-        line += &format!(", LEFT OUT: {}", problem.as_deref().unwrap_or_default());
+    if !device.is_in_use() {
+        line += ", LEFT OUT";
     }
+    line.extend(problem.iter().map(|problem| format!(": {problem}")));
     printable(&line)
+}
+
+pub fn fp8_line(target: &Target) -> String {
+    let doubt = target.fp8_doubt.as_ref().map(|doubt| format!(" is only assumed: {doubt}"));
+    printable(&format!("fp8 encoding: {}{}", target.fp8, doubt.unwrap_or_default()))
 }
 
 /// `8 tasks: 4 on gpu01, 4 on gpu02`, under a launcher.
@@ -41,7 +47,7 @@ pub fn describe_target(target: &Target) -> String {
     let mut lines = vec![
         format!("library: {}", library_line(target)),
         format!("features: {}", features.join(", ")),
-        format!("fp8 encoding: {}", target.fp8),
+        fp8_line(target),
     ];
     lines.extend(target.devices.iter().map(device_line));
     if target.devices.is_empty() {

@@ -66,6 +66,7 @@ fn start(info: &RunInfo, planned: u64) -> Value {
         "stand_in": info.stand_in,
         "runtime": target.runtime,
         "fp8": target.fp8,
+        "fp8_doubt": target.fp8_doubt,
         "devices": target.devices,
         "tasks": target.tasks,
         "seed": info.seed,
@@ -126,6 +127,7 @@ fn rank(report: &RankReport, failure: &Failure) -> Value {
         "phase": report.phase,
         "last_call": report.last_call,
         "inside_call": report.inside_call,
+        "runtime_call": report.runtime_call,
         "stalled_seconds": report.stalled.as_secs_f64(),
         "symptom": symptom,
     })

@@ -14,6 +14,7 @@ named_enum! {
         Library = "library",
         From = "from",
         Before = "before",
+        Architectures = "architectures" | "architecture",
         Kinds = "kinds" | "kind",
         MayPass = "may_pass",
     }
@@ -56,6 +57,9 @@ fn entry(node: &Node) -> Result<ExpectedFailure, Problem> {
             .transpose()?,
         from: version(Field::From)?,
         before: version(Field::Before)?,
+        architectures: fields
+            .get(&Field::Architectures)
+            .map_or(Ok(Vec::new()), |node| texts(node))?,
         kinds: fields.get(&Field::Kinds).map_or(Ok(Vec::new()), |node| node.read_list(kind))?,
         may_pass: fields.get(&Field::MayPass).map_or(Ok(false), |node| node.read(flag))?,
     };

@@ -34,7 +34,7 @@ pub use tree::Place;
 pub use values::MAX_COUNT;
 pub use write::{write_file, write_inline};
 
-use crate::model::{Mode, Requirements};
+use crate::model::{Check, Init, Mode, Requirements};
 
 #[derive(Debug, thiserror::Error)]
 pub enum SuiteError {
@@ -80,6 +80,9 @@ pub struct Sweep {
 pub enum Job {
     Programs(Arc<Template>),
     StackSize,
+    Check(Check),
+    /// It cannot be run, for this reason, and says so.
+    Skip(String),
     Function,
 }
 
@@ -88,6 +91,8 @@ pub enum RankCount {
     Exactly(u32),
     /// The top of the default sweep.
     Max,
+    /// All of the default sweep.
+    Each,
 }
 
 /// What a test says about its layouts. The plan fills in the rest.
@@ -99,6 +104,8 @@ pub struct Layouts {
     pub pairs: Option<Vec<(Mode, RankCount)>>,
     pub ranks_per_gpu: u32,
     pub blocking: Vec<bool>,
+    /// For the mode `threads`.
+    pub inits: Vec<Init>,
     pub env: BTreeMap<String, Vec<String>>,
     pub msccl: Vec<MscclSource>,
     pub pinned: bool,
@@ -112,6 +119,7 @@ impl Default for Layouts {
             pairs: None,
             ranks_per_gpu: 1,
             blocking: vec![true],
+            inits: vec![Init::PerRank],
             env: BTreeMap::new(),
             msccl: Vec::new(),
             pinned: false,

@@ -24,7 +24,7 @@ prop_compose! {
     fn call(ranks: u32, has_child: bool)(
         collective in named::<Collective>(), datatype in named::<Datatype>(), op in named::<Op>(),
         count in prop_oneof![0..3u64, Just(1024), 0..1u64 << 30], root in 0..ranks, peer in 0..ranks,
-        shape in named::<Shape>(), flags in any::<[bool; 4]>(), small in [0..3u32, 0..3, 0..2],
+        shape in named::<Shape>(), flags in any::<[bool; 5]>(), small in [0..3u32, 0..3, 0..2],
     ) -> Call {
         let mut call = Call::new(collective);
         call.stream = small[2];
@@ -39,6 +39,8 @@ prop_compose! {
         call.peer = (collective == Collective::SendRecv && peer != root).then_some(peer);
         call.root = if collective.has_root() || call.peer.is_some() { root } else { 0 };
         call.shape = if collective.has_shape() { shape } else { call.shape };
+        call.zeros = if collective.has_shape() { small[0] * 40 } else { 0 };
+        call.bias = flags[4] && collective == Collective::AllReduce && op <= Op::Min;
         call.in_place = flags[1] && collective.has_placement();
         call.null_unused = flags[2] && collective.has_unused_buffer();
         if !call.in_place && collective != Collective::LegacyBroadcast {
@@ -56,7 +58,7 @@ fn group(ranks: u32, has_child: bool) -> impl Strategy<Value = Group> {
 prop_compose! {
     fn case()(ranks in 1..9u32, split in maybe::<Split>())(
         groups in vec(group(ranks, split.is_some()), 1..3), ranks in Just(ranks), split in Just(split),
-        repeats in 1..5u32, memory in named::<Memory>(), flags in any::<[bool; 2]>(),
+        repeats in 1..5u32, memory in named::<Memory>(), flags in any::<[bool; 4]>(),
         (late, bad, leak_check) in (maybe::<Late>(), maybe::<BadArgument>(), maybe::<LeakCheck>()),
         limit in proptest::option::of(prop_oneof![Just(5_000_000), any::<u64>()]),
         mode in named::<Mode>(), ranks_per_gpu in 1..3u32,
@@ -69,10 +71,13 @@ prop_compose! {
             _ => true,
         });
         let (ordered, latency_limit) = (flags[0], limit.map(Duration::from_nanos));
+        let register = flags[2] && matches!(memory, Memory::Device | Memory::Managed);
+        let is_together = flags[3] && mode == Mode::Threads && ranks > 1;
+        let init = if is_together { Init::Together } else { Init::PerRank };
         let program = Program {
-            groups, repeats, memory, ordered, late, split, bad_argument, leak_check, latency_limit,
+            groups, repeats, memory, register, ordered, late, split, bad_argument, leak_check, latency_limit,
         };
-        (Layout { msccl: None, env, blocking: flags[1], ranks, ranks_per_gpu, mode }, program)
+        (Layout { msccl: None, env, blocking: flags[1], ranks, ranks_per_gpu, mode, init }, program)
     }
 }
 

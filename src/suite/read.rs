@@ -13,15 +13,18 @@ use super::{
     DISABLED, Job, Key, Layouts, MscclSource, Place, Suite, SuiteError, Sweep, Test, text,
 };
 use crate::model::{
-    BLOCKING_VARIABLE, MAX_RANKS, Mode, Named, REFERENCE_FP8_VARIABLE, Requirements, named_enum,
+    BLOCKING_VARIABLE, Check, Init, MAX_RANKS, Mode, Named, REFERENCE_FP8_VARIABLE, Requirements,
+    named_enum,
 };
 
 const MAX_NAME_BYTES: usize = 200;
 const MAX_SWEEPS: usize = 10_000;
 
 named_enum! {
-    enum Check: "check" {
+    enum CheckName: "check" {
         StackSize = "stack_size",
+        Registration = "registration",
+        NullQueries = "null_queries",
     }
 }
 
@@ -163,15 +166,19 @@ impl Reader {
         for (_, value) in fields.range(..=Key::Requires) {
             self.spend(node, size(value))?;
         }
-        let job = match optional(fields, Key::Check, Check::from_name)? {
+        let skip = optional(fields, Key::Skip, |reason| Ok(Job::Skip(reason.to_owned())))?;
+        let job = match skip.or(optional(fields, Key::Check, check)?) {
             None => Job::Programs(Arc::new(self.template(node, fields)?)),
-            Some(Check::StackSize) => {
-                match fields.range(..Key::Requires).find(|f| *f.0 != Key::Check) {
-                    Some((key, node)) => {
-                        return Err(node.problem(format!("a `check` runs no ranks, so no `{key}`")));
-                    }
-                    None => Job::StackSize,
+            Some(job) => {
+                let (own, end, lack) = match job {
+                    Job::Check(_) => (Key::Check, Key::Ranks, "makes no calls"),
+                    Job::StackSize => (Key::Check, Key::Requires, "runs no ranks"),
+                    _ => (Key::Skip, Key::Requires, "runs nothing"),
+                };
+                if let Some((key, node)) = fields.range(..end).find(|(key, _)| **key != own) {
+                    return Err(node.problem(format!("a `{own}` {lack}, so no `{key}`")));
                 }
+                job
             }
         };
         let requires = fields.get(&Key::Requires).map(|node| requirements(node)).transpose()?;
@@ -179,6 +186,14 @@ impl Reader {
         let folder = Path::new(&self.source.origin).parent().unwrap_or(Path::new(""));
         Ok(Sweep { variant, layouts: layouts(fields, folder)?, requires, job })
     }
+}
+
+fn check(text: &str) -> Result<Job, String> {
+    Ok(match CheckName::from_name(text)? {
+        CheckName::StackSize => Job::StackSize,
+        CheckName::Registration => Job::Check(Check::Registration),
+        CheckName::NullQueries => Job::Check(Check::NullQueries),
+    })
 }
 
 fn size(node: &Node) -> usize {
@@ -269,6 +284,7 @@ fn layouts(fields: &Fields, folder: &Path) -> Result<Layouts, Problem> {
         ranks_per_gpu: optional(fields, Key::RanksPerGpu, |text| number_in(text, 1..=MAX_RANKS))?
             .unwrap_or(1),
         blocking: list(fields, Key::Blocking, flags)?.unwrap_or(vec![true]),
+        inits: list(fields, Key::Init, words)?.unwrap_or(vec![Init::PerRank]),
         env: fields.get(&Key::Env).map(|node| environment(node)).transpose()?.unwrap_or_default(),
         pinned: optional(fields, Key::Pinned, flag)?.unwrap_or(false),
     })

@@ -1,6 +1,7 @@
 //! One value of one axis, and what it does to a call.
 
 use std::fmt;
+use std::sync::LazyLock;
 
 use super::Key;
 use crate::model::{
@@ -23,10 +24,12 @@ pub enum Setting {
     Op(Op),
     Count(u64),
     Inexact(bool),
+    Bias(bool),
     /// With none, a ring.
     Peer(Option<Pick>),
     Root(Pick),
     Shape(Shape),
+    Zeros(u32),
     InPlace(bool),
     NullUnused(bool),
     InputOffset(u32),
@@ -38,6 +41,7 @@ pub enum Setting {
     Streams(u32),
     Graph(bool),
     Memory(Memory),
+    Register(bool),
     Ordered(bool),
     Late(Option<Late>),
     Split(Option<Split>),
@@ -71,6 +75,11 @@ pub const DEFAULTS: [Setting; 20] = [
     Setting::LeakCheck(None),
 ];
 
+/// The same for the axes that a test has only if it names them. A value that took part in every
+/// test would change the rows that `pairwise` picks, and with them the ids.
+const UNLISTED_DEFAULTS: [Setting; 3] =
+    [Setting::Bias(false), Setting::Zeros(0), Setting::Register(false)];
+
 impl Setting {
     pub fn key(self) -> Key {
         match self {
@@ -79,6 +88,9 @@ impl Setting {
             Self::Op(_) => Key::Op,
             Self::Count(_) => Key::Count,
             Self::Inexact(_) => Key::Inexact,
+            Self::Bias(_) => Key::Bias,
+            Self::Zeros(_) => Key::Zeros,
+            Self::Register(_) => Key::Register,
             Self::Peer(_) => Key::Peer,
             Self::Root(_) => Key::Root,
             Self::Shape(_) => Key::Shape,
@@ -100,12 +112,17 @@ impl Setting {
     }
 
     pub fn is_default(self) -> bool {
-        DEFAULTS.get((self.key() as usize).wrapping_sub(1)) == Some(&self)
+        static BY_KEY: LazyLock<Chosen> =
+            LazyLock::new(|| DEFAULTS.into_iter().chain(UNLISTED_DEFAULTS).collect());
+        BY_KEY.get(self.key()) == Some(self)
     }
 
     /// Whether it asks for something, so that a call which cannot give it is no case at all.
     pub fn is_demand(self) -> bool {
-        matches!(self, Self::InPlace(true) | Self::NullUnused(true) | Self::Inexact(true))
+        matches!(
+            self,
+            Self::InPlace(true) | Self::NullUnused(true) | Self::Inexact(true) | Self::Bias(true)
+        )
     }
 
     /// The root or peer that it names, if it is one.
@@ -122,6 +139,8 @@ impl Setting {
         let has_data = collective != Collective::Barrier;
         let one_buffer = call.in_place || collective == Collective::LegacyBroadcast;
         let float_sum = collective.reduces() && call.datatype.is_float() && call.op == Op::Sum;
+        let takes_bias = collective == Collective::AllReduce
+            && matches!(call.op, Op::Sum | Op::Prod | Op::Min | Op::Max);
         let rank = |pick| if let Pick::Rank(rank) = pick { rank } else { ranks - 1 };
         match self {
             Self::Collective(collective) => *call = Call::new(collective),
@@ -129,6 +148,8 @@ impl Setting {
             Self::Op(op) if collective.reduces() => call.op = op,
             Self::Count(count) if has_data => call.count = count,
             Self::Inexact(inexact) if float_sum => call.inexact = inexact,
+            Self::Bias(bias) if takes_bias => call.bias = bias,
+            Self::Zeros(zeros) if collective.has_shape() => call.zeros = zeros,
             Self::Peer(peer) if collective == Collective::SendRecv => call.peer = peer.map(rank),
             Self::Root(root) if collective.has_root() || call.peer.is_some() => {
                 call.root = rank(root);
@@ -170,12 +191,15 @@ impl fmt::Display for Setting {
             Self::Count(count) => return count.fmt(f),
             Self::Root(Pick::Rank(number))
             | Self::Peer(Some(Pick::Rank(number)))
+            | Self::Zeros(number)
             | Self::InputOffset(number)
             | Self::OutputOffset(number)
             | Self::Stream(number)
             | Self::Streams(number)
             | Self::Repeats(number) => return number.fmt(f),
             Self::Inexact(flag)
+            | Self::Bias(flag)
+            | Self::Register(flag)
             | Self::InPlace(flag)
             | Self::NullUnused(flag)
             | Self::Graph(flag)

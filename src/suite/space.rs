@@ -8,19 +8,22 @@ use std::collections::{BTreeSet, HashSet};
 use super::setting::Pick;
 use super::template::Draft;
 use super::{Chosen, Key, Setting, Template};
-use crate::model::{BadArgument, MAX_RANKS, Scope};
+use crate::model::{BadArgument, MAX_RANKS, Memory, Scope};
 
 /// The values of one factor's axes, without those that no call uses.
-pub type Tuple = [Option<Setting>; 3];
+pub type Tuple = [Option<Setting>; 4];
 
 /// Each factor's axes and the rule that binds them. In a product the first changes least often.
 const FACTORS: [(&[Key], &str); 17] = [
     (&[Key::Collective], OVERRIDDEN),
     (&[Key::Scope, Key::Split], "`scope: child` needs a `split` and a call that inherits it"),
-    (&[Key::Memory], ""),
-    (&[Key::Datatype, Key::Op, Key::Inexact], "`inexact` needs a reducing sum of floats"),
+    (&[Key::Memory, Key::Register], "only device and managed memory can take `register`"),
+    (
+        &[Key::Datatype, Key::Op, Key::Inexact, Key::Bias],
+        "`inexact` needs a reducing sum of floats, and `bias` an all_reduce with sum, prod, min or max",
+    ),
     (&[Key::Peer, Key::Root], "the root and the peer of a `send_recv` must differ"),
-    (&[Key::Shape], OVERRIDDEN),
+    (&[Key::Shape, Key::Zeros], "`zeros` needs all_to_all_v or all_gather_v"),
     (
         &[Key::InPlace, Key::OutputOffset],
         "only reductions, broadcast, gathers and scatter can be in place, and a call with one \
@@ -184,13 +187,17 @@ impl Search<'_> {
 
     /// Every combination of the values of `keys`, valid or not.
     fn tuples(&self, collective: Option<Setting>, keys: &[Key]) -> impl Iterator<Item = Tuple> {
-        let [a, b, c] = std::array::from_fn(|slot| match keys.get(slot) {
+        let axes: [_; 4] = std::array::from_fn(|slot| match keys.get(slot) {
             Some(Key::Collective) => vec![collective],
             Some(&key) => self.values(key),
             None => vec![None],
         });
-        (0..a.len() * b.len() * c.len())
-            .map(move |n| [a[n / c.len() / b.len()], b[n / c.len() % b.len()], c[n % c.len()]])
+        let product = |axes: &[Vec<_>]| axes.iter().map(Vec::len).product::<usize>();
+        (0..product(&axes)).map(move |number| {
+            std::array::from_fn(|slot| {
+                axes[slot][number / product(&axes[slot + 1..]) % axes[slot].len()]
+            })
+        })
     }
 
     /// The values of a tuple that have an effect, or `None` if it is not valid.
@@ -233,7 +240,13 @@ impl Search<'_> {
             }
             _ => true,
         };
+        let can_register = chosen.get(Key::Register) != Some(Setting::Register(true))
+            || matches!(
+                chosen.get(Key::Memory),
+                Some(Setting::Memory(Memory::Device | Memory::Managed))
+            );
         !draft.contradicts
+            && can_register
             && has_bad_argument
             && call.root < self.ranks
             && call.peer.is_none_or(|peer| peer < self.ranks && peer != call.root)

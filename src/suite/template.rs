@@ -80,6 +80,7 @@ impl Template {
         for setting in chosen.iter() {
             match setting {
                 Setting::Memory(memory) => program.memory = memory,
+                Setting::Register(register) => program.register = register,
                 Setting::Ordered(ordered) => program.ordered = ordered,
                 Setting::Late(late) => program.late = late,
                 Setting::Split(split) => program.split = split,

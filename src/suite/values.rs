@@ -87,8 +87,9 @@ fn count(text: &str) -> Result<u64, String> {
 pub fn rank_count(text: &str) -> Result<RankCount, String> {
     match fold(text).as_str() {
         "max" => Ok(RankCount::Max),
+        "each" => Ok(RankCount::Each),
         word if word.starts_with(char::is_alphabetic) => {
-            Err(unknown("rank count", text, &["max", "a number"]))
+            Err(unknown("rank count", text, &["max", "each", "a number"]))
         }
         _ => number_in(text, 1..=MAX_RANKS).map(RankCount::Exactly),
     }
@@ -123,6 +124,9 @@ fn settings(key: Key, text: &str) -> Result<Vec<Setting>, String> {
         Key::Op => each(words(text)?, Setting::Op),
         Key::Count => vec![Setting::Count(count(text)?)],
         Key::Inexact => each(flags(text)?, Setting::Inexact),
+        Key::Bias => each(flags(text)?, Setting::Bias),
+        Key::Zeros => vec![Setting::Zeros(number_in(text.trim_end_matches('%'), 0..=100)?)],
+        Key::Register => each(flags(text)?, Setting::Register),
         Key::Peer if fold(text) == "ring" => vec![Setting::Peer(None)],
         Key::Peer => {
             vec![Setting::Peer(Some(pick(text, "peer", &["ring", "last", "each", "a number"])?))]

@@ -2,7 +2,7 @@
 
 use super::setting::Pick;
 use super::{Key, Setting, Template};
-use crate::model::{Call, Group, Layout, Named, Program};
+use crate::model::{Call, Group, Init, Layout, Named, Program};
 
 /// The argument of `--case`: one line, with only what differs from the defaults.
 pub fn write_inline(layout: &Layout, program: &Program) -> String {
@@ -45,6 +45,7 @@ fn entries(layout: &Layout, program: &Program) -> Vec<(Key, Value)> {
     let conditions = [
         Setting::Graph(graph),
         Setting::Memory(program.memory),
+        Setting::Register(program.register),
         Setting::Ordered(program.ordered),
         Setting::Late(program.late),
         Setting::Split(program.split),
@@ -70,6 +71,9 @@ fn entries(layout: &Layout, program: &Program) -> Vec<(Key, Value)> {
     if !layout.blocking {
         add(Key::Blocking, "false".into());
     }
+    if layout.init != Init::PerRank {
+        add(Key::Init, layout.init.to_string());
+    }
     if !layout.env.is_empty() {
         let variables = layout.env.iter().map(|(n, v)| format!("{}: {}", quote(n), quote(v)));
         add(Key::Env, braces(variables));
@@ -81,15 +85,17 @@ fn entries(layout: &Layout, program: &Program) -> Vec<(Key, Value)> {
 }
 
 fn call_settings(call: &Call) -> impl Iterator<Item = Setting> + use<> {
-    fn all(call: &Call) -> [Setting; 13] {
+    fn all(call: &Call) -> [Setting; 15] {
         [
             Setting::Datatype(call.datatype),
             Setting::Op(call.op),
             Setting::Count(call.count),
             Setting::Inexact(call.inexact),
+            Setting::Bias(call.bias),
             Setting::Root(Pick::Rank(call.root)),
             Setting::Peer(call.peer.map(Pick::Rank)),
             Setting::Shape(call.shape),
+            Setting::Zeros(call.zeros),
             Setting::InPlace(call.in_place),
             Setting::NullUnused(call.null_unused),
             Setting::InputOffset(call.input_offset),

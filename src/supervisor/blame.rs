@@ -108,7 +108,7 @@ mod tests {
     use crate::model::CallError;
 
     fn at(phase: Phase, step: u64, inside_call: bool) -> Status {
-        Status { phase, step, pulse: 0, last_call: None, inside_call, attended: true, dying: false }
+        Status { phase, step, inside_call, attended: true, ..Status::AT_START }
     }
 
     #[test]

@@ -54,13 +54,21 @@ pub struct Crew {
     mail: Receiver<Mail>,
     watch: Watch,
     one_thread: bool,
+    echoes_logs: bool,
+    logs_tended: Instant,
 }
 
 impl Crew {
     pub fn start(hires: Vec<Hire>, one_thread: bool, echo_logs: bool) -> Result<Self, Trouble> {
         let (sender, mail) = mpsc::channel();
-        let mut crew =
-            Self { members: Vec::new(), mail, watch: Watch::new(Vec::new()), one_thread };
+        let mut crew = Self {
+            members: Vec::new(),
+            mail,
+            watch: Watch::new(Vec::new()),
+            one_thread,
+            echoes_logs: echo_logs,
+            logs_tended: Instant::now(),
+        };
         for (number, Hire { ranks, variables, setup, task }) in hires.into_iter().enumerate() {
             let spawned = match task {
                 Some(link) => Ok(link.spawn(variables, number, sender.clone())),
@@ -103,6 +111,7 @@ impl Crew {
         self.watch.restart();
         loop {
             let mail = self.mail.recv_timeout(TICK);
+            self.tend_logs();
             match mail {
                 Ok((_, Some(Reply::Failed(causes)))) => {
                     return Err(self.fail(causes.into_iter().collect()));
@@ -125,6 +134,7 @@ impl Crew {
     pub fn await_exit(&mut self, deadlines: &Deadlines) -> Result<(), Trouble> {
         self.watch.restart();
         while !self.all_ended_within(TICK) {
+            self.tend_logs();
             self.keep_watch(deadlines)?;
         }
         let clean = Life::Ended(Symptom::Exited { code: 0 });
@@ -132,6 +142,13 @@ impl Crew {
             (0..self.size()).filter(|&number| self.members[number].process.life() != clean);
         let causes: Causes = unclean.flat_map(|number| self.causes_of_silence(number)).collect();
         if causes.is_empty() { Ok(()) } else { Err(self.fail(causes)) }
+    }
+
+    fn tend_logs(&mut self) {
+        if self.echoes_logs || self.logs_tended.elapsed() >= TICK {
+            self.members.iter_mut().for_each(|member| member.process.tend_log());
+            self.logs_tended = Instant::now();
+        }
     }
 
     fn stop_if_interrupted(&mut self) -> Result<(), Trouble> {
@@ -214,6 +231,7 @@ impl Crew {
         if let Trouble::Failed(failure) = &mut trouble {
             for report in &mut failure.ranks {
                 (report.phase, report.inside_call) = (Phase::Check, false);
+                report.runtime_call = None;
                 if report.state == RankState::Cancelled {
                     report.state = RankState::Passed;
                 }
@@ -244,6 +262,7 @@ impl Crew {
             phase: status.phase,
             last_call: status.last_call,
             inside_call: status.inside_call,
+            runtime_call: status.runtime_call(),
             stalled: *stalled,
         };
         let ranks = (0..).zip(statuses.iter().zip(stalled)).map(report).collect();
@@ -252,7 +271,6 @@ impl Crew {
         let mut notes: Vec<_> =
             remote.map(|(rank, process)| format!("rank {rank} is {}", process.name())).collect();
         notes.extend(self.dismiss());
-        wait_until(TICK * 5, || self.members.iter().all(|member| member.process.is_log_complete()));
         let logs = self.members.iter().filter_map(|Member { process, ranks, .. }| {
             let tail = process.log_tail();
             (!tail.is_empty()).then(|| WorkerLog { ranks: ranks.clone().collect(), tail })

@@ -11,6 +11,8 @@ use crate::wire::Status;
 const DEFAULT: Duration = Duration::from_secs(10);
 /// RCCL can take 30 s to load.
 const GPU_START_UP: Duration = Duration::from_secs(90);
+/// A first all-to-all has taken minutes among 240 GPUs.
+const TO_CONNECT_A_GPU: Duration = Duration::from_secs(1);
 /// Far slower than any sound transport.
 const SLOWEST_BYTES_PER_SECOND: f64 = 100e6;
 /// A longer gap between two looks means that the supervisor itself was suspended.
@@ -22,6 +24,8 @@ pub struct Timeouts {
     pub general: Option<Duration>,
     pub start_up: Option<Duration>,
     pub stream_wait: Option<Duration>,
+    /// In place of `start_up`, for a call that may have to connect.
+    pub connect: Option<Duration>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -30,6 +34,17 @@ pub struct Deadlines {
     start_up: Duration,
     stream_wait: Duration,
     for_size: Duration,
+    /// For a call that may have to connect: a base, and more for each rank.
+    connect: (Duration, Duration),
+    /// The case in hand has such a call.
+    connecting: Option<Connecting>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Connecting {
+    limit: Duration,
+    /// A non-blocking communicator connects after the call has returned.
+    outside_calls: bool,
 }
 
 impl Deadlines {
@@ -38,29 +53,42 @@ impl Deadlines {
         start_up: Duration::MAX,
         stream_wait: Duration::MAX,
         for_size: Duration::ZERO,
+        connect: (Duration::MAX, Duration::ZERO),
+        connecting: None,
     };
 
     pub fn new(timeouts: Timeouts, on_gpu: bool) -> Self {
         let general = timeouts.general.unwrap_or(DEFAULT);
         let start_up = if on_gpu { general.max(GPU_START_UP) } else { general };
+        let start_up = timeouts.start_up.unwrap_or(start_up);
+        let is_chosen = timeouts.connect.or(timeouts.start_up).is_some();
+        let for_a_rank = if on_gpu && !is_chosen { TO_CONNECT_A_GPU } else { Duration::ZERO };
         Self {
             general,
-            start_up: timeouts.start_up.unwrap_or(start_up),
+            start_up,
+            connect: (timeouts.connect.unwrap_or(start_up).max(general), for_a_rank),
+            connecting: None,
             stream_wait: timeouts.general.or(timeouts.stream_wait).unwrap_or(DEFAULT),
             for_size: Duration::ZERO,
         }
     }
 
-    pub fn for_case(self, case: &Case) -> Self {
+    /// Libraries connect on first use, so `may_connect` says that a call is the first of its kind.
+    pub fn for_case(self, case: &Case, may_connect: bool) -> Self {
         let ranks = case.layout.ranks;
         let bytes = case.program().and_then(|program| program.payload_bytes(ranks)).unwrap_or(0);
         let seconds = bytes as f64 * f64::from(ranks) / SLOWEST_BYTES_PER_SECOND;
-        Self { for_size: Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX), ..self }
+        let for_size = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
+        let limit = self.connect.0.saturating_add(self.connect.1 * ranks);
+        let connecting = Connecting { limit, outside_calls: !case.layout.blocking };
+        Self { for_size, connecting: may_connect.then_some(connecting), ..self }
     }
 
-    fn of(&self, phase: Phase) -> Duration {
-        let base = match phase {
+    fn of(&self, status: &Status) -> Duration {
+        let connecting = self.connecting.filter(|it| status.inside_call || it.outside_calls);
+        let base = match status.phase {
             Phase::Wait => self.stream_wait,
+            Phase::Enqueue if let Some(connecting) = connecting => connecting.limit,
             phase if phase.is_slow() => self.start_up,
             _ => self.general,
         };
@@ -70,7 +98,7 @@ impl Deadlines {
     /// The most generous among the ranks that are still at work.
     fn of_all(&self, statuses: &[Status]) -> Duration {
         let busy = statuses.iter().filter(|status| status.phase != Phase::Idle);
-        busy.map(|status| self.of(status.phase)).max().unwrap_or(self.general)
+        busy.map(|status| self.of(status)).max().unwrap_or(self.general)
     }
 }
 
@@ -132,13 +160,15 @@ pub fn wait_until(time: Duration, is_done: impl Fn() -> bool) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use super::*;
+    use crate::model::{Layout, Mode, Work};
 
     const TICK: Duration = Duration::from_millis(100);
 
     fn status(phase: Phase, pulse: u64) -> Status {
-        let (last_call, inside_call, attended, dying) = (None, false, true, false);
-        Status { phase, step: 0, pulse, last_call, inside_call, attended, dying }
+        Status { phase, pulse, attended: true, ..Status::AT_START }
     }
 
     fn one_second(on_gpu: bool) -> Deadlines {
@@ -167,7 +197,18 @@ mod tests {
 
     #[test]
     fn a_short_timeout_still_lets_a_gpu_start() {
-        assert_eq!(one_second(true).of(Phase::Load), GPU_START_UP);
-        assert_eq!(one_second(true).of(Phase::Wait), Duration::from_secs(1));
+        assert_eq!(one_second(true).of(&status(Phase::Load, 0)), GPU_START_UP);
+        assert_eq!(one_second(true).of(&status(Phase::Wait, 0)), Duration::from_secs(1));
+    }
+
+    #[test]
+    fn only_a_call_that_may_be_connecting_gets_the_time_of_a_start() {
+        let (layout, work) = (Layout::new(Mode::Processes, 240).into(), Work::Function);
+        let case = Case { id: String::new(), layout, requires: Arc::default(), work, round: 0 };
+        let seconds = |may_connect, inside_call| {
+            let status = Status { inside_call, ..status(Phase::Enqueue, 0) };
+            one_second(true).for_case(&case, may_connect).of(&status).as_secs()
+        };
+        assert_eq!([seconds(true, true), seconds(false, true), seconds(true, false)], [330, 1, 1]);
     }
 }

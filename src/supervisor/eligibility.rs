@@ -1,10 +1,11 @@
 //! Why a case cannot run on this library and machine. Decided before any rank starts on it.
 
 use super::placement::Placement;
-use super::{msccl, refusals};
+use super::{choices, msccl, refusals};
 use crate::model::{
-    Call, Case, Collective, Datatype, Failure, Feature, Flavor, Layout, Memory, Named, Op, Program,
-    Requirements, RuntimeKind, Symptom, Target, Version, Work, byte_size, counted, status,
+    Call, Case, Check, Collective, Datatype, Device, Failure, Feature, Flavor, Layout, Memory,
+    Named, Op, Program, Requirements, RuntimeKind, Symptom, Target, Version, Work, byte_size,
+    counted, status,
 };
 
 /// The library needs memory of its own.
@@ -25,7 +26,7 @@ pub fn can_place(layout: &Layout, target: &Target) -> bool {
 }
 
 pub fn skip_reason(case: &Case, target: &Target) -> Option<String> {
-    let placement = Placement::new(&case.layout, target);
+    let placement = Placement::for_case(case, target);
     check(case, target, &placement).err()
 }
 
@@ -46,7 +47,10 @@ pub fn check(case: &Case, target: &Target, placement: &Result<Placement, String>
     if !case.layout.blocking {
         has(target, Feature::NonBlocking)?;
     }
-    refusals::honours_choice(case, &target.library)?;
+    choices::check(case, target, placement)?;
+    if case.work == Work::Check(Check::Registration) {
+        has(target, Feature::Register)?;
+    }
     let Some(program) = case.program() else { return Ok(()) };
     supports(program, case, target)?;
     fits(program, case.layout.ranks, target, placement)
@@ -61,7 +65,8 @@ fn meets(requires: &Requirements, case: &Case, target: &Target) -> Verdict {
     if let Some(version) = requires.min_version {
         since(target, version, "this test")?;
     }
-    for device in target.usable_devices() {
+    let devices = target.devices_of_job();
+    for device in &devices {
         let own = &device.properties.architecture;
         let is_any = |prefixes: &[String]| prefixes.iter().any(|prefix| own.starts_with(prefix));
         need(requires.architectures.is_empty() || is_any(&requires.architectures), || {
@@ -69,7 +74,7 @@ fn meets(requires: &Requirements, case: &Case, target: &Target) -> Verdict {
         })?;
         need(!is_any(&requires.excluded_architectures), || format!("does not apply to {own}"))?;
     }
-    need(target.gpus().unwrap_or(0) >= requires.min_gpus, || {
+    need(target.gpus().map_or(0, |_| devices.len() as u32) >= requires.min_gpus, || {
         format!("needs {}", counted(requires.min_gpus.into(), "GPU"))
     })?;
     need(case.layout.ranks >= requires.min_ranks, || {
@@ -94,6 +99,9 @@ fn supports(program: &Program, case: &Case, target: &Target) -> Verdict {
         Memory::Library => has(target, Feature::MemAlloc)?,
         Memory::Registered => has(target, Feature::Register)?,
         Memory::Window => has(target, Feature::Window)?,
+    }
+    if program.register {
+        has(target, Feature::Register)?;
     }
     if program.split.is_some() {
         has(target, Feature::Split)?;
@@ -120,6 +128,16 @@ fn supports_call(call: &Call, target: &Target) -> Verdict {
     if call.op.is_premul() {
         has(target, Feature::PreMulSum)?;
     }
+    if call.bias {
+        has(target, Feature::Bias)?;
+        let has_kernels = |device: &&Device| {
+            let own = &device.properties.architecture;
+            ["gfx942", "gfx950", "gfx125"].iter().any(|prefix| own.starts_with(prefix))
+        };
+        let is_built =
+            library.flavor != Flavor::Rccl || target.devices_of_job().iter().all(has_kernels);
+        need(is_built, || "RCCL has a bias on gfx942, gfx950 and gfx1250 only".to_owned())?;
+    }
     if call.op == Op::Avg {
         since(target, Version(2, 10, 3), "avg")?;
     }
@@ -140,7 +158,7 @@ fn supports_fp8(call: &Call, target: &Target) -> Verdict {
     since(target, first, "fp8")?;
     let only_copies = call.collective == Collective::SendRecv
         || (!call.collective.reduces() && library.version >= Version(2, 28, 3));
-    let is_new_enough = target.usable_devices().all(|device| {
+    let is_new_enough = target.devices_of_job().iter().all(|device| {
         let sm = device.properties.architecture.trim_start_matches("sm_").parse::<u32>();
         sm.is_ok_and(|sm| sm >= least_sm)
     });
@@ -176,13 +194,11 @@ fn fits(program: &Program, ranks: u32, target: &Target, placement: &Placement) -
 
 /// A failure that is only the library declining what it never promised.
 pub fn declined(case: &Case, failure: &Failure, placement: &Placement) -> Option<String> {
-    let is_chosen =
-        |name: &str| case.layout.env.contains_key(name) || std::env::var_os(name).is_some();
     let reason = |symptom: &Symptom| {
         let Symptom::CallFailed(error) = symptom else { return None };
         let message = error.message.to_lowercase();
-        let no_algorithm = message.contains("no algorithm/protocol available")
-            && (is_chosen("NCCL_ALGO") || is_chosen("NCCL_PROTO"));
+        let no_algorithm =
+            message.contains("no algorithm/protocol available") && placement.has_choice();
         if no_algorithm {
             return Some(refusals::NOT_OFFERED.to_owned());
         }
@@ -202,7 +218,7 @@ pub fn declined(case: &Case, failure: &Failure, placement: &Placement) -> Option
 mod tests {
     use super::super::placement::tests::nccl;
     use super::*;
-    use crate::model::{DeviceStatus, Layout, Mode};
+    use crate::model::{DeviceStatus, Layout, Mode, Task};
 
     fn reason(call: Call, target: &Target) -> Option<String> {
         let layout = Layout::new(Mode::Single, 1).into();
@@ -223,6 +239,23 @@ mod tests {
         ampere.devices[0].properties.architecture = "sm_80".to_owned();
         assert!(reason(fp8(Collective::AllReduce), &ampere).unwrap().contains("sm_90"));
         assert_eq!(reason(fp8(Collective::AllGather), &ampere), None);
+    }
+
+    #[test]
+    fn the_gpus_of_every_task_count() {
+        let mut target = nccl(Version(2, 32, 3), &[DeviceStatus::Compatible]);
+        let task = |bus_id: &str| {
+            let mut device = target.devices[0].clone();
+            device.properties.bus_id = bus_id.to_owned();
+            Task { host: "node".to_owned(), device }
+        };
+        target.tasks = vec![task("a"), task("b"), task("b")];
+        let reason = |min_gpus| {
+            let requires = Requirements { min_gpus, ..Requirements::default() }.into();
+            let (layout, work) = (Layout::new(Mode::Processes, 2).into(), Work::Function);
+            skip_reason(&Case { id: "A.B/x".into(), layout, requires, work, round: 0 }, &target)
+        };
+        assert_eq!((reason(2), reason(3)), (None, Some("needs 3 GPUs".to_owned())));
     }
 
     #[test]

@@ -1,182 +1,223 @@
 //! Sorts failures into groups that look like they have one cause.
+//!
+//! Failures of one kind start as one group. It is split where two sets of traits each explain their
+//! failures far better than what all of them share.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use crate::model::{
-    Call, Case, CaseResult, Failure, Memory, Op, Program, Symptom, byte_size, counted,
-};
+use super::census::{BAD_ARGUMENT, Census, SCALING, Traits, bytes_of, suspect_calls};
+use crate::model::{Case, CaseResult, Failure, Symptom, UNDIAGNOSED, byte_size};
 
-const GROUPS_KEPT: usize = 100;
-const MEMBERS_KEPT: usize = 50;
-/// Counts alone can be a million different traits.
-const TRAITS_COUNTED: usize = 10_000;
+const MOST_LOTS: usize = 1000;
+const OTHERS_KEPT: usize = 50;
 /// A shared trait is worth saying if chance would give it less often than this.
 const CHANCE: f64 = 0.02;
 /// Sizes further apart than this factor are no band.
 const WIDEST_BAND: u64 = 4;
+/// Each part of a split must fail this many times more often than the whole.
+const GAIN_OF_ALL_PARTS: f64 = 4.0;
+/// Or else one part this many times, which leaves the rest to a fault that strikes anywhere.
+const GAIN_OF_ONE_PART: f64 = 25.0;
 
-const SCALING: &str = "op avg or PreMulSum";
-
+/// Also a lot: the failures of one kind that have the same traits.
+#[derive(Clone)]
 pub struct Group {
     pub signature: String,
+    /// The function of the GPU runtime that it happened in.
+    place: Option<String>,
+    is_wrong_data: bool,
     pub cases: u64,
     pub first: CaseResult,
     /// What its workers had run before the first.
     pub history: Vec<Case>,
     /// Some of the others.
     pub others: Vec<Case>,
-    shared: Vec<String>,
+    shared: Traits,
     /// Of the calls that failed.
     sizes: RangeInclusive<u64>,
+    counts: RangeInclusive<u64>,
+    /// How many lots there were before its first failure.
+    order: usize,
 }
 
 #[derive(Default)]
-pub struct Groups {
-    pub groups: Vec<Group>,
-    executed: u64,
-    executed_with: HashMap<String, u64>,
-    /// By the size of their first call.
-    executed_by_size: BTreeMap<u64, u64>,
+pub struct Failures {
+    lots: Vec<Group>,
 }
 
-impl Groups {
-    pub fn note_executed(&mut self, case: &Case) {
-        self.executed += 1;
-        let calls: Vec<&Call> = case.program().into_iter().flat_map(Program::calls).collect();
-        let size = calls.first().map_or(0, |call| size_of_call(call));
-        if self.executed_by_size.len() < TRAITS_COUNTED || self.executed_by_size.contains_key(&size)
-        {
-            *self.executed_by_size.entry(size).or_default() += 1;
-        }
-        for name in traits(case, &calls) {
-            if self.executed_with.len() < TRAITS_COUNTED || self.executed_with.contains_key(&name) {
-                *self.executed_with.entry(name).or_default() += 1;
-            }
-        }
+fn span(values: impl Iterator<Item = u64> + Clone) -> RangeInclusive<u64> {
+    values.clone().min().unwrap_or(0)..=values.max().unwrap_or(0)
+}
+
+impl Group {
+    fn is_of_kind(&self, other: &Self) -> bool {
+        (&self.signature, &self.place) == (&other.signature, &other.place)
     }
 
-    pub fn note_failure(&mut self, result: &CaseResult, failure: &Failure, history: Vec<Case>) {
-        let calls = suspect_calls(&result.case, failure);
-        let (signature, own) = (failure.signature(), traits(&result.case, &calls));
-        let sizes = || calls.iter().map(|call| size_of_call(call));
-        let (least, most) = (sizes().min().unwrap_or(0), sizes().max().unwrap_or(0));
-        if let Some(group) = self.groups.iter_mut().find(|group| group.signature == signature) {
-            group.cases += 1;
-            group.shared.retain(|name| own.contains(name));
-            group.sizes = least.min(*group.sizes.start())..=most.max(*group.sizes.end());
-            if group.others.len() < MEMBERS_KEPT {
-                group.others.push(result.case.clone());
-            }
-        } else if self.groups.len() < GROUPS_KEPT {
-            let (first, others) = (result.clone(), Vec::new());
-            self.groups.push(Group {
-                signature,
-                cases: 1,
-                first,
-                history,
-                others,
-                shared: own,
-                sizes: least..=most,
-            });
-        }
-    }
-
-    /// What the group's cases share, beyond what chance and the choice of cases explain.
-    pub fn common(&self, group: &Group) -> Vec<String> {
-        let is_telling = |name: &&String| {
-            let share = self
-                .executed_with
-                .get(*name)
-                .map_or(0.0, |&with| with as f64 / self.executed as f64);
-            share.powf(group.cases as f64 - 1.0) < CHANCE
+    fn take_in(&mut self, other: Self) {
+        let joined = |left: &RangeInclusive<u64>, right: &RangeInclusive<u64>| {
+            *left.start().min(right.start())..=*left.end().max(right.end())
         };
-        let has_one_op = group.shared.iter().any(|name| name.starts_with("op ") && name != SCALING);
-        let adds_something = |name: &&String| *name != SCALING || !has_one_op;
-        let shared = group.shared.iter().filter(is_telling).filter(adds_something).cloned();
-        shared.chain(self.size_band(group)).collect()
+        self.cases += other.cases;
+        self.shared = self.shared.shared_with(other.shared);
+        (self.sizes, self.counts) =
+            (joined(&self.sizes, &other.sizes), joined(&self.counts, &other.counts));
+        self.others.extend([other.first.case].into_iter().chain(other.others));
+        self.others.truncate(OTHERS_KEPT);
     }
 
-    /// Libraries choose their algorithm and protocol by size.
-    fn size_band(&self, group: &Group) -> Option<String> {
-        let (&least, &most) = (group.sizes.start(), group.sizes.end());
-        let inside: u64 = self.executed_by_size.range(least..=most).map(|(_, cases)| cases).sum();
-        let (share, cases) = (inside as f64 / self.executed as f64, group.cases as f64);
-        let has_one_count = group.shared.iter().any(|name| name.starts_with("count "));
-        let is_band = !has_one_count && least < most && most / WIDEST_BAND <= least;
-        (is_band && cases * share.powf(cases - 1.0) < CHANCE)
-            .then(|| format!("a count of {} to {}", byte_size(least), byte_size(most)))
+    /// What its cases share, beyond what chance and the choice of cases explain.
+    pub fn common(&self, census: &Census) -> Vec<String> {
+        let chance =
+            |with: u64| (with as f64 / census.executed as f64).powf(self.cases as f64 - 1.0);
+        let names = || self.shared.each().map(|one| (one, census.name(one)));
+        let has_one_op = names().any(|(_, name)| name.starts_with("op ") && name != SCALING);
+        let telling = names().filter(|(one, _)| chance(census.executed_with(*one)) < CHANCE);
+        let mut common: Vec<_> = telling.map(|(_, name)| name.to_owned()).collect();
+        let has_one_argument = common.iter().any(|name| name.starts_with("the bad argument"));
+        common.retain(|name| name != SCALING || !has_one_op);
+        common.retain(|name| name != BAD_ARGUMENT || !has_one_argument);
+        common.sort_by_key(|name| name.starts_with("mode ") || name.starts_with(char::is_numeric));
+
+        // Libraries choose their algorithm and protocol by size.
+        let (&least, &most) = (self.sizes.start(), self.sizes.end());
+        let within = chance(census.executed_within(least..=most));
+        if self.counts.start() == self.counts.end() && self.first.case.program().is_some() {
+            common.extend((within < CHANCE).then(|| format!("count {}", self.counts.start())));
+        } else if least < most && most / WIDEST_BAND <= least && self.cases as f64 * within < CHANCE
+        {
+            common.push(format!("a count of {} to {}", byte_size(least), byte_size(most)));
+        }
+        common
     }
 }
 
-fn size_of_call(call: &Call) -> u64 {
-    call.count * call.datatype.bytes()
-}
-
-/// Those whose data was wrong; for other failures, all.
-fn suspect_calls<'a>(case: &'a Case, failure: &Failure) -> Vec<&'a Call> {
-    let wrong = failure.causes().flat_map(|(_, symptom)| match symptom {
-        Symptom::WrongData(wrong) => &wrong[..],
-        _ => &[],
-    });
-    let wrong: Vec<u32> = wrong.map(|data| data.call).collect();
-    let calls = (0..).zip(case.program().into_iter().flat_map(Program::calls));
-    calls
-        .filter(|(index, _)| wrong.is_empty() || wrong.contains(index))
-        .map(|(_, call)| call)
-        .collect()
-}
-
-fn traits(case: &Case, calls: &[&Call]) -> Vec<String> {
-    let layout = &case.layout;
-    let mut traits: Vec<String> = calls.iter().flat_map(|call| call_traits(call)).collect();
-    if calls.len() > 1 {
-        traits.sort();
-        traits.dedup();
+impl Failures {
+    pub fn note(
+        &mut self,
+        census: &mut Census,
+        result: &CaseResult,
+        failure: &Failure,
+        history: Vec<Case>,
+    ) {
+        let calls = suspect_calls(&result.case, failure);
+        let lot = Group {
+            signature: failure.signature(),
+            place: failure.causes().find_map(|(report, _)| report.runtime_call.clone()),
+            is_wrong_data: failure.causes().all(|(_, it)| matches!(it, Symptom::WrongData(_))),
+            cases: 1,
+            first: result.clone(),
+            history,
+            others: Vec::new(),
+            shared: census.profile_of(&result.case, &calls).traits,
+            sizes: span(calls.iter().map(|call| bytes_of(call))),
+            counts: span(calls.iter().map(|call| call.count)),
+            order: self.lots.len(),
+        };
+        let is_full = self.lots.len() >= MOST_LOTS;
+        let of_kind = self.lots.iter_mut().filter(|known| known.is_of_kind(&lot));
+        let alike = of_kind.filter(|known| is_full || known.shared == lot.shared);
+        match alike.max_by_key(|known| known.shared.shared_with(lot.shared).len()) {
+            Some(known) => known.take_in(lot),
+            None => self.lots.push(lot),
+        }
     }
-    traits.extend(case.program().into_iter().flat_map(program_traits));
-    traits.extend([counted(layout.ranks.into(), "rank"), format!("mode {}", layout.mode)]);
-    traits.extend((!layout.blocking).then(|| "a non-blocking communicator".to_owned()));
-    traits.extend(layout.env.iter().map(|(name, value)| format!("{name}={value}")));
-    traits
+
+    /// In the order of their first failures.
+    pub fn into_groups(self, census: &Census) -> Vec<Group> {
+        let (mut unnamed, named): (Vec<_>, Vec<_>) =
+            self.lots.into_iter().partition(|lot| lot.signature == UNDIAGNOSED);
+        let mut groups = divide(named, census);
+        // A few wrong elements are too little for a diagnosis, but their traits give them away.
+        for group in groups.iter_mut().filter(|group| group.is_wrong_data) {
+            let shared = group.shared;
+            if Fit::of(&[group], census).rate() >= 0.5 {
+                let alike = unnamed.extract_if(.., |lot| shared.are_all_in(lot.shared));
+                alike.for_each(|lot| group.take_in(lot));
+            }
+        }
+        groups.extend(divide(unnamed, census));
+        groups.sort_by_key(|group| group.order);
+        groups
+    }
 }
 
-fn program_traits(program: &Program) -> Vec<String> {
-    let flags = [
-        (program.groups.iter().any(|group| group.graph), "a graph"),
-        (program.groups.iter().any(|group| group.calls.len() > 1), "a group of calls"),
-        (program.repeats > 1, "repeats"),
-        (program.ordered, "input written on the stream"),
-        (program.late.is_some(), "a late rank"),
-        (program.split.is_some(), "a split"),
-    ];
-    let mut traits = holding(&flags);
-    traits.extend((program.memory != Memory::Device).then(|| format!("{} memory", program.memory)));
-    traits
+/// How well the traits that some failures share pick them out.
+struct Fit {
+    failed: f64,
+    /// The cases with those traits.
+    executed: f64,
 }
 
-fn call_traits(call: &Call) -> Vec<String> {
-    let collective = call.collective;
-    let mut traits = vec![format!("collective {collective}"), format!("type {}", call.datatype)];
-    traits.extend(collective.reduces().then(|| format!("op {}", call.op)));
-    traits.push(format!("count {}", call.count));
-    traits.extend(collective.has_root().then(|| format!("root {}", call.root)));
-    traits.extend(holding(&[
-        (call.datatype.is_fp8(), "an fp8 type"),
-        (call.op == Op::Avg || call.op.is_premul(), SCALING),
-        (call.count % 2 == 1, "an odd count"),
-        (call.in_place, "in-place buffers"),
-        (!call.in_place && collective.has_placement(), "out-of-place buffers"),
-        (call.input_offset > 0, "a misaligned input"),
-        (call.output_offset > 0, "a misaligned output"),
-        (call.stream > 0, "several streams"),
-        (call.inexact, "inexact floats"),
-    ]));
-    traits
+impl Fit {
+    fn of(lots: &[&Group], census: &Census) -> Self {
+        let shared = lots.iter().map(|lot| lot.shared).reduce(Traits::shared_with);
+        let failed: u64 = lots.iter().map(|lot| lot.cases).sum();
+        let executed = census.executed_with(shared.unwrap_or_default()).max(failed);
+        Self { failed: failed as f64, executed: executed as f64 }
+    }
+
+    fn rate(&self) -> f64 {
+        self.failed / self.executed
+    }
+
+    /// What it takes to say which of the cases with those traits failed.
+    fn bits(&self) -> f64 {
+        let part =
+            |cases: f64| if cases > 0.0 { cases * (self.executed / cases).log2() } else { 0.0 };
+        part(self.failed) + part(self.executed - self.failed)
+    }
 }
 
-fn holding(flags: &[(bool, &str)]) -> Vec<String> {
-    flags.iter().filter(|(holds, _)| *holds).map(|(_, name)| (*name).to_owned()).collect()
+/// The trait that tells two causes among these lots apart, if there are two.
+fn dividing_trait(lots: &[Group], census: &Census) -> Option<Traits> {
+    let whole = Fit::of(&Vec::from_iter(lots), census);
+    // A split has to pay for naming a second cause.
+    let price = 2.0 * (census.executed as f64).log2();
+    let mut seen = BTreeSet::new();
+    let candidates = lots.iter().flat_map(|lot| lot.shared.each());
+    let gain = |one: Traits| {
+        let (with, without): (Vec<_>, Vec<_>) =
+            lots.iter().partition(|lot| one.are_all_in(lot.shared));
+        if without.is_empty() {
+            return None;
+        }
+        let gain = whole.bits() - Fit::of(&with, census).bits() - Fit::of(&without, census).bits();
+        (gain > price).then_some((gain, one))
+    };
+    let gains = candidates.filter(|&one| seen.insert(one)).filter_map(gain);
+    gains.max_by(|left, right| left.0.total_cmp(&right.0)).map(|(_, one)| one)
+}
+
+/// The lots of each cause.
+fn causes(lots: Vec<Group>, census: &Census) -> Vec<Vec<Group>> {
+    let Some(one) = dividing_trait(&lots, census) else { return vec![lots] };
+    let rate = |lots: &Vec<Group>| Fit::of(&Vec::from_iter(lots), census).rate();
+    let whole = rate(&lots);
+    let (with, without) = lots.into_iter().partition(|lot| one.are_all_in(lot.shared));
+    let parts: Vec<_> = [with, without].into_iter().flat_map(|part| causes(part, census)).collect();
+    let gains = || parts.iter().map(|part| rate(part) / whole);
+    if gains().all(|gain| gain >= GAIN_OF_ALL_PARTS) || gains().any(|gain| gain >= GAIN_OF_ONE_PART)
+    {
+        return parts;
+    }
+    vec![parts.into_iter().flatten().collect()]
+}
+
+fn divide(mut lots: Vec<Group>, census: &Census) -> Vec<Group> {
+    let mut groups = Vec::new();
+    while let Some(first) = lots.first().cloned() {
+        for mut cause in causes(lots.extract_if(.., |lot| lot.is_of_kind(&first)).collect(), census)
+        {
+            cause.sort_by_key(|lot| lot.order);
+            groups.extend(cause.into_iter().reduce(|mut group, lot| {
+                group.take_in(lot);
+                group
+            }));
+        }
+    }
+    groups
 }
 
 #[cfg(test)]
@@ -184,25 +225,66 @@ mod tests {
     use super::*;
     use crate::model::*;
 
-    #[test]
-    fn a_group_names_what_sets_its_cases_apart() {
-        let mut groups = Groups::default();
+    /// What each group has in common, when `fails` says which of many all-reduces fail alike.
+    fn groups_of(fails: impl Fn(u32, &Call) -> bool) -> Vec<(u64, Vec<String>)> {
+        let (mut census, mut failures) = (Census::default(), Failures::default());
         let failure = Failure::without_workers(Phase::Wait, Symptom::Hung);
-        for (ranks, &op, &datatype) in (1..4)
-            .flat_map(|ranks| Op::ALL.iter().map(move |op| (ranks, op)))
-            .flat_map(|(ranks, op)| Datatype::ALL.iter().map(move |datatype| (ranks, op, datatype)))
-        {
-            let call = Call { op, datatype, ..Call::new(Collective::AllReduce) };
-            let layout = Layout::new(Mode::Single, ranks).into();
-            let work = Work::Program(Program::single(call));
-            let case =
-                Case { id: String::new(), layout, requires: Default::default(), work, round: 0 };
-            groups.note_executed(&case);
-            if (ranks, op) == (1, Op::Avg) {
-                groups.note_failure(&CaseResult::new(case, Outcome::Passed), &failure, Vec::new());
+        for (ranks, count) in (1..4).flat_map(|ranks| (1..21).map(move |k| (ranks, k * k * 50))) {
+            for (&op, &datatype) in
+                Op::ALL.iter().flat_map(|op| Datatype::ALL.iter().map(move |of| (op, of)))
+            {
+                let call = Call { op, datatype, count, ..Call::new(Collective::AllReduce) };
+                let has_failed = fails(ranks, &call);
+                let layout = Layout::new(Mode::Single, ranks).into();
+                let (work, requires) = (Work::Program(Program::single(call)), Default::default());
+                let case = Case { id: String::new(), layout, requires, work, round: 0 };
+                census.note(&case, !has_failed);
+                if has_failed {
+                    let result = CaseResult::new(case, Outcome::Passed);
+                    failures.note(&mut census, &result, &failure, Vec::new());
+                }
             }
         }
-        assert_eq!(groups.groups[0].cases, 12);
-        assert_eq!(groups.common(&groups.groups[0]), ["op avg", "1 rank"]);
+        let groups = failures.into_groups(&census);
+        groups.iter().map(|group| (group.cases, group.common(&census))).collect()
+    }
+
+    fn is_unlucky(seed: u64, ranks: u32, call: &Call, odds: u64) -> bool {
+        case_key(seed, &format!("{ranks}{call:?}")).is_multiple_of(odds)
+    }
+
+    #[test]
+    fn a_group_names_what_sets_its_cases_apart() {
+        let groups = groups_of(|ranks, call| (ranks, call.op) == (1, Op::Avg));
+        assert_eq!(groups, [(240, vec!["op avg".to_owned(), "1 rank".to_owned()])]);
+    }
+
+    #[test]
+    fn a_sure_fault_and_a_rare_one_of_the_same_kind_are_two_groups() {
+        for seed in 0..5 {
+            let groups = groups_of(|ranks, call| match (call.datatype, call.op) {
+                (Datatype::Bf16, Op::Max) => true,
+                (Datatype::F32, Op::Sum) => is_unlucky(seed, ranks, call, 6),
+                _ => false,
+            });
+            let has = |name: &str| groups.iter().any(|(_, common)| common.contains(&name.into()));
+            assert!(groups.len() == 2 && has("type bf16") && has("type f32"), "{groups:?}");
+        }
+    }
+
+    #[test]
+    fn three_small_faults_of_one_kind_are_three_groups() {
+        let hit = [(Datatype::U8, Op::Max), (Datatype::F16, Op::Sum), (Datatype::I64, Op::Prod)];
+        let groups = groups_of(|ranks, call| {
+            call.count < 1000 && (call.datatype, call.op) == hit[ranks as usize - 1]
+        });
+        assert_eq!(Vec::from_iter(groups.iter().map(|(cases, _)| *cases)), [4, 4, 4]);
+    }
+
+    #[test]
+    fn a_fault_that_strikes_at_random_stays_one_group() {
+        for (seed, odds) in [(1, 3), (2, 30), (3, 300), (4, 1000)] {
+            assert_eq!(groups_of(|ranks, call| is_unlucky(seed, ranks, call, odds)).len(), 1);
+        }
     }
 }

@@ -76,7 +76,7 @@ impl<'a> HeadStart<'a> {
         if has_readers || settings.fresh || settings.is_one_of_many || settings.cluster.is_some() {
             return None;
         }
-        let placement = Placement::new(&next.layout, target);
+        let placement = Placement::for_case(next, target);
         eligibility::check(next, target, &placement).ok()?;
         let placement = placement.ok().filter(|placement| {
             next.work != Work::StackSize

@@ -3,7 +3,8 @@
 use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
-use super::groups::{Group, Groups};
+use super::census::Census;
+use super::groups::Group;
 use super::runner::Sink;
 use super::trial::{Trial, Trials, is_in_teardown};
 use super::{Settings, shrink};
@@ -19,23 +20,23 @@ const MOST_RERUNS: u32 = 9;
 const TIME_FOR_LATER_FAILURES: Duration = Duration::from_secs(1);
 
 pub fn investigate(
-    groups: &Groups,
+    groups: &[Group],
+    census: &Census,
     target: &Target,
     settings: &Settings,
     sink: Sink,
 ) -> ControlFlow<()> {
     let mut trials = Trials::new(target, settings, settings.investigate_for);
     let end = trials.deadline;
-    for (done, group) in groups.groups.iter().enumerate() {
+    for (done, group) in groups.iter().enumerate() {
         let Outcome::Failed(failure) = &group.first.outcome else { continue };
-        let share =
-            end.saturating_duration_since(Instant::now()) / (groups.groups.len() - done) as u32;
+        let share = end.saturating_duration_since(Instant::now()) / (groups.len() - done) as u32;
         // A few groups looked into are worth more than many that each get too little time.
         let own_end = end.min(Instant::now() + share.max(settings.investigate_for / 2));
         let mut finding = Finding {
             signature: group.signature.clone(),
             cases: group.cases,
-            common: groups.common(group),
+            common: group.common(census),
             first: group.first.clone(),
             recurrence: None,
             shrunk: None,
@@ -58,7 +59,7 @@ pub fn investigate(
         sink(Event::Finding(&finding))?;
     }
     trials.deadline = end.min(Instant::now() + TIME_FOR_LATER_FAILURES);
-    groups.groups.iter().try_for_each(|group| rerun_others(&mut trials, group, settings, sink))
+    groups.iter().try_for_each(|group| rerun_others(&mut trials, group, settings, sink))
 }
 
 fn is_worth_rerunning(case: &Case, failure: &Failure, settings: &Settings) -> bool {

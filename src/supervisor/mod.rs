@@ -1,6 +1,8 @@
 //! Owns processes, deadlines and cancellation. It never loads the library or a GPU runtime.
 
 mod blame;
+mod census;
+mod choices;
 pub mod cluster;
 mod crew;
 mod deadlines;
@@ -19,6 +21,7 @@ mod refusals;
 mod runner;
 mod shrink;
 mod stack_size;
+mod switches;
 mod team;
 mod trial;
 mod worker;
@@ -26,7 +29,7 @@ mod worker;
 pub use deadlines::Timeouts;
 pub use eligibility::{can_place, skip_reason};
 pub use interrupt::{catch_interrupts, interruption};
-pub use probe::probe;
+pub use probe::{Depth, probe};
 pub use runner::run;
 
 use std::sync::Arc;
@@ -49,6 +52,8 @@ pub struct Settings {
     pub investigate_for: Duration,
     /// Each such rerun costs a whole timeout, and the report already says where the hang is.
     pub investigate_hangs: bool,
+    /// How much time failures may cost before cases are left out.
+    pub failure_budget: Option<Duration>,
     pub expected_failures: Vec<ExpectedFailure>,
     /// New workers for every case.
     pub fresh: bool,

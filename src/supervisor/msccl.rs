@@ -1,6 +1,14 @@
 //! When a case with an MSCCL file is skipped.
 
-use crate::model::{Case, Collective, Feature, LibraryInfo, Promise, Symptom};
+use super::placement::users_variable;
+use super::switches::MSCCL_THREADS;
+use crate::model::{
+    Case, Collective, Feature, Flavor, LibraryInfo, Mode, Promise, RCCL_WITH_MSCCL_THREADS,
+    Symptom, Version,
+};
+
+/// ROCm 6.0.
+const FIRST_RCCL_TO_LOG_RUNS: Version = Version(2, 18, 0);
 
 const DOES_NOTHING: &str = "the library has no MSCCL: its MSCCL functions do nothing";
 const LACKS_STEPS: &str = "the library's MSCCL cannot run fused steps (rcs, rrs, rrc, rrcs)";
@@ -11,6 +19,20 @@ pub fn check(case: &Case, library: &LibraryInfo) -> Result<(), String> {
         return Err(
             "the library has no MSCCL whose runs can be proven: it lacks mscclLoadAlgo".into()
         );
+    }
+    let (layout, is_rccl) = (&case.layout, library.flavor == Flavor::Rccl);
+    if is_rccl && library.version < FIRST_RCCL_TO_LOG_RUNS {
+        return Err("this RCCL does not log a file's runs, so they cannot be proven".into());
+    }
+    if layout.mode != Mode::Processes && layout.ranks > 1 {
+        let switch = layout.env.get(MSCCL_THREADS).cloned().or(users_variable(MSCCL_THREADS));
+        if is_rccl && switch.is_some_and(|value| value.trim() == "0") {
+            return Err(format!("with {MSCCL_THREADS}=0, ranks of one process never use MSCCL"));
+        }
+        if library.flavor == Flavor::Msccl || (is_rccl && library.version < RCCL_WITH_MSCCL_THREADS)
+        {
+            return Err("in this library, ranks of one process never use MSCCL".into());
+        }
     }
     let calls = case.program().into_iter().flat_map(|program| program.calls());
     let mut own = calls.map(|call| call.collective).filter(|own| own.carrier() == file.collective);
@@ -42,10 +64,12 @@ pub fn ends_layout(reason: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::super::placement::tests::nccl;
+    use std::collections::BTreeSet;
+
+    use super::super::placement::tests::{nccl, rccl};
     use super::super::skip_reason;
     use super::*;
-    use crate::model::{CallError, DeviceStatus, Origin, Version};
+    use crate::model::{CallError, DeviceStatus, Origin};
     use crate::plan::{Plan, Selection};
 
     fn cases() -> Vec<Case> {
@@ -60,6 +84,20 @@ mod tests {
         target.library.features.remove(&Feature::Msccl);
         let says_so = |case| skip_reason(case, &target).is_some_and(|why| why.contains("no MSCCL"));
         assert!(cases().iter().all(says_so));
+    }
+
+    #[test]
+    fn each_executor_gets_the_modes_that_it_supports() {
+        let modes = |flavor, version| {
+            let mut target = rccl(version, 4);
+            target.library.flavor = flavor;
+            let running = cases().into_iter().filter(|case| skip_reason(case, &target).is_none());
+            Vec::from_iter(running.map(|case| case.layout.mode).collect::<BTreeSet<_>>())
+        };
+        assert_eq!(modes(Flavor::Rccl, Version(2, 17, 1)), []);
+        assert_eq!(modes(Flavor::Rccl, Version(2, 20, 5)), [Mode::Processes]);
+        assert_eq!(modes(Flavor::Msccl, Version(2, 23, 4)), [Mode::Processes]);
+        assert_eq!(modes(Flavor::Rccl, Version(2, 21, 5)).len(), 3);
     }
 
     #[test]

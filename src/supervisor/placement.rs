@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use super::switches::{self, Registration};
 use crate::model::{
-    Device, Failure, Flavor, Layout, Mode, Phase, Symptom, Target, Version, counted,
+    ALGORITHM_VARIABLE, Case, Device, Failure, Flavor, Layout, Mode, PROTOCOL_VARIABLE, Phase,
+    Symptom, Target, Version, counted,
 };
 
 /// From here on `NCCL_MULTI_RANK_GPU_ENABLE` exists.
@@ -21,6 +23,9 @@ pub struct Placement {
     pub variables: BTreeMap<String, String>,
     /// Ranks share a GPU in a way that this library is not known to accept.
     pub may_be_refused: bool,
+    /// The values of `NCCL_ALGO` and `NCCL_PROTO`, from the layout or else from the user.
+    pub algorithms: Option<String>,
+    pub protocols: Option<String>,
     threads_share_a_gpu: bool,
     from_suite: BTreeMap<String, String>,
 }
@@ -28,15 +33,20 @@ pub struct Placement {
 impl Placement {
     /// Fails with the reason to skip the layout.
     pub fn new(layout: &Layout, target: &Target) -> Result<Self, String> {
-        Self::given_variables(layout, target, |name| std::env::var(name).ok())
+        Self::given_variables(layout, Registration::AsUsual, target, users_variable)
+    }
+
+    pub fn for_case(case: &Case, target: &Target) -> Result<Self, String> {
+        Self::given_variables(&case.layout, Registration::of(case, target), target, users_variable)
     }
 
     fn given_variables(
         layout: &Layout,
+        registration: Registration,
         target: &Target,
         user: impl Fn(&str) -> Option<String>,
     ) -> Result<Self, String> {
-        let usable: Vec<_> = target.usable_devices().collect();
+        let usable = in_order_of_use(target);
         let in_tasks = layout.mode == Mode::Processes && !target.tasks.is_empty();
         if in_tasks && layout.ranks as usize > target.tasks.len() {
             return Err(format!("needs {} tasks of the launcher", layout.ranks));
@@ -53,23 +63,26 @@ impl Placement {
         for site in &sites {
             crowds.entry(identity(site)).or_insert((site.1.clone(), 0)).1 += 1;
         }
+        let chosen = |name: &str| layout.env.get(name).cloned().or_else(|| user(name));
         let mut placement = Self {
             devices: sites.iter().map(|(_, device)| device.index).collect(),
             crowds: crowds.into_values().collect(),
             from_suite: layout.env.clone(),
+            algorithms: chosen(ALGORITHM_VARIABLE),
+            protocols: chosen(PROTOCOL_VARIABLE),
             ..Self::default()
         };
-        if target.gpus().is_none() {
-            return Ok(placement);
-        }
-        let chosen = |name: &str| layout.env.get(name).cloned().or_else(|| user(name));
-        let mut wanted = vec![("NCCL_DEBUG", "WARN".to_owned())];
+        let switches =
+            switches::wanted(layout, target.library.flavor, registration, placement.has_choice());
+        let mut wanted: Vec<_> =
+            switches.into_iter().map(|(name, value)| (name, value.to_owned())).collect();
+        let on_gpu = target.gpus().is_some();
         let on_one_host = sites.iter().all(|(host, _)| *host == sites[0].0);
-        if on_one_host {
+        if on_gpu && on_one_host {
             wanted.push(("NCCL_SOCKET_IFNAME", "lo".to_owned()));
         }
         let crowd = placement.crowds.iter().map(|(_, ranks)| *ranks).max().unwrap_or(0);
-        if crowd > 1 {
+        if on_gpu && crowd > 1 {
             let library = &target.library;
             let switched_off = chosen(SHARING_SWITCH).is_some_and(|value| value.trim() == "0");
             if library.version >= FIRST_TO_SHARE && !switched_off {
@@ -114,6 +127,10 @@ impl Placement {
         Ok(placement)
     }
 
+    pub fn has_choice(&self) -> bool {
+        self.algorithms.is_some() || self.protocols.is_some()
+    }
+
     /// For a failure that the placement may have caused. docs/nccl.md says how.
     pub fn caveat(&self, failure: &Failure) -> Option<String> {
         let kernels_wait = failure
@@ -134,6 +151,26 @@ impl Placement {
         variables.extend(self.from_suite.clone());
         variables
     }
+}
+
+pub fn users_variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// The partitions of one package lie next to each other, so that few ranks stay within it. Like
+/// rccl-UnitTests, begin with the package that shows the most.
+fn in_order_of_use(target: &Target) -> Vec<&Device> {
+    let mut usable: Vec<_> = target.usable_devices().collect();
+    if target.is_partitioned() {
+        fn package(device: &Device) -> Option<&str> {
+            device.properties.bus_id.split('.').next()
+        }
+        usable.sort_by_cached_key(|device| {
+            let parts = target.usable_devices().filter(|other| package(other) == package(device));
+            (std::cmp::Reverse(parts.clone().count()), parts.map(|part| part.index).min())
+        });
+    }
+    usable
 }
 
 #[cfg(test)]
@@ -159,18 +196,61 @@ pub mod tests {
             library: LibraryInfo { path: None, flavor: Flavor::Nccl, version, features },
             runtime: RuntimeKind::Cuda,
             fp8: Fp8Encoding::Ocp,
+            fp8_doubt: None,
             devices: (0..).zip(statuses).map(device).collect(),
             tasks: Vec::new(),
         }
     }
 
+    pub fn rccl(version: Version, gpus: usize) -> Target {
+        let mut target = nccl(version, &vec![GOOD; gpus]);
+        (target.library.flavor, target.runtime) = (Flavor::Rccl, RuntimeKind::Hip);
+        for device in &mut target.devices {
+            device.properties.architecture = "gfx942".to_owned();
+        }
+        target
+    }
+
     const GOOD: DeviceStatus = DeviceStatus::Compatible;
+
+    fn place_with(
+        layout: &Layout,
+        target: &Target,
+        user: impl Fn(&str) -> Option<String>,
+    ) -> Result<Placement, String> {
+        Placement::given_variables(layout, Registration::AsUsual, target, user)
+    }
+
+    #[test]
+    fn rccl_gets_what_a_choice_needs_but_never_over_the_users_setting() {
+        let (layout, target) = (Layout::new(Mode::Threads, 2), rccl(Version(2, 27, 7), 2));
+        let plain = place_with(&layout, &target, |_| None).unwrap().variables;
+        assert_eq!(plain["HSA_NO_SCRATCH_RECLAIM"], "1");
+        assert!(
+            !plain.contains_key("RCCL_DDA_ENABLE") && !plain.contains_key("NCCL_LOCAL_REGISTER")
+        );
+
+        let users = ["NCCL_ALGO", "RCCL_MSCCL_ENABLE", "HSA_NO_SCRATCH_RECLAIM"];
+        let user = |name: &str| users.contains(&name).then(|| "x".to_owned());
+        let chosen = place_with(&layout, &target, user).unwrap().variables;
+        assert_eq!(chosen["RCCL_DDA_ENABLE"], "0");
+        assert!(users.iter().all(|name| !chosen.contains_key(*name)));
+    }
+
+    #[test]
+    fn partitions_of_the_fullest_package_come_first() {
+        let mut target = rccl(Version(2, 27, 7), 4);
+        for (device, bus) in target.devices.iter_mut().zip(["a:0.0", "b:0.0", "c:0.0", "b:0.1"]) {
+            (device.properties.bus_id, device.properties.compute_units) = (bus.to_owned(), 38);
+        }
+        let placement = place_with(&Layout::new(Mode::Threads, 4), &target, |_| None).unwrap();
+        assert_eq!(placement.devices, [1, 3, 0, 2]);
+    }
 
     #[test]
     fn ranks_go_on_compatible_devices_only() {
         let target = nccl(Version(2, 28, 9), &[GOOD, DeviceStatus::Unavailable, GOOD]);
-        let placement =
-            Placement::given_variables(&Layout::new(Mode::Threads, 2), &target, |_| None).unwrap();
+        let placement = place_with(&Layout::new(Mode::Threads, 2), &target, |_| None).unwrap();
         assert_eq!(placement.devices, [0, 2]);
         assert!(!placement.variables.contains_key(SHARING_SWITCH));
     }
@@ -179,8 +259,7 @@ pub mod tests {
     fn sharing_never_overrides_the_users_variables() {
         let user = |name: &str| (name == "NCCL_MAX_CTAS").then(|| "2".to_owned());
         let target = nccl(Version(2, 32, 3), &[GOOD]);
-        let placement =
-            Placement::given_variables(&Layout::new(Mode::Threads, 4), &target, user).unwrap();
+        let placement = place_with(&Layout::new(Mode::Threads, 4), &target, user).unwrap();
         assert_eq!(placement.variables[SHARING_SWITCH], "1");
         assert!(!placement.variables.contains_key("NCCL_MAX_CTAS"));
     }
@@ -189,7 +268,7 @@ pub mod tests {
     fn only_ranks_that_share_a_process_get_more_queues() {
         let target = nccl(Version(2, 32, 3), &[GOOD]);
         let has_queues = |mode| {
-            let placement = Placement::given_variables(&Layout::new(mode, 2), &target, |_| None);
+            let placement = place_with(&Layout::new(mode, 2), &target, |_| None);
             placement.unwrap().variables.contains_key("CUDA_DEVICE_MAX_CONNECTIONS")
         };
         assert!(has_queues(Mode::Single) && has_queues(Mode::Threads));
@@ -200,7 +279,7 @@ pub mod tests {
     fn only_waiting_kernels_of_threads_on_one_gpu_get_the_caveat() {
         let has_caveat = |gpus: &[DeviceStatus], mode, phase| {
             let target = nccl(Version(2, 32, 3), gpus);
-            let placement = Placement::given_variables(&Layout::new(mode, 2), &target, |_| None);
+            let placement = place_with(&Layout::new(mode, 2), &target, |_| None);
             placement.unwrap().caveat(&Failure::without_workers(phase, Symptom::Hung)).is_some()
         };
         assert!(has_caveat(&[GOOD], Mode::Threads, Phase::Wait));
@@ -212,7 +291,7 @@ pub mod tests {
     #[test]
     fn an_older_library_shares_across_processes_only() {
         let target = nccl(Version(2, 28, 9), &[GOOD]);
-        let place = |mode| Placement::given_variables(&Layout::new(mode, 2), &target, |_| None);
+        let place = |mode| place_with(&Layout::new(mode, 2), &target, |_| None);
         assert_eq!(place(Mode::Processes).unwrap().variables_of(1)[HOST_ID], "cclcheck-rank-1");
         assert!(place(Mode::Threads).unwrap_err().contains("only across processes"));
     }

@@ -1,19 +1,30 @@
 //! Learns what the library and the devices are, in a worker and under a deadline.
 
-use std::collections::BTreeMap;
-
 use super::Settings;
 use super::crew::{Crew, Hire, Trouble};
 use super::deadlines::Deadlines;
+use super::placement::users_variable;
+use super::switches::TO_START;
 use crate::model::{
-    Device, DeviceProperties, DeviceStatus, Failure, Fp8Encoding, LibraryChoice, Phase,
-    RuntimeKind, Target,
+    Device, DeviceProperties, DeviceStatus, Failure, Fp8Encoding, LibraryChoice, Named, Phase,
+    REFERENCE_FP8_VARIABLE, RuntimeKind, Target,
 };
 use crate::wire::{Reply, Role, Setup};
 
-/// `thorough` also runs a kernel of the library on each device. The error says why nothing can run.
-pub fn probe(settings: &Settings, thorough: bool) -> Result<Target, String> {
-    let mut probe = Probe { settings, thorough, target: None, devices: 0 };
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Depth {
+    /// Enough to make a plan.
+    ToList,
+    /// Also the fp8 encoding.
+    ToRun,
+    /// Also a communicator and a call on each device.
+    Thorough,
+}
+
+/// The error says why nothing can run.
+pub fn probe(settings: &Settings, depth: Depth) -> Result<Target, String> {
+    let (target, devices, is_surveyed, encodings) = Default::default();
+    let mut probe = Probe { settings, depth, target, devices, is_surveyed, encodings };
     loop {
         let known = probe.known();
         let failure = match probe.ask_a_worker() {
@@ -22,53 +33,88 @@ pub fn probe(settings: &Settings, thorough: bool) -> Result<Target, String> {
             Err(Trouble::Interrupted) => return Err("interrupted".to_owned()),
             Err(Trouble::Failed(failure)) => failure,
         };
-        let report = &failure.ranks[0];
-        if report.phase == Phase::Load || probe.target.is_none() {
-            return Err(format!("cannot load the library: {}", describe(&failure)));
-        }
-        // What the library does on a device that works is for the cases to judge.
-        let in_library = report.phase == Phase::Init && probe.known() > known;
-        if !in_library && probe.known() < probe.devices {
-            probe.record(Device {
-                index: probe.known(),
+        let (phase, problem) = (failure.ranks[0].phase, describe(&failure, usize::MAX));
+        let Some(target) = probe.target.as_mut().filter(|_| phase != Phase::Load) else {
+            return Err(format!("cannot load the library: {problem}"));
+        };
+        let index = target.devices.len() as u32;
+        match target.devices.last_mut() {
+            _ if probe.is_surveyed => {
+                probe.encodings.push(("the GPUs".to_owned(), Err(describe(&failure, 1))));
+                break;
+            }
+            Some(tried) if phase == Phase::Init && index > known => {
+                (tried.status, tried.problem) = (DeviceStatus::LibraryFails, Some(problem));
+            }
+            _ if index < probe.devices => target.devices.push(Device {
+                index,
                 properties: DeviceProperties::default(),
                 free_bytes: 0,
                 status: DeviceStatus::NonFunctional,
-                problem: Some(describe(&failure)),
-            });
-        }
-        if probe.known() == probe.devices {
-            break;
+                problem: Some(problem),
+            }),
+            _ => break,
         }
     }
     let mut target = probe.target.ok_or("the probe ended without finding a library")?;
-    target.fp8 = settings.fp8.unwrap_or(target.fp8);
+    (target.fp8, target.fp8_doubt) = match settings.fp8 {
+        Some(chosen) => (chosen, None),
+        None => encoding(&target, &probe.encodings),
+    };
     Ok(target)
 }
 
-fn describe(failure: &Failure) -> String {
-    let logs = failure.logs.iter().map(|log| format!("\n{}", log.tail));
+/// Each architecture tried, with what it gave.
+type Encodings = Vec<(String, Result<Fp8Encoding, String>)>;
+
+fn encoding(target: &Target, trials: &Encodings) -> (Fp8Encoding, Option<String>) {
+    let found: Vec<_> = trials.iter().filter_map(|(_, found)| found.clone().ok()).collect();
+    let is_sure = found.len() == trials.len() && found.iter().all(|&other| other == found[0]);
+    let describe = |(architecture, found): &(String, Result<_, String>)| match found {
+        Ok(encoding) => format!("on {architecture} it is {encoding}"),
+        Err(reason) => format!("the trial on {architecture} failed: {reason}"),
+    };
+    let doubt = match target.runtime {
+        RuntimeKind::Hip if trials.is_empty() => Some("no GPU could try it".to_owned()),
+        _ => (!is_sure).then(|| trials.iter().map(describe).collect::<Vec<_>>().join("; ")),
+    };
+    (found.first().copied().unwrap_or_else(|| usual_encoding(target)), doubt)
+}
+
+fn usual_encoding(target: &Target) -> Fp8Encoding {
+    let has_ocp = |device: &Device| {
+        let architecture = &device.properties.architecture;
+        ["gfx950", "gfx12", "gfx117"].iter().any(|prefix| architecture.starts_with(prefix))
+    };
+    let of_reference = || Fp8Encoding::from_name(&users_variable(REFERENCE_FP8_VARIABLE)?).ok();
+    match target.runtime {
+        RuntimeKind::Host => of_reference().unwrap_or(Fp8Encoding::Ocp),
+        RuntimeKind::Hip if !target.usable_devices().any(has_ocp) => Fp8Encoding::Fnuz,
+        _ => Fp8Encoding::Ocp,
+    }
+}
+
+/// With at most so many lines from the end of its output.
+fn describe(failure: &Failure, most_lines: usize) -> String {
+    let lines = Vec::from_iter(failure.logs.iter().flat_map(|log| log.tail.lines()));
+    let last = lines[lines.len().saturating_sub(most_lines)..].iter();
+    let log: String = last.map(|line| format!("\n  | {line}")).collect();
     let cause = failure.causes().next().map(|(report, symptom)| report.describe(symptom));
-    format!("the probe {}{}", cause.unwrap_or_default(), logs.collect::<String>())
+    format!("the probe {}{log}", cause.unwrap_or_default())
 }
 
 struct Probe<'a> {
     settings: &'a Settings,
-    thorough: bool,
+    depth: Depth,
     target: Option<Target>,
     devices: u32,
+    is_surveyed: bool,
+    encodings: Encodings,
 }
 
 impl Probe<'_> {
     fn known(&self) -> u32 {
         self.target.as_ref().map_or(0, |target| target.devices.len() as u32)
-    }
-
-    fn record(&mut self, device: Device) {
-        if let Some(target) = &mut self.target {
-            target.devices.truncate(device.index as usize);
-            target.devices.push(device);
-        }
     }
 
     /// Goes on from the first device that is not known yet.
@@ -79,36 +125,42 @@ impl Probe<'_> {
             runtime: settings.runtime,
             sabotage: settings.sabotage.clone(),
             plant: None,
-            role: Role::Probe { first_device: self.known(), thorough: self.thorough },
+            role: Role::Probe {
+                known: self.target.iter().flat_map(|target| target.devices.clone()).collect(),
+                tries_library: self.depth == Depth::Thorough,
+                tries_fp8: self.depth != Depth::ToList && settings.fp8.is_none(),
+            },
         };
-        let mut variables = BTreeMap::new();
-        if std::env::var_os("NCCL_SOCKET_IFNAME").is_none() {
-            variables.insert("NCCL_SOCKET_IFNAME".to_owned(), "lo".to_owned());
-        }
+        let variables = TO_START.into_iter().chain([("NCCL_SOCKET_IFNAME", "lo")]);
+        let unset = variables.filter(|(name, _)| users_variable(name).is_none());
+        let variables = unset.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
         let hire = Hire { task: None, ranks: 0..1, variables, setup };
         let mut crew = Crew::start(vec![hire], true, settings.echo_logs)?;
         let mut on_gpu = settings.library != LibraryChoice::Reference
             && settings.runtime != Some(RuntimeKind::Host);
         loop {
-            match crew.next(&Deadlines::new(settings.timeouts, on_gpu))?.1 {
-                Reply::Unusable(reason) => return Ok(Err(reason)),
-                Reply::Loaded { library, runtime, devices } => {
+            match (crew.next(&Deadlines::new(settings.timeouts, on_gpu))?.1, &mut self.target) {
+                (Reply::Unusable(reason), _) => return Ok(Err(reason)),
+                (Reply::Loaded { library, runtime, devices }, target) => {
                     (self.devices, on_gpu) = (devices, runtime != RuntimeKind::Host);
-                    let fp8 = if runtime == RuntimeKind::Hip {
-                        Fp8Encoding::Fnuz
-                    } else {
-                        Fp8Encoding::Ocp
-                    };
-                    self.target.get_or_insert(Target {
+                    let (fp8, (fp8_doubt, devices, tasks)) = (Fp8Encoding::Ocp, Default::default());
+                    target.get_or_insert(Target {
                         library,
                         runtime,
                         fp8,
-                        devices: Vec::new(),
-                        tasks: Vec::new(),
+                        fp8_doubt,
+                        devices,
+                        tasks,
                     });
                 }
-                Reply::Device(device) => self.record(device),
-                Reply::Encoding(fp8) => self.target.iter_mut().for_each(|target| target.fp8 = fp8),
+                (Reply::Device(device), Some(target)) => {
+                    target.devices.truncate(device.index as usize);
+                    target.devices.push(device);
+                }
+                (Reply::Surveyed, _) => self.is_surveyed = true,
+                (Reply::Encoding(architecture, found), _) => {
+                    self.encodings.push((architecture, found));
+                }
                 _ => return Ok(Ok(())),
             }
         }

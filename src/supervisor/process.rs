@@ -18,7 +18,7 @@ use super::deadlines::wait_until;
 use super::log::Log;
 use super::worker::{Life, Mail, Worker};
 use crate::model::{BLOCKING_VARIABLE, Symptom};
-use crate::wire::{self, Board, Command, Status};
+use crate::wire::{self, Board, Command, Output, Status};
 
 const TIME_TO_REAP: Duration = Duration::from_secs(1);
 
@@ -44,8 +44,7 @@ impl Process {
         let board = Board::create(seats)?;
         let (socket, their_socket) = UnixStream::pair()?;
         wire::send_descriptor(&socket, board.descriptor())?;
-        let (log, their_log) = io::pipe()?;
-        let log = Log::drain(log, echo_log)?;
+        let log = Log { output: Output::create()?, echoes: echo_log };
 
         let mut replies = BufReader::new(socket.try_clone()?);
         std::thread::Builder::new().spawn(move || {
@@ -66,8 +65,8 @@ impl Process {
             .env_remove(BLOCKING_VARIABLE)
             .env(wire::WORKER_VARIABLE, "1")
             .stdin(OwnedFd::from(their_socket))
-            .stdout(their_log.try_clone()?)
-            .stderr(their_log)
+            .stdout(log.output.writer()?)
+            .stderr(log.output.writer()?)
             // Keeps Ctrl-C away from it, and lets one signal reach whatever it has started.
             .process_group(0)
             .spawn()?;
@@ -129,12 +128,12 @@ impl Worker for Process {
         let _ = rustix::process::kill_process(self.pid(), signal);
     }
 
-    fn log_tail(&self) -> String {
-        self.log.tail()
+    fn tend_log(&mut self) {
+        self.log.tend(self.board.hides_info());
     }
 
-    fn is_log_complete(&self) -> bool {
-        self.log.is_complete()
+    fn log_tail(&self) -> String {
+        self.log.tail(self.board.hides_info())
     }
 }
 
@@ -143,7 +142,8 @@ impl Drop for Process {
         self.signal(Signal::KILL);
         let _ = self.socket.shutdown(Shutdown::Both);
         // One that is stuck in a driver is left to the system rather than waited for.
-        wait_until(TIME_TO_REAP, || self.has_ended() && self.is_log_complete());
+        wait_until(TIME_TO_REAP, || self.has_ended());
+        self.tend_log();
         let _ = self.child.try_wait();
     }
 }

@@ -3,14 +3,9 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::{
-    ALGORITHM_VARIABLE, Case, CaseResult, Collective, Datatype, Flavor, LibraryInfo, Named,
-    NativeAlgorithm, Op, Outcome, Scope, Version,
-};
+use crate::model::{Case, CaseResult, Collective, Datatype, Op, Outcome, Scope};
 
 pub const NOT_OFFERED: &str = "the library does not offer this algorithm and protocol here";
-/// It reads a list for each collective, and refuses what it lacks instead of running a ring.
-const FIRST_STRICT: Version = Version(2, 24, 0);
 /// After this many refused types and ops of a collective and no pass, only its plainest is tried.
 const ENOUGH: usize = 3;
 
@@ -74,32 +69,10 @@ impl Refusals {
     }
 }
 
-/// Fails where an older library would ignore the layout's choice without a word.
-pub fn honours_choice(case: &Case, library: &LibraryInfo) -> Result<(), String> {
-    let is_lax = library.flavor != Flavor::Reference && library.version < FIRST_STRICT;
-    let Some(choice) = case.layout.env.get(ALGORITHM_VARIABLE).filter(|_| is_lax) else {
-        return Ok(());
-    };
-    if choice.contains(':') {
-        return Err(format!("an algorithm for one collective needs version {FIRST_STRICT}"));
-    }
-    let is_certain = match NativeAlgorithm::from_name(choice) {
-        Ok(NativeAlgorithm::Ring) | Err(_) => true,
-        Ok(NativeAlgorithm::Tree) => {
-            kinds(case).iter().all(|kind| kind.0.carrier() == Collective::AllReduce)
-        }
-        Ok(_) => false,
-    };
-    is_certain.then_some(()).ok_or_else(|| {
-        format!("before version {FIRST_STRICT} the library may silently run a ring for {choice}")
-    })
-}
-
 #[cfg(test)]
 mod tests {
-    use super::super::placement::tests::nccl;
     use super::*;
-    use crate::model::{Call, Layout, Mode, Program, Work};
+    use crate::model::{ALGORITHM_VARIABLE, Call, Layout, Mode, Program, Work};
 
     fn case(choice: &str, collective: Collective, datatype: Datatype) -> Case {
         let mut layout = Layout::new(Mode::Threads, 2);
@@ -128,17 +101,5 @@ mod tests {
         refusals.note(&CaseResult::new(sum(Datatype::F32), Outcome::Passed));
         assert_eq!(refusals.check(&sum(Datatype::I32)), Ok(()));
         assert!(refusals.check(&sum(Datatype::I8)).is_err());
-    }
-
-    #[test]
-    fn an_older_library_gets_only_choices_that_it_cannot_ignore() {
-        let runs = |version, choice, collective| {
-            honours_choice(&case(choice, collective, Datatype::F32), &nccl(version, &[]).library)
-                .is_ok()
-        };
-        let (old, new) = (Version(2, 21, 5), Version(2, 24, 3));
-        assert!(runs(old, "Tree", Collective::AllReduce) && !runs(old, "Tree", Collective::Reduce));
-        assert!(!runs(old, "allreduce:tree", Collective::AllReduce));
-        assert!(runs(new, "allreduce:tree", Collective::AllReduce));
     }
 }

@@ -6,17 +6,20 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::census::Census;
 use super::crew::Trouble;
-use super::groups::Groups;
+use super::groups::Failures;
 use super::head_start::HeadStart;
 use super::investigate::investigate;
 use super::patience::Patience;
 use super::placement::Placement;
 use super::refusals::Refusals;
+use super::switches::{self, Registration};
 use super::team::Team;
-use super::{Settings, eligibility, interruption, stack_size};
+use super::{Settings, choices, eligibility, interruption, stack_size};
 use crate::model::{
-    Case, CaseResult, Event, Failure, Layout, Measurement, Outcome, Program, Target, Timing, Work,
+    Case, CaseResult, Event, Failure, Layout, Measurement, Outcome, Program, Symptom, Target,
+    Timing, Work,
 };
 use crate::wire::Pass;
 
@@ -24,17 +27,26 @@ use crate::wire::Pass;
 pub type Sink<'a> = &'a mut dyn FnMut(Event) -> ControlFlow<()>;
 
 pub fn run(cases: impl Iterator<Item = Case>, target: &Target, settings: &Settings, sink: Sink) {
-    let (patience, groups, refusals) = Default::default();
-    let head_start = HeadStart::new(target, settings);
-    let mut runner = Runner { target, settings, sink, patience, groups, refusals, head_start };
-    let mut cases = cases.peekable();
-    while let Some(layout) = cases.peek().map(|case| case.layout.clone()) {
-        if runner.run_layout(layout, &mut cases).is_break() {
+    let mut runner = Runner {
+        target,
+        settings,
+        sink,
+        patience: Patience::new(settings.failure_budget),
+        census: Census::default(),
+        failures: Failures::default(),
+        refusals: Refusals::default(),
+        head_start: HeadStart::new(target, settings),
+        has_miscalculated: false,
+    };
+    let mut cases = switches::gathered(cases, target);
+    while let Some(first) = cases.peek().cloned() {
+        if runner.run_layout(&first, &mut cases).is_break() {
             break;
         }
     }
     drop(runner.head_start);
-    let _ = investigate(&runner.groups, target, settings, runner.sink);
+    let groups = runner.failures.into_groups(&runner.census);
+    let _ = investigate(&groups, &runner.census, target, settings, runner.sink);
 }
 
 struct Runner<'a> {
@@ -42,14 +54,18 @@ struct Runner<'a> {
     settings: &'a Settings,
     sink: Sink<'a>,
     patience: Patience,
-    groups: Groups,
+    census: Census,
+    failures: Failures,
     refusals: Refusals,
     head_start: HeadStart<'a>,
+    /// From then on, wrong data of that sort no longer costs the workers.
+    has_miscalculated: bool,
 }
 
 /// One layout's cases on their way through its workers.
-struct Shift<'a, Cases: Iterator<Item = Case>> {
+struct LayoutRun<'a, Cases: Iterator<Item = Case>> {
     layout: Arc<Layout>,
+    registration: Registration,
     cases: &'a mut Peekable<Cases>,
     placement: Result<Placement, String>,
     team: Option<Team>,
@@ -61,95 +77,129 @@ struct Shift<'a, Cases: Iterator<Item = Case>> {
 impl Runner<'_> {
     fn run_layout(
         &mut self,
-        layout: Arc<Layout>,
+        first: &Case,
         cases: &mut Peekable<impl Iterator<Item = Case>>,
     ) -> ControlFlow<()> {
-        let placement = Placement::new(&layout, self.target);
-        let mut shift =
-            Shift { layout, cases, placement, team: None, queue: VecDeque::new(), sent: 0 };
+        let mut run = LayoutRun {
+            layout: first.layout.clone(),
+            registration: Registration::of(first, self.target),
+            cases,
+            placement: Placement::for_case(first, self.target),
+            team: None,
+            queue: VecDeque::new(),
+            sent: 0,
+        };
         self.patience.next_layout();
         self.refusals = Refusals::default();
-        self.fill_queue(&mut shift, 1)?;
-        if let (Ok(placement), false) = (&shift.placement, shift.queue.is_empty()) {
-            (self.sink)(Event::Layout(&shift.layout, &placement.variables))?;
+        self.fill_queue(&mut run, 1)?;
+        if let (Ok(placement), false) = (&run.placement, run.queue.is_empty()) {
+            (self.sink)(Event::Layout(&run.layout, &placement.variables))?;
         }
-        while !shift.queue.is_empty() {
-            self.run_next(&mut shift)?;
-            self.fill_queue(&mut shift, 1)?;
+        while !run.queue.is_empty() {
+            self.run_next(&mut run)?;
+            if run.team.is_none() {
+                // What has just happened may settle the cases that were waiting.
+                for case in std::mem::take(&mut run.queue) {
+                    self.admit(&mut run, case)?;
+                }
+            }
+            self.fill_queue(&mut run, 1)?;
         }
         Continue(())
     }
 
-    /// Takes cases until `wanted` are queued, and settles on the way those that need no workers.
+    /// Takes cases until `wanted` are queued.
     fn fill_queue(
         &mut self,
-        shift: &mut Shift<impl Iterator<Item = Case>>,
+        run: &mut LayoutRun<impl Iterator<Item = Case>>,
         wanted: usize,
     ) -> ControlFlow<()> {
-        while shift.queue.len() < wanted
-            && let Some(case) = shift.cases.next_if(|case| case.layout == shift.layout)
+        while run.queue.len() < wanted
+            && let Some(case) = run.cases.next_if(|case| {
+                case.layout == run.layout && Registration::of(case, self.target) == run.registration
+            })
         {
-            let eligible = eligibility::check(&case, self.target, &shift.placement);
-            match eligible.and_then(|()| self.refusals.check(&case)) {
-                Err(reason) => self.report(CaseResult::new(case, Outcome::Skipped(reason)))?,
-                Ok(()) if case.work == Work::StackSize => {
-                    let outcome = stack_size::check(self.target, self.settings);
-                    self.report(CaseResult::new(case, outcome))?;
-                }
-                Ok(()) => shift.queue.push_back(case),
-            }
+            self.admit(run, case)?;
         }
         Continue(())
     }
 
-    fn run_next(&mut self, shift: &mut Shift<impl Iterator<Item = Case>>) -> ControlFlow<()> {
-        let case = shift.queue[0].clone();
-        if let (None, Err(reason)) = (&shift.team, self.refusals.check(&case)) {
-            shift.queue.pop_front();
-            return self.report(CaseResult::new(case, Outcome::Skipped(reason)));
+    /// Queues the case, or settles it if it needs no workers.
+    fn admit(
+        &mut self,
+        run: &mut LayoutRun<impl Iterator<Item = Case>>,
+        case: Case,
+    ) -> ControlFlow<()> {
+        let Self { target, settings, .. } = *self;
+        let eligible = eligibility::check(&case, target, &run.placement);
+        let is_listed = |reason: &str| {
+            let mut entries = settings.expected_failures.iter();
+            entries.any(|entry| entry.reason == reason && entry.covers(&case, target))
+        };
+        let outcome = match eligible.and_then(|()| self.refusals.check(&case)) {
+            Err(reason) => Some(Outcome::Skipped(reason)),
+            Ok(()) if case.work == Work::StackSize => {
+                return self.report(match stack_size::check(target, settings) {
+                    Outcome::Failed(failure) => self.judge(case, Some(failure), &run.placement),
+                    other => CaseResult::new(case, other),
+                });
+            }
+            Ok(()) => match settings.cluster.as_ref().filter(|_| run.team.is_none()) {
+                Some(cluster) if let Some(loss) = cluster.loss() => Some(Outcome::NotRun(loss)),
+                _ => self.patience.leave_out(&case, &mut self.census, is_listed),
+            },
+        };
+        match outcome {
+            Some(outcome) => self.report(CaseResult::new(case, outcome))?,
+            None => run.queue.push_back(case),
         }
-        let loss = || self.settings.cluster.as_ref()?.loss();
-        if shift.team.is_none()
-            && let Some(reason) = loss().or_else(|| self.patience.reason_to_give_up(case.test()))
-        {
-            shift.queue.pop_front();
-            return self.report(CaseResult::new(case, Outcome::NotRun(reason)));
-        }
-        let start = Instant::now();
-        let (mut timing, mut measurement) = (Timing::default(), None);
-        let attempt = self.attempt(shift, &case, &mut timing)?;
+        Continue(())
+    }
+
+    fn run_next(&mut self, run: &mut LayoutRun<impl Iterator<Item = Case>>) -> ControlFlow<()> {
+        let (case, start) = (run.queue[0].clone(), Instant::now());
+        let (mut timing, mut measurement, mut unproven) = (Timing::default(), None, None);
+        let attempt = self.attempt(run, &case, &mut timing)?;
+        let placement = run.placement.as_ref().ok();
         let lost_workers = attempt.is_err();
         let (failure, history, at_start) = match attempt {
-            Ok(Pass { refusal, laps, .. }) => {
-                let call = case.program().and_then(|program| program.calls().next());
-                measurement = call.and_then(|call| Measurement::of(call, case.layout.ranks, &laps));
-                self.patience.passed();
-                (refusal.map(Failure::refusal), Vec::new(), false)
+            Ok(pass) => {
+                let (call, ranks) =
+                    (case.program().and_then(|it| it.calls().next()), case.layout.ranks);
+                measurement = call.and_then(|call| Measurement::of(call, ranks, &pass.laps));
+                let of_choice = || choices::unproven(&case, placement?, &pass.choices);
+                unproven = pass.unproven.clone().or_else(of_choice);
+                self.patience.kept_workers();
+                (pass.failure(ranks), Vec::new(), false)
             }
             Err(Trouble::Interrupted) => return Break(()),
             Err(Trouble::Failed(mut failure)) => {
-                let placement = shift.placement.as_ref().ok();
                 failure.notes.extend(placement.and_then(|placement| placement.caveat(&failure)));
                 timing.library = start.elapsed().saturating_sub(timing.startup);
-                shift.sent = 0;
-                let history = shift.team.take().map(|team| Vec::from(team.history));
+                run.sent = 0;
+                let history = run.team.take().map(|team| Vec::from(team.history));
                 let at_start = history.is_none();
                 (Some(failure), history.unwrap_or_default(), at_start)
             }
         };
-        let result =
-            CaseResult { timing, measurement, ..self.judge(case, failure, &shift.placement) };
+        self.has_miscalculated |= failure.iter().flat_map(Failure::causes).any(|(_, symptom)| {
+            matches!(symptom, Symptom::WrongData(_)) && symptom.leaves_library_sound()
+        });
+        let judged = match unproven.filter(|_| failure.is_none()) {
+            Some(reason) => CaseResult::new(case, Outcome::Skipped(reason)),
+            None => self.judge(case, failure, &run.placement),
+        };
+        let result = CaseResult { timing, measurement, ..judged };
         self.refusals.note(&result);
         if !matches!(result.outcome, Outcome::Skipped(_)) {
-            self.groups.note_executed(&result.case);
+            self.census.note(&result.case, matches!(result.outcome, Outcome::Passed));
+        }
+        if lost_workers {
+            self.patience.lost_workers(&result, at_start, &mut self.census);
         }
         if let Outcome::Failed(failure) = &result.outcome {
-            // A refusal costs no workers, so there is no reason to give anything up over it.
-            if lost_workers {
-                self.patience.failed(result.case.test(), failure.code(), at_start, timing.total());
-            }
             let earlier = history.into_iter().filter(|earlier| earlier.id != result.case.id);
-            self.groups.note_failure(&result, failure, earlier.collect());
+            self.failures.note(&mut self.census, &result, failure, earlier.collect());
         }
         self.report(result)
     }
@@ -158,47 +208,51 @@ impl Runner<'_> {
     /// answers for their teardown, so that its command reproduces a failure there.
     fn attempt(
         &mut self,
-        shift: &mut Shift<impl Iterator<Item = Case>>,
+        run: &mut LayoutRun<impl Iterator<Item = Case>>,
         case: &Case,
         timing: &mut Timing,
     ) -> ControlFlow<(), Result<Pass, Trouble>> {
         let settings = self.settings;
-        if let (None, Ok(placement)) = (&shift.team, &shift.placement) {
+        if let (None, Ok(placement)) = (&run.team, &run.placement) {
             let start = Instant::now();
             let started = self.head_start.team_for(case, placement);
             timing.startup = start.elapsed();
             match started {
-                Ok(team) => shift.team = Some(team),
+                Ok(team) => {
+                    self.patience.started(timing.startup);
+                    run.team = Some(team);
+                }
                 Err(trouble) => {
-                    shift.queue.pop_front();
+                    run.queue.pop_front();
                     return Continue(Err(trouble));
                 }
             }
         }
         let one_at_a_time = settings.fresh || settings.interactive;
-        let window = shift.team.as_ref().filter(|_| !one_at_a_time).map_or(1, Team::window);
+        let window = run.team.as_ref().filter(|_| !one_at_a_time).map_or(1, Team::window);
         // One more than is sent, to know whether this case is the last.
-        self.fill_queue(shift, window + 1)?;
-        let team = shift.team.as_mut().expect("a case is queued only if it has a placement");
+        self.fill_queue(run, window + 1)?;
+        let team = run.team.as_mut().expect("a case is queued only if it has a placement");
         if settings.interactive {
             pause(case, team);
         }
-        let unsent = shift.queue.iter().take(window).skip(shift.sent);
-        shift.sent += unsent.inspect(|case| team.send(case)).count();
-        shift.queue.pop_front();
-        shift.sent -= 1;
-        let is_last = settings.fresh || shift.queue.is_empty();
+        let unsent = run.queue.iter().take(window).skip(run.sent);
+        let goes_on = self.has_miscalculated;
+        run.sent += unsent.inspect(|case| team.send(case, goes_on)).count();
+        run.queue.pop_front();
+        run.sent -= 1;
+        let is_last = settings.fresh || run.queue.is_empty();
         self.head_start.note(case);
         let ran = team.await_case(case).and_then(|pass| {
             *timing += pass.timing;
             let start = Instant::now();
             let finished =
-                if is_last { self.head_start.finish(team, shift.cases.peek()) } else { Ok(()) };
+                if is_last { self.head_start.finish(team, run.cases.peek()) } else { Ok(()) };
             timing.startup += start.elapsed();
             finished.map(|()| pass)
         });
         if is_last && ran.is_ok() {
-            shift.team = None;
+            run.team = None;
         }
         Continue(ran)
     }
@@ -214,7 +268,7 @@ impl Runner<'_> {
             |program: &Program| program.calls().any(|call| library.composes(call.collective));
         let composed = case.program().is_some_and(composes);
         let mut expected =
-            self.settings.expected_failures.iter().filter(|entry| entry.covers(&case, library));
+            self.settings.expected_failures.iter().filter(|entry| entry.covers(&case, self.target));
         let mut unexpected_pass = None;
         let outcome = match (failure, placement) {
             (None, _) => {

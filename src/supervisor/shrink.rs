@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::trial::{Trial, Trials};
 use crate::model::{
-    Call, Case, CaseResult, Datatype, Group, Layout, Memory, Op, Outcome, Program, Scope,
+    Call, Case, CaseResult, Datatype, Group, Init, Layout, Memory, Op, Outcome, Program, Scope,
 };
 use crate::plan;
 
@@ -72,10 +72,12 @@ fn each_call(program: &mut Program, change: impl Fn(&mut Call)) {
 
 /// All conditions dropped, then all but one, then one at a time.
 fn plainer((layout, program): &Candidate) -> Vec<Candidate> {
-    const DROPS: [fn(&mut Program); 14] = [
+    const DROPS: [fn(&mut Program); 16] = [
         |program| program.groups.iter_mut().for_each(|group| group.graph = false),
         |program| program.repeats = 1,
-        |program| program.memory = Memory::Device,
+        |program| (program.memory, program.register) = (Memory::Device, false),
+        |program| each_call(program, |call| call.bias = false),
+        |program| each_call(program, |call| call.zeros = 0),
         |program| program.ordered = false,
         |program| program.late = None,
         |program| {
@@ -144,7 +146,8 @@ fn fewer_ranks((layout, program): &Candidate) -> Vec<Candidate> {
             (call.root, call.peer) =
                 (call.root.min(ranks - 1), call.peer.map(|peer| peer.min(ranks - 1)));
         });
-        (Layout { ranks, ranks_per_gpu: 1, ..layout.clone() }, smaller)
+        let init = if ranks > 1 { layout.init } else { Init::PerRank };
+        (Layout { ranks, ranks_per_gpu: 1, init, ..layout.clone() }, smaller)
     };
     [1, 2, 3, layout.ranks / 2]
         .into_iter()

@@ -12,13 +12,15 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use serde::Deserialize;
 
 use super::{Settings, interruption};
-use crate::model::{Failure, Flavor, Outcome, Phase, Promise, Symptom, Target};
+use crate::model::{Failure, Flavor, Outcome, Phase, Promise, Symptom, Target, Version};
 
 const FOLDER_VARIABLE: &str = "CCLCHECK_CODE_OBJECTS";
 const LIMIT_VARIABLE: &str = "CCLCHECK_STACK_LIMIT";
 const KERNEL: &str = "ncclDevKernel";
-const LIMIT: u64 = 360;
-const LIMIT_ON_GFX90A_WITH_LL128: u64 = 296;
+/// rccl-UnitTests' limits: the usual one, and that on gfx90a with LL128.
+const LIMITS: [u64; 2] = [640, 360];
+const OLD_LIMITS: [u64; 2] = [360, 296];
+const LAST_WITH_OLD_LIMITS: Version = Version(2, 21, 5);
 /// The library may lie in a folder as large as /usr/lib.
 const MOST_ENTRIES: usize = 200_000;
 const MOST_OUTPUT_BYTES: u64 = 256 << 20;
@@ -41,13 +43,15 @@ fn inspect(target: &Target, timeout: Duration) -> Result<Outcome, String> {
         return skip(format!("needs RCCL, or its code objects in {FOLDER_VARIABLE}"));
     };
     let place = folder.display();
-    let objects = match (code_objects(&folder), named) {
+    // Other libraries keep files of that ending beside RCCL, and not all are ELF.
+    let prefix = if named.is_some() { "" } else { "librccl" };
+    let objects = match (code_objects(&folder, prefix), named) {
         (Ok(objects), _) => objects,
         (Err(error), Some(_)) => return Err(format!("{FOLDER_VARIABLE}: {place}: {error}")),
         (Err(error), None) => return skip(format!("{place}: {error}; set {FOLDER_VARIABLE}")),
     };
     if objects.is_empty() {
-        return skip(format!("no code object (*.co) under {place}; see {FOLDER_VARIABLE}"));
+        return skip(format!("no code object ({prefix}*.co) under {place}; see {FOLDER_VARIABLE}"));
     }
     let Some(readelf) = find_readelf() else {
         return skip("llvm-readelf is neither in ROCM_PATH's llvm/bin nor on PATH".to_owned());
@@ -59,7 +63,7 @@ fn inspect(target: &Target, timeout: Duration) -> Result<Outcome, String> {
         let dump = dump(&readelf, path, timeout).map_err(at_path)?;
         for metadata in metadata(&dump).map_err(at_path)? {
             let architecture = metadata.architecture();
-            let limit = chosen_limit.unwrap_or(limit(architecture, &dump));
+            let limit = chosen_limit.unwrap_or(limit(target, architecture, &dump));
             for Kernel { name, stack } in metadata.kernels.iter().filter(|k| k.is_rccls()) {
                 kernels += 1;
                 excesses.extend((*stack > limit).then(|| {
@@ -91,13 +95,15 @@ fn chosen_limit() -> Result<Option<u64>, String> {
 }
 
 /// A build with LL128 shows in the names of its device functions.
-fn limit(architecture: &str, dump: &str) -> u64 {
+fn limit(target: &Target, architecture: &str, dump: &str) -> u64 {
+    let library = &target.library;
+    let is_old = library.flavor == Flavor::Rccl && library.version <= LAST_WITH_OLD_LIMITS;
     let is_tighter = architecture == "gfx90a" && dump.contains("LL128");
-    if is_tighter { LIMIT_ON_GFX90A_WITH_LL128 } else { LIMIT }
+    (if is_old { OLD_LIMITS } else { LIMITS })[usize::from(is_tighter)]
 }
 
 /// All of them or an error, as a pass must not rest on a part. Links to folders are not followed.
-fn code_objects(root: &Path) -> io::Result<Vec<PathBuf>> {
+fn code_objects(root: &Path, prefix: &str) -> io::Result<Vec<PathBuf>> {
     let (mut folders, mut found, mut seen) = (VecDeque::from([root.to_owned()]), Vec::new(), 0);
     while let Some(folder) = folders.pop_front() {
         for entry in folder.read_dir()? {
@@ -108,7 +114,10 @@ fn code_objects(root: &Path) -> io::Result<Vec<PathBuf>> {
                 return Err(io::Error::other(format!("over {MOST_ENTRIES} files to search")));
             } else if entry.file_type()?.is_dir() {
                 folders.push_back(path);
-            } else if path.extension().is_some_and(|end| end == "co") && path.is_file() {
+            } else if path.extension().is_some_and(|end| end == "co")
+                && entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes())
+                && path.is_file()
+            {
                 found.push(std::path::absolute(path)?);
             }
         }

@@ -1,13 +1,13 @@
 //! The workers of one layout, and the conversation that runs cases on them.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 
-use super::Settings;
 use super::blame::{self, Causes};
 use super::crew::{Crew, Hire, Trouble};
 use super::deadlines::Deadlines;
 use super::placement::Placement;
-use crate::model::{Case, LibraryChoice, Mode, RuntimeKind, Symptom, Target};
+use super::{Settings, choices};
+use crate::model::{Case, Collective, LibraryChoice, Mode, RuntimeKind, Split, Symptom, Target};
 use crate::wire::{Assignment, Command, Pass, Reply, Role, Setup};
 
 /// Cases sent ahead to a lone worker. It runs them strictly in turn, so a crash still belongs to
@@ -19,9 +19,14 @@ const REMEMBERED: usize = 256;
 pub struct Team {
     crew: Crew,
     deadlines: Deadlines,
-    /// The latest cases that these workers passed.
+    /// The latest cases that these workers got through.
     pub history: VecDeque<Case>,
+    routes: HashSet<Route>,
 }
+
+/// What a library's connections depend on: the collective, the communicator, the root, the peer,
+/// and the size to a power of two.
+type Route = (Collective, Option<Split>, u32, Option<u32>, Option<u32>);
 
 /// Workers on their way up. No deadline runs until they are waited for.
 pub struct Recruits(Team);
@@ -69,6 +74,7 @@ impl Team {
                 fp8: target.fp8,
                 print_values: settings.print_values,
                 first_case: first.id.clone(),
+                logs_choices: choices::are_logged(first, placement),
             };
             let setup = Setup {
                 library: target
@@ -91,7 +97,7 @@ impl Team {
         } else {
             Deadlines::new(settings.timeouts, target.runtime != RuntimeKind::Host)
         };
-        Ok(Recruits(Self { crew, deadlines, history: VecDeque::new() }))
+        Ok(Recruits(Self { crew, deadlines, history: VecDeque::new(), routes: HashSet::new() }))
     }
 
     pub fn worker_names(&self) -> Vec<String> {
@@ -103,22 +109,37 @@ impl Team {
         if self.crew.size() == 1 { PIPELINE } else { 1 }
     }
 
-    pub fn send(&self, case: &Case) {
-        self.crew.broadcast(&Command::Run(case.clone()));
+    pub fn send(&self, case: &Case, goes_on: bool) {
+        self.crew.broadcast(&Command::Run { case: case.clone(), goes_on });
+    }
+
+    fn may_connect(&mut self, case: &Case) -> bool {
+        let Some(program) = case.program().filter(|it| it.leak_check.is_none()) else {
+            return true;
+        };
+        let known = self.routes.len();
+        self.routes.extend(program.calls().map(|call| {
+            let size = call.count.saturating_mul(call.datatype.bytes()).checked_ilog2();
+            (call.collective, program.split, call.root, call.peer, size)
+        }));
+        self.routes.len() > known
     }
 
     /// Waits for the oldest case sent. It passes only if every worker says so.
     pub fn await_case(&mut self, case: &Case) -> Result<Pass, Trouble> {
-        let mut pass = Pass::default();
-        self.hear_all(&self.deadlines.for_case(case), |reply| match reply {
+        let (mut pass, may_connect) = (Pass::default(), self.may_connect(case));
+        self.hear_all(&self.deadlines.for_case(case, may_connect), |reply| match reply {
             Reply::Passed(part) => {
                 pass.merge(std::mem::take(part));
                 true
             }
             _ => false,
         })?;
+        if !pass.failures.iter().all(|(_, symptom)| symptom.leaves_library_sound()) {
+            return Err(self.crew.fail_passed_case(pass.failures.into_iter().collect()));
+        }
         let dissenters = blame::dissenters(&pass.digests);
-        if !dissenters.is_empty() {
+        if !dissenters.is_empty() && pass.failures.is_empty() {
             return Err(self.crew.fail_passed_case(dissenters));
         }
         if self.history.len() == REMEMBERED {

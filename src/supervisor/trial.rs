@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::crew::Trouble;
 use super::placement::Placement;
+use super::switches::Registration;
 use super::team::Team;
 use super::{Settings, eligibility, interruption};
 use crate::model::{Case, Failure, Layout, Phase, Target};
@@ -21,7 +22,7 @@ pub struct Trials<'a> {
     settings: Settings,
     pub deadline: Instant,
     /// Workers that have passed every case so far.
-    team: Option<(Arc<Layout>, Team)>,
+    team: Option<((Arc<Layout>, Registration), Team)>,
 }
 
 impl<'a> Trials<'a> {
@@ -52,21 +53,22 @@ impl<'a> Trials<'a> {
 
     /// On the workers of the last trial where they fit, as starting costs far more than a case.
     pub fn run(&mut self, case: &Case) -> Trial {
-        let placement = Placement::new(&case.layout, self.target);
+        let placement = Placement::for_case(case, self.target);
         let (Ok(()), Ok(placement), false) =
             (eligibility::check(case, self.target, &placement), &placement, self.is_out_of_time())
         else {
             return Trial::Unknown;
         };
-        let team = match self.team.take().filter(|(layout, _)| *layout == case.layout) {
+        let needs = (case.layout.clone(), Registration::of(case, self.target));
+        let team = match self.team.take().filter(|(own, _)| *own == needs) {
             Some((_, team)) => Ok(team),
             None => Team::start(case, placement, self.target, &self.settings),
         };
         outcome(team.and_then(|mut team| {
-            team.send(case);
-            let refusal = team.await_case(case)?.refusal;
-            self.team = Some((case.layout.clone(), team));
-            refusal.map_or(Ok(()), |error| Err(Trouble::Failed(Failure::refusal(error))))
+            team.send(case, false);
+            let failure = team.await_case(case)?.failure(case.layout.ranks);
+            self.team = Some((needs, team));
+            failure.map_or(Ok(()), |failure| Err(Trouble::Failed(failure)))
         }))
     }
 }

@@ -28,8 +28,9 @@ pub trait Worker {
     fn stop_listening(&self);
     fn cancel(&self);
     fn signal(&self, signal: Signal);
+    /// Due every few milliseconds: passes on what it has printed, and frees what is old.
+    fn tend_log(&mut self) {}
     fn log_tail(&self) -> String;
-    fn is_log_complete(&self) -> bool;
 
     fn has_ended(&self) -> bool {
         matches!(self.life(), Life::Ended(_))

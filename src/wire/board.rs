@@ -11,10 +11,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Function, Named, Phase};
 
-/// One cache line: the first is the supervisor's, then one for each of the worker's ranks.
-type Line = [AtomicU64; 8];
+/// Whole cache lines: the first is the whole worker's, then one for each of its ranks.
+type Line = [AtomicU64; 16];
 
 const CANCELLED: usize = 0;
+const HIDES_INFO: usize = 1;
 
 const PHASE: usize = 0;
 const STEP: usize = 1;
@@ -23,6 +24,10 @@ const LAST_CALL: usize = 3;
 const INSIDE_CALL: usize = 4;
 const ATTENDED: usize = 5;
 const DYING: usize = 6;
+const RUNTIME_CALL: usize = 7;
+
+/// Text, padded with zeros.
+type Name = [u64; 4];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Status {
@@ -37,6 +42,8 @@ pub struct Status {
     pub attended: bool,
     /// That thread is the one that crashed or called `exit`.
     pub dying: bool,
+    /// The function of the GPU runtime that has not returned.
+    pub runtime_call: Name,
 }
 
 impl Status {
@@ -48,7 +55,16 @@ impl Status {
         inside_call: false,
         attended: false,
         dying: false,
+        runtime_call: [0; 4],
     };
+
+    /// A rank that waits is in and out of a query all the time, which says nothing unless it dies.
+    pub fn runtime_call(&self) -> Option<String> {
+        let bytes = self.runtime_call.map(u64::to_ne_bytes);
+        let name = String::from_utf8_lossy(bytes.as_flattened());
+        let name = name.trim_end_matches('\0').trim_end_matches("_v2");
+        (!name.is_empty() && (self.dying || !name.ends_with("Query"))).then(|| name.to_owned())
+    }
 }
 
 pub struct Board {
@@ -95,6 +111,15 @@ impl Board {
         self.lines()[0][CANCELLED].load(Acquire) != 0
     }
 
+    /// The library logs at `INFO` for the worker's sake, and the user did not ask for that.
+    pub fn hide_info(&self) {
+        self.lines()[0][HIDES_INFO].store(1, Release);
+    }
+
+    pub fn hides_info(&self) -> bool {
+        self.lines()[0][HIDES_INFO].load(Acquire) != 0
+    }
+
     pub fn enter(&self, seat: usize, phase: Phase) {
         self.seat(seat)[PHASE].store(phase as u64, Release);
         self.advance(seat);
@@ -124,6 +149,15 @@ impl Board {
         self.beat(seat);
     }
 
+    /// Empty when the call has returned. It is no sign of progress, as waiting is a row of calls.
+    pub fn note_runtime_call(&self, seat: usize, name: &str) {
+        let mut bytes = [0; size_of::<Name>()];
+        bytes.iter_mut().zip(name.bytes()).for_each(|(to, from)| *to = from);
+        for (word, bytes) in self.seat(seat)[RUNTIME_CALL..].iter().zip(bytes.as_chunks().0) {
+            word.store(u64::from_ne_bytes(*bytes), Release);
+        }
+    }
+
     pub fn attend(&self, seat: usize, attended: bool) {
         self.seat(seat)[ATTENDED].store(attended.into(), Release);
     }
@@ -144,6 +178,7 @@ impl Board {
             inside_call: word(INSIDE_CALL) != 0,
             attended: word(ATTENDED) != 0,
             dying: word(DYING) != 0,
+            runtime_call: std::array::from_fn(|index| word(RUNTIME_CALL + index)),
         }
     }
 }

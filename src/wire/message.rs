@@ -1,15 +1,17 @@
 //! The conversation between the supervisor and one worker.
 //!
-//! A probe gets `Setup` and answers `Loaded`, then `Device` for each device. Ranks get `Setup`; rank
-//! 0's worker answers `Id`, which all are sent back if there are several; each answers `Ready`.
+//! A probe gets `Setup` and answers `Loaded`, `Device` for each device, `Surveyed`, any `Encoding`
+//! and `Finished`. Ranks get `Setup`; rank 0's worker answers `Id`, which all are sent back if there are several; each answers `Ready`.
 //! Then every `Run` gets `Passed` and the closing `Finish` gets `Finished`. `Failed` may come at any
 //! time, once from each thread, and ends the conversation.
+
+use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
 use crate::model::{
-    CallError, Case, Device, Digest, Fp8Encoding, Laps, Layout, LibraryChoice, LibraryInfo,
-    RuntimeKind, Sabotage, Symptom, Timing,
+    Case, Choice, Device, Digest, Failure, Fp8Encoding, Laps, Layout, LibraryChoice, LibraryInfo,
+    Phase, RankReport, RankState, RuntimeKind, Sabotage, Symptom, Timing,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -24,9 +26,11 @@ pub struct Setup {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Role {
     Probe {
-        first_device: u32,
-        /// Also run a kernel of the library on every device, even if all are alike.
-        thorough: bool,
+        /// The first devices, as earlier probes found them.
+        known: Vec<Device>,
+        /// Make a communicator and a call on every device, even if all are alike.
+        tries_library: bool,
+        tries_fp8: bool,
     },
     Ranks(Assignment),
 }
@@ -45,13 +49,19 @@ pub struct Assignment {
     pub print_values: u64,
     /// The id of the case that the worker is started for.
     pub first_case: String,
+    /// The library is to log the algorithm and protocol of each call.
+    pub logs_choices: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Command {
     Setup(Setup),
     Id(Vec<u8>),
-    Run(Case),
+    Run {
+        case: Case,
+        /// Wrong data does not end the case, so that the workers can be kept.
+        goes_on: bool,
+    },
     Finish,
 }
 
@@ -66,7 +76,10 @@ pub enum Reply {
     },
     /// May be repeated for one device as more becomes known.
     Device(Device),
-    Encoding(Fp8Encoding),
+    /// Every device is known, and the trials of fp8 begin.
+    Surveyed,
+    /// What one architecture's trial gave.
+    Encoding(String, Result<Fp8Encoding, String>),
     Id(Vec<u8>),
     Ready,
     Passed(Pass),
@@ -75,25 +88,42 @@ pub enum Reply {
     Finished,
 }
 
-/// What a worker's ranks have to say about a case that they all passed.
+/// What a worker's ranks have to say about a case that they all got through.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Pass {
     /// By rank.
     pub digests: Vec<(u32, Digest)>,
     pub timing: Timing,
     pub laps: Laps,
-    /// The case failed after all, but in a way that leaves the worker fit for the next.
-    pub refusal: Option<CallError>,
+    /// By rank: the case failed after all, but the worker got through it.
+    pub failures: Vec<(u32, Symptom)>,
+    /// Why the case, though its data is right, did not take the path that it is for.
+    pub unproven: Option<String>,
+    pub choices: BTreeSet<Choice>,
 }
 
 impl Pass {
+    pub fn failure(&self, ranks: u32) -> Option<Failure> {
+        let report = |rank| match self.failures.iter().find(|(own, _)| *own == rank) {
+            None => RankReport::new(rank, RankState::Passed, Phase::Check),
+            Some((_, symptom)) => {
+                let is_refusal = matches!(symptom, Symptom::CallFailed(_));
+                let phase = if is_refusal { Phase::Enqueue } else { Phase::Check };
+                RankReport::new(rank, RankState::Cause(symptom.clone()), phase)
+            }
+        };
+        (!self.failures.is_empty()).then(|| Failure::of((0..ranks).map(report).collect()))
+    }
+
     /// Ranks run side by side, so the slowest one's times stand for all.
     pub fn merge(&mut self, other: Self) {
         self.digests.extend(other.digests);
         self.laps.by_rank.extend(other.laps.by_rank);
         self.laps.checked_run = self.laps.checked_run.max(other.laps.checked_run);
         self.laps.copies = self.laps.copies.max(other.laps.copies);
-        self.refusal = self.refusal.take().or(other.refusal);
+        self.failures.extend(other.failures);
+        self.unproven = self.unproven.take().or(other.unproven);
+        self.choices.extend(other.choices);
         if other.timing.total() > self.timing.total() {
             self.timing = other.timing;
         }

@@ -2,7 +2,7 @@
 
 use super::driver::{Driver, Stop};
 use super::rank::{Halt, Rank};
-use crate::model::{Memory, Program, Scope};
+use crate::model::{Function, Memory, Program, Scope};
 use crate::native::library::{Comm, Slot};
 use crate::native::memory::{Allocation, Span};
 use crate::native::runtime::Space;
@@ -49,7 +49,7 @@ impl Driver {
 
     pub fn ensure_registered(&mut self, program: &Program) -> Result<(), Stop> {
         let memory = program.memory;
-        if !matches!(memory, Memory::Registered | Memory::Window) {
+        if !program.registers() {
             return Ok(());
         }
         for scope in [Scope::Parent, Scope::Child] {
@@ -65,6 +65,16 @@ impl Driver {
                 }
                 self.each(|rank| rank.settle_all())?;
             }
+        }
+        let registrations = self.ranks.iter().flat_map(|rank| &rank.comms.registrations);
+        if registrations.filter(|own| own.memory == memory).any(|own| own.handle.get() == 0) {
+            let function = if memory == Memory::Window {
+                Function::WindowRegister
+            } else {
+                Function::Register
+            };
+            self.context
+                .note_unproven(format!("{function} gave no handle, so nothing was registered"));
         }
         Ok(())
     }

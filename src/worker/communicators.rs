@@ -3,7 +3,8 @@
 use super::arena::Registration;
 use super::driver::{Driver, Stop};
 use super::rank::{Halt, Rank, poll_until};
-use crate::model::{Promise, RuntimeKind, Scope, Split, derive_key};
+use super::serve::Context;
+use crate::model::{Init, Promise, RuntimeKind, Scope, Split, derive_key};
 use crate::native::abi::UniqueId;
 use crate::native::library::{Comm, Place, Slot};
 
@@ -39,7 +40,19 @@ impl Communicators {
 }
 
 impl Driver {
-    pub fn connect(&mut self, id: UniqueId) -> Result<(), Stop> {
+    /// With no id, through `ncclCommInitAll`.
+    pub fn connect(&mut self, id: Option<UniqueId>) -> Result<(), Stop> {
+        let connect = |driver: &mut Self| match id {
+            Some(id) => driver.connect_with(id),
+            None => driver.connect_all_at_once(),
+        };
+        match self.context.assignment.layout.init {
+            Init::PerRank => connect(self),
+            Init::Together => self.as_one_thread(connect),
+        }
+    }
+
+    fn connect_with(&mut self, id: UniqueId) -> Result<(), Stop> {
         let blocking = self.context.assignment.layout.blocking;
         self.grouped(false, |rank| {
             let place = Place { rank: rank.index, ranks: rank.ranks() };
@@ -49,13 +62,17 @@ impl Driver {
         self.each(|rank| rank.adopt_world(Comm(rank.comms.arriving.get())))
     }
 
+    /// Whether one thread makes all communicators, and `ncclCommInitAll` can serve it.
     pub fn can_connect_all_at_once(&self) -> bool {
-        let layout = &self.context.assignment.layout;
-        let drives_all = self.ranks.len() == layout.ranks as usize;
-        drives_all && layout.blocking && self.context.backend.library.has_init_all()
+        let Context { assignment, backend, .. } = self.context;
+        let (layout, on_gpu) = (&assignment.layout, backend.runtime_kind != RuntimeKind::Host);
+        let makes_all = layout.init == Init::Together || self.ranks.len() == layout.ranks as usize;
+        // It refuses a list that names a GPU twice.
+        let has_own_devices = !on_gpu || self.context.has_a_gpu_for_each_rank;
+        makes_all && layout.blocking && has_own_devices && backend.library.has_init_all()
     }
 
-    pub fn connect_all_at_once(&mut self) -> Result<(), Stop> {
+    fn connect_all_at_once(&mut self) -> Result<(), Stop> {
         let comms = self.context.backend.library.init_all(&self.context.assignment.devices);
         let comms = comms.map_err(|error| self.blame_all(error.into()))?;
         self.each(|rank| rank.adopt_world(comms[rank.seat]))

@@ -56,7 +56,7 @@ impl Driver {
         self.seats.clone()
     }
 
-    pub fn start(&mut self, id: UniqueId) -> Result<(), Stop> {
+    pub fn start(&mut self, id: Option<UniqueId>) -> Result<(), Stop> {
         self.enter(Phase::Init);
         self.each(|rank| {
             rank.ensure_lanes(1)?;

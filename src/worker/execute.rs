@@ -28,23 +28,39 @@ pub struct Run<'a> {
     key: u64,
     lanes: usize,
     repetition: u32,
+    /// Wrong data is noted, and does not end the case.
+    goes_on: bool,
     pub pass: Pass,
 }
 
 impl Driver {
     pub fn begin<'a>(&self, case: &Case, program: &'a Program) -> Run<'a> {
         let key = case_key(case.seed(self.context.assignment.seed), &case.id);
-        Run { program, key, lanes: lanes_of(program.calls()), repetition: 0, pass: Pass::default() }
+        Run {
+            program,
+            key,
+            lanes: lanes_of(program.calls()),
+            repetition: 0,
+            goes_on: false,
+            pass: Pass::default(),
+        }
     }
 
-    pub fn run_program(&mut self, case: &Case, program: &Program) -> Result<Pass, Stop> {
-        let mut run = self.begin(case, program);
+    pub fn run_program(
+        &mut self,
+        case: &Case,
+        program: &Program,
+        goes_on: bool,
+    ) -> Result<Pass, Stop> {
+        let mut run = Run { goes_on, ..self.begin(case, program) };
         if let Some(check) = program.leak_check {
             self.watch_for_leaks(&mut run, check)?;
         } else if let Some(limit) = program.latency_limit {
             self.with_program(&mut run, |driver, run| driver.hold_to_latency(run, limit))?;
         } else if let Err(stop) = self.run_repeats(&mut run, program.repeats) {
-            run.pass.refusal = Some(self.recover_from_refusal(program, stop)?);
+            run.pass
+                .failures
+                .push((0, Symptom::CallFailed(self.recover_from_refusal(program, stop)?)));
         }
         Ok(run.pass)
     }
@@ -88,8 +104,9 @@ impl Driver {
             rank.show(run);
         }
         let bytes = self.ranks[0].image().bytes() as usize * if program.ordered { 2 } else { 1 };
-        let is_plain =
-            program.split.is_none() && matches!(program.memory, Memory::Device | Memory::Managed);
+        let is_plain = program.split.is_none()
+            && matches!(program.memory, Memory::Device | Memory::Managed)
+            && !program.register;
         let has_enough = self.ranks[0].has_arena(program.memory, bytes)
             && self.ranks[0].lanes.len() >= run.lanes;
         if !(is_plain && has_enough) {
@@ -120,6 +137,13 @@ impl Driver {
             self.enter(Phase::Destroy);
             self.each(Rank::destroy_graphs)?;
             run.pass.timing.library += start.elapsed();
+        }
+        // Plain cases use this arena too.
+        if program.register {
+            self.meet()?;
+            self.enter(Phase::Destroy);
+            self.each(|rank| rank.deregister(|memory| memory == program.memory))?;
+            self.meet()?;
         }
         Ok(())
     }
@@ -284,6 +308,9 @@ impl Rank {
     }
 
     pub fn check(&mut self, run: &mut Run) -> Result<(), Halt> {
+        if run.pass.failures.iter().any(|(rank, _)| *rank == self.index) {
+            return Ok(());
+        }
         let (_, kept) = self.spans(run.program);
         let image = self.image.take().expect("a program is running");
         let (index, print_values) = (self.index, self.context.assignment.print_values);
@@ -299,7 +326,11 @@ impl Rank {
         let verdict = image.verdict(findings, self.previous_image.as_ref());
         self.previous_image = Some(image);
         if !verdict.wrong.is_empty() {
-            return Err(Halt::Failed(Symptom::WrongData(verdict.wrong)));
+            let symptom = Symptom::WrongData(verdict.wrong);
+            if !run.goes_on {
+                return Err(Halt::Failed(symptom));
+            }
+            run.pass.failures.push((index, symptom));
         }
         verdict.digests.into_iter().for_each(|digest| fold_digest(&mut run.pass, index, digest));
         Ok(())

@@ -1,4 +1,4 @@
-//! Lets one thread launch for all the ranks of a worker.
+//! Lets one thread act for all the ranks of a worker: to make their communicators, or to launch.
 //!
 //! Streams of one context share a few hardware queues. If a rank puts two kernels on a queue before
 //! a peer has put its first there, the second holds up the peer, for which the first is waiting. A

@@ -3,10 +3,11 @@
 use std::ffi::c_int;
 use std::ops::Range;
 
+use super::checks::expect_refusal;
 use super::driver::{Driver, Stop};
 use super::rank::{Halt, Rank};
 use super::requests::{self, Site};
-use crate::model::{BadArgument, Call, Collective, Group, Op, Program, Promise};
+use crate::model::{BadArgument, Call, Collective, Group, Op, Program};
 use crate::native::abi;
 use crate::native::library::{Comm, Scalar};
 use crate::native::request::Request;
@@ -56,11 +57,17 @@ impl Driver {
     }
 
     pub fn replay(&mut self, step: Step) -> Result<(), Stop> {
-        self.each(|rank| {
+        let launch = |rank: &mut Rank| {
             let graph = rank.graphs.iter().find(|(number, _)| *number == step.number);
             let &(_, graph) = graph.expect("graphs are captured before the first launch");
             Ok(rank.runtime().launch(graph, rank.main_stream())?)
-        })
+        };
+        // A launch may block until the other GPUs' graphs run, as NCCL's manual warns.
+        if self.context.has_a_gpu_for_each_rank {
+            self.side_by_side(launch)
+        } else {
+            self.each(launch)
+        }
     }
 
     pub fn capture(&mut self, step: Step, times: u32) -> Result<(), Stop> {
@@ -88,8 +95,7 @@ impl Driver {
             _ => true,
         };
         let mut ops = MadeOps::new();
-        // Those of calls that the harness made for its own ends.
-        super::msccl::take_runs();
+        self.forget_msccl_runs();
         self.grouped(needs_group, |rank| {
             for (index, call) in step.calls() {
                 for request in rank.requests(step.program, index, call, &mut ops)? {
@@ -115,13 +121,8 @@ impl Driver {
                 return Ok(());
             };
             requests::spoil(&mut request, bad, arguments.ranks);
-            let answer = match rank.library().enqueue(&request) {
-                Err(error) if error.code == abi::INVALID_ARGUMENT => return rank.destroy_ops(&ops),
-                Err(error) => error.to_string(),
-                Ok(()) => "the call succeeded".to_owned(),
-            };
-            let detail = format!("expected result 4 (invalid argument) for `{bad}`, but {answer}");
-            Err(Halt::broken(Promise::RefusesBadArguments, detail))
+            expect_refusal(rank.library().enqueue(&request), &format!("`{bad}`"))?;
+            rank.destroy_ops(&ops)
         })
     }
 }

@@ -177,10 +177,7 @@ impl Driver {
         let kept: Vec<_> =
             self.ranks.iter_mut().map(|rank| std::mem::take(&mut rank.comms)).collect();
         self.enter(Phase::Init);
-        match id {
-            Some(id) => self.connect(id)?,
-            None => self.connect_all_at_once()?,
-        }
+        self.connect(id)?;
         self.run_repeats(run, 1)?;
         self.meet()?;
         self.enter(Phase::Destroy);

@@ -4,6 +4,7 @@ mod agreement;
 pub mod api;
 mod arena;
 mod channel;
+mod checks;
 mod communicators;
 mod driver;
 mod execute;
@@ -11,6 +12,7 @@ mod handover;
 mod launch;
 mod leak;
 mod lockstep;
+mod log;
 mod msccl;
 mod presence;
 mod probe;
@@ -26,7 +28,7 @@ use std::sync::Arc;
 use crate::faults;
 use crate::model::{LibraryInfo, Phase, RuntimeKind};
 use crate::native::abi::Table;
-use crate::native::library::Library;
+use crate::native::library::{Library, Observer};
 use crate::native::loader;
 use crate::native::runtime::Runtime;
 use crate::wire::{Command, Reply, Role, Setup};
@@ -65,8 +67,8 @@ pub fn main(equipment: &Equipment) -> ! {
     presence::enter_all(Phase::Load);
     match (load(&setup, equipment), setup.role) {
         (Err(reason), _) => channel.send(&Reply::Unusable(reason)),
-        (Ok(backend), Role::Probe { first_device, thorough }) => {
-            probe::run(&backend, &channel, first_device, thorough);
+        (Ok(backend), Role::Probe { known, tries_library, tries_fp8 }) => {
+            probe::run(&backend, &channel, known, tries_library, tries_fp8);
         }
         (Ok(backend), Role::Ranks(assignment)) => serve::run(backend, channel, assignment),
     }
@@ -74,14 +76,23 @@ pub fn main(equipment: &Equipment) -> ! {
 }
 
 fn load(setup: &Setup, equipment: &Equipment) -> Result<Backend, String> {
+    let assignment = match &setup.role {
+        Role::Ranks(assignment) => Some(assignment),
+        Role::Probe { .. } => None,
+    };
+    let xml = assignment.filter(|own| own.layout.msccl.is_some()).map(|own| &own.msccl_xml[..]);
+    let mut subsystems = if xml.is_some() { msccl::SUBSYSTEMS.to_vec() } else { Vec::new() };
+    subsystems.extend(assignment.is_some_and(|own| own.logs_choices).then_some("TUNING"));
     // SAFETY: the library and the ranks, whose threads read variables, have not started.
-    unsafe { msccl::set_up(setup) }?;
+    unsafe { log::set_up(&subsystems).and_then(|()| msccl::set_up(xml)) }
+        .map_err(|error| format!("cannot set up the library's log and files: {error}"))?;
     let loaded = loader::load(&setup.library, setup.runtime, equipment.reference)?;
     let table = match &setup.plant {
         Some(name) => faults::wrap(loaded.table, loaded.runtime.clone(), faults::find(name)?),
         None => loaded.table,
     };
-    let library = Library::new(table, presence::note_call);
+    let library =
+        Library::new(table, Observer { note_call: presence::note_call, reason: log::reason });
     let version = library.version().map_err(|error| error.to_string())?;
     let features = library.features();
     let info = LibraryInfo { path: loaded.path, flavor: loaded.flavor, version, features };

@@ -7,6 +7,7 @@ use std::sync::OnceLock;
 
 use super::sabotage;
 use crate::model::{Function, Phase};
+use crate::native::runtime;
 use crate::wire::Board;
 
 static BOARD: OnceLock<Board> = OnceLock::new();
@@ -22,6 +23,8 @@ unsafe extern "C" {
 
 pub fn install(board: Board) {
     BOARD.get_or_init(|| board);
+    runtime::OBSERVER
+        .get_or_init(|| |name| for_attended(|board, seat| board.note_runtime_call(seat, name)));
     // SAFETY: no other thread runs yet. The handlers only store to atomics and raise a signal.
     unsafe {
         // What the library printed must not die in a buffer when it crashes.
@@ -97,6 +100,10 @@ pub fn beat() {
 
 pub fn note_call(function: Option<Function>) {
     for_attended(|board, seat| board.note_call(seat, function));
+}
+
+pub fn hide_info_lines() {
+    BOARD.get().inspect(|board| board.hide_info());
 }
 
 pub fn is_cancelled() -> bool {

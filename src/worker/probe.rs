@@ -1,5 +1,6 @@
 //! Finds out what state each device is in by really using it.
 
+use std::collections::BTreeMap;
 use std::ffi::c_int;
 use std::time::Duration;
 
@@ -7,12 +8,12 @@ use super::channel::Channel;
 use super::{Backend, presence};
 use crate::model::{
     CallError, Datatype, Device, DeviceProperties, DeviceStatus, Fp8Encoding, Op, Origin, Phase,
-    REFERENCE_FP8_VARIABLE, RuntimeKind, derive_key,
+    RuntimeKind, derive_key,
 };
 use crate::native::abi;
 use crate::native::library::{Comm, Place, Scalar, Slot};
 use crate::native::memory::{Allocation, Staging};
-use crate::native::request::{Entry, Pieces, Request};
+use crate::native::request::{Entry, Request};
 use crate::native::runtime::{Result, Space, Stream};
 use crate::wire::Reply;
 
@@ -20,7 +21,13 @@ const TRIAL_BYTES: usize = 4096;
 /// The supervisor keeps the real deadline.
 const FOR_EVER: Duration = Duration::MAX;
 
-pub fn run(backend: &Backend, channel: &Channel, first_device: u32, thorough: bool) {
+pub fn run(
+    backend: &Backend,
+    channel: &Channel,
+    mut known: Vec<Device>,
+    tries_library: bool,
+    tries_fp8: bool,
+) {
     let devices = match backend.runtime.device_count() {
         Ok(devices) => devices,
         Err(error) => {
@@ -32,64 +39,77 @@ pub fn run(backend: &Backend, channel: &Channel, first_device: u32, thorough: bo
     channel.send(&Reply::Loaded { library, runtime, devices });
     let architecture =
         |index| backend.runtime.properties(index).ok().map(|found| found.architecture);
-    let all_alike = (1..devices).all(|index| architecture(index) == architecture(0));
-    let mut knows_fp8 = false;
-    for index in first_device..devices {
+    // Where all devices are alike, the cases themselves show a library that cannot use them.
+    let tries_library =
+        tries_library || (1..devices).any(|index| architecture(index) != architecture(0));
+    for index in known.len() as u32..devices {
         presence::enter_all(Phase::Probe);
-        let device = examine(backend, index);
+        let mut device = examine(backend, index);
         channel.send(&Reply::Device(device.clone()));
-        if device.status != DeviceStatus::Compatible {
-            continue;
+        if tries_library && device.status == DeviceStatus::Compatible {
+            // The phase tells the supervisor that what goes wrong now is the library's doing.
+            presence::enter_all(Phase::Init);
+            (device.status, device.problem) = try_library(backend, index);
+            channel.send(&Reply::Device(device.clone()));
         }
-        // Sent at once, as the library or a later device may end this worker.
-        if !knows_fp8 {
-            channel.send(&Reply::Encoding(usual_fp8(backend, &device)));
+        known.push(device);
+    }
+    channel.send(&Reply::Surveyed);
+    let mut alike = BTreeMap::<&str, Vec<u32>>::new();
+    for device in known.iter().filter(|device| device.status == DeviceStatus::Compatible) {
+        alike.entry(&device.properties.architecture).or_default().push(device.index);
+    }
+    for (architecture, devices) in alike {
+        if tries_fp8 && runtime == RuntimeKind::Hip {
+            presence::enter_all(Phase::Init);
+            let found = fp8_encoding(backend, &devices[..devices.len().min(2)]);
+            channel.send(&Reply::Encoding(architecture.to_owned(), found));
         }
-        // The phase tells the supervisor that what goes wrong now is the library's doing.
-        presence::enter_all(Phase::Init);
-        // Where all devices are alike, the cases themselves show a library that cannot use them.
-        if (thorough || !all_alike)
-            && let Err(error) = run_library_kernel(backend)
-            && lacks_code_for_device(backend, &error)
-        {
-            let (status, problem) = (DeviceStatus::Incompatible, Some(error.to_string()));
-            channel.send(&Reply::Device(Device { status, problem, ..device }));
-            continue;
-        }
-        if !knows_fp8 && releases_differ_on(&device) && squares_as_fnuz(backend) == Ok(true) {
-            channel.send(&Reply::Encoding(Fp8Encoding::Fnuz));
-        }
-        knows_fp8 = true;
     }
     channel.send(&Reply::Finished);
 }
 
-/// Newer RCCL uses OCP on these, and older RCCL FNUZ, under the same datatype codes.
-fn releases_differ_on(device: &Device) -> bool {
-    let architecture = &device.properties.architecture;
-    ["gfx950", "gfx12", "gfx117"].iter().any(|prefix| architecture.starts_with(prefix))
-}
-
-fn usual_fp8(backend: &Backend, device: &Device) -> Fp8Encoding {
-    let reference_is_fnuz = || {
-        std::env::var(REFERENCE_FP8_VARIABLE).is_ok_and(|name| name.eq_ignore_ascii_case("fnuz"))
+/// Has the library square the e4m3 bits 0x40, which are 1 in FNUZ and 2 in OCP. One rank can only
+/// do that with PreMulSum, on which some releases abort, so two are better.
+fn fp8_encoding(backend: &Backend, devices: &[u32]) -> std::result::Result<Fp8Encoding, String> {
+    const BITS: u8 = 0x40;
+    const FOUR_IN_OCP: u8 = 0x48;
+    let (library, datatype) = (&backend.library, Datatype::E4M3);
+    let square = || {
+        let comms = connect(backend, devices)?;
+        let premul = |comm| {
+            library.create_premul_sum(Scalar::OnHost([BITS; 8]), abi::datatype_code(datatype), comm)
+        };
+        let op = match comms[..] {
+            [(_, comm)] => premul(comm)?,
+            _ => abi::op_code(Op::Prod).unwrap_or_default(),
+        };
+        reduce(backend, &comms, &[BITS; TRIAL_BYTES], datatype, op)
     };
-    match backend.runtime_kind {
-        RuntimeKind::Host if reference_is_fnuz() => Fp8Encoding::Fnuz,
-        RuntimeKind::Hip if !releases_differ_on(device) => Fp8Encoding::Fnuz,
-        _ => Fp8Encoding::Ocp,
+    match square().map_err(|error| error.to_string())? {
+        squares if squares.iter().all(|&bits| bits == BITS) => Ok(Fp8Encoding::Fnuz),
+        squares if squares.iter().all(|&bits| bits == FOUR_IN_OCP) => Ok(Fp8Encoding::Ocp),
+        _ => Err(format!("the square of {BITS:#x} came out as neither encoding's")),
     }
 }
 
-/// The e4m3 bits 0x40 are 1 in FNUZ and 2 in OCP, so only FNUZ squares them to themselves.
-fn squares_as_fnuz(backend: &Backend) -> Result<bool> {
-    const BITS: u8 = 0x40;
-    let (library, comm) = (&backend.library, lone_communicator(backend)?);
-    let (scalar, sent) = (Scalar::OnHost([BITS; 8]), [BITS; TRIAL_BYTES]);
-    let op = library.create_premul_sum(scalar, abi::datatype_code(Datatype::E4M3), comm)?;
-    let received = reduce_alone(backend, comm, &sent, Datatype::E4M3, op)?;
-    library.destroy_op(op, comm)?;
-    library.destroy(comm).map(|()| received == sent)
+/// An average on one rank is the smallest call that needs one of the library's own kernels.
+fn try_library(backend: &Backend, device: u32) -> (DeviceStatus, Option<String>) {
+    let sent = [1.5f32.to_ne_bytes(); TRIAL_BYTES / 4];
+    let (sent, average) = (sent.as_flattened(), abi::op_code(Op::Avg).unwrap_or_default());
+    let trial = || {
+        let comms = connect(backend, &[device])?;
+        let received = reduce(backend, &comms, sent, Datatype::F32, average)?;
+        backend.library.destroy(comms[0].1).map(|()| received)
+    };
+    match trial() {
+        Ok(received) if received == sent => (DeviceStatus::Compatible, None),
+        Ok(_) => (DeviceStatus::LibraryFails, Some("an all-reduce gave wrong data".to_owned())),
+        Err(error) if lacks_code_for_device(backend, &error) => {
+            (DeviceStatus::Incompatible, Some(error.to_string()))
+        }
+        Err(error) => (DeviceStatus::LibraryFails, Some(error.to_string())),
+    }
 }
 
 fn examine(backend: &Backend, index: u32) -> Device {
@@ -107,9 +127,9 @@ fn examine(backend: &Backend, index: u32) -> Device {
         device.properties = runtime.properties(index)?;
         runtime.select(index)?;
         device.free_bytes = runtime.free_bytes()?;
-        round_trip(backend, &sent, |from, to, stream| {
-            from.span().copy_to(to.span(), &**runtime, stream)
-        })
+        let trip = RoundTrip::begin(backend, &sent)?;
+        trip.from.span().copy_to(trip.to.span(), &**runtime, trip.stream)?;
+        trip.end(backend)
     };
     (device.status, device.problem) = match trial() {
         Ok(received) if received == sent => (DeviceStatus::Compatible, None),
@@ -119,66 +139,88 @@ fn examine(backend: &Backend, index: u32) -> Device {
     device
 }
 
-/// Puts `sent` in one device buffer, runs `work`, and reads the other.
-fn round_trip(
+/// Two buffers of the current device: data goes into one, and comes back from the other.
+struct RoundTrip {
+    stream: Stream,
+    from: Allocation,
+    to: Allocation,
+    staging: Staging,
+}
+
+impl RoundTrip {
+    fn begin(backend: &Backend, sent: &[u8]) -> Result<Self> {
+        let runtime = &*backend.runtime;
+        let stream = runtime.create_stream()?;
+        let from = Allocation::new(runtime, Space::Device, sent.len())?;
+        let to = Allocation::new(runtime, Space::Device, sent.len())?;
+        let mut staging = Staging::new(&backend.runtime, sent.len())?;
+        staging.bytes().copy_from_slice(sent);
+        staging.upload(from.span(), stream)?;
+        staging.wait(FOR_EVER)?;
+        // Fresh memory may still hold the right answer of an earlier trial.
+        staging.bytes().fill(0);
+        staging.upload(to.span(), stream)?;
+        staging.wait(FOR_EVER)?;
+        Ok(Self { stream, from, to, staging })
+    }
+
+    fn end(mut self, backend: &Backend) -> Result<Vec<u8>> {
+        let runtime = &*backend.runtime;
+        self.staging.download(self.to.span(), self.stream)?;
+        self.staging.wait(FOR_EVER)?;
+        let received = self.staging.bytes().to_vec();
+        self.staging.free()?;
+        self.from.free(runtime)?;
+        self.to.free(runtime)?;
+        runtime.destroy_stream(self.stream).map(|()| received)
+    }
+}
+
+/// One rank on each device. The probe ends without the library's teardown, which is the cases' job.
+fn connect(backend: &Backend, devices: &[u32]) -> Result<Vec<(u32, Comm)>> {
+    let (library, ranks) = (&backend.library, devices.len() as u32);
+    // The library may fill them late, even after an error.
+    let slots = Vec::from_iter(devices.iter().map(|_| Slot::default())).leak();
+    let id = library.unique_id()?;
+    in_group(backend, devices, |rank| {
+        library.init(&slots[rank], id, Place { rank: rank as u32, ranks }, true)
+    })?;
+    Ok(devices.iter().zip(slots).map(|(&device, slot)| (device, Comm(slot.get()))).collect())
+}
+
+fn in_group(backend: &Backend, devices: &[u32], call: impl Fn(usize) -> Result<()>) -> Result<()> {
+    let on_device = |(rank, &device)| backend.runtime.select(device).and_then(|()| call(rank));
+    if devices.len() == 1 {
+        return on_device((0, &devices[0]));
+    }
+    backend.library.group_start()?;
+    let called = devices.iter().enumerate().try_for_each(on_device);
+    called.and(backend.library.group_end())
+}
+
+/// Every rank's result, one after another.
+fn reduce(
     backend: &Backend,
-    sent: &[u8],
-    work: impl FnOnce(&Allocation, &Allocation, Stream) -> Result<()>,
-) -> Result<Vec<u8>> {
-    let runtime = &*backend.runtime;
-    let stream = runtime.create_stream()?;
-    let from = Allocation::new(runtime, Space::Device, sent.len())?;
-    let to = Allocation::new(runtime, Space::Device, sent.len())?;
-    let mut staging = Staging::new(&backend.runtime, sent.len())?;
-    staging.bytes().copy_from_slice(sent);
-    staging.upload(from.span(), stream)?;
-    staging.wait(FOR_EVER)?;
-    staging.bytes().fill(0);
-    work(&from, &to, stream)?;
-    staging.download(to.span(), stream)?;
-    staging.wait(FOR_EVER)?;
-    let received = staging.bytes().to_vec();
-    staging.free()?;
-    from.free(runtime)?;
-    to.free(runtime)?;
-    runtime.destroy_stream(stream).map(|()| received)
-}
-
-/// An average on one rank is the smallest call that needs one of the library's own kernels.
-fn run_library_kernel(backend: &Backend) -> Result<()> {
-    let (comm, average) = (lone_communicator(backend)?, abi::op_code(Op::Avg).unwrap_or_default());
-    reduce_alone(backend, comm, &[0; TRIAL_BYTES], Datatype::F32, average)?;
-    backend.library.destroy(comm)
-}
-
-fn lone_communicator(backend: &Backend) -> Result<Comm> {
-    let (library, slot) = (&backend.library, Slot::default());
-    library.init(&slot, library.unique_id()?, Place { rank: 0, ranks: 1 }, true)?;
-    Ok(Comm(slot.get()))
-}
-
-fn reduce_alone(
-    backend: &Backend,
-    comm: Comm,
+    comms: &[(u32, Comm)],
     sent: &[u8],
     datatype: Datatype,
     op: c_int,
 ) -> Result<Vec<u8>> {
-    round_trip(backend, sent, |from, to, stream| {
-        backend.library.enqueue(&Request {
-            entry: Entry::AllReduce,
-            input: from.span().address,
-            output: to.span().address,
-            count: sent.len() / datatype.bytes() as usize,
-            datatype: abi::datatype_code(datatype),
-            op,
-            root: 0,
-            sends: Pieces::default(),
-            receives: Pieces::default(),
-            comm,
-            stream,
-        })
-    })
+    let devices: Vec<u32> = comms.iter().map(|(device, _)| *device).collect();
+    let begin = |&device: &u32| {
+        backend.runtime.select(device).and_then(|()| RoundTrip::begin(backend, sent))
+    };
+    let trips = devices.iter().map(begin).collect::<Result<Vec<_>>>()?;
+    in_group(backend, &devices, |rank| {
+        let (trip, count) = (&trips[rank], sent.len() / datatype.bytes() as usize);
+        let (input, output) = (trip.from.span().address, trip.to.span().address);
+        let request = Request::new(Entry::AllReduce, datatype, count, comms[rank].1, trip.stream);
+        backend.library.enqueue(&Request { input, output, op, ..request })
+    })?;
+    let end = |(trip, device): (RoundTrip, u32)| {
+        backend.runtime.select(device).and_then(|()| trip.end(backend))
+    };
+    Ok(trips.into_iter().zip(devices).map(end).collect::<Result<Vec<_>>>()?.concat())
 }
 
 fn lacks_code_for_device(backend: &Backend, error: &CallError) -> bool {

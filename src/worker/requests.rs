@@ -22,6 +22,7 @@ pub fn requests(call: &Call, args: &Arguments, site: &Site, library: &LibraryInf
     let whole = |entry| Request {
         input: address(args.input),
         output: address(args.output),
+        bias: address(args.bias),
         op: site.op,
         root: args.root as c_int,
         ..Request::new(entry, call.datatype, call.count as usize, site.comm, site.stream)
@@ -32,6 +33,7 @@ pub fn requests(call: &Call, args: &Arguments, site: &Site, library: &LibraryInf
         Request { input: at(args.input), output: at(args.output), count, root, ..whole(entry) }
     };
     let entry = match call.collective {
+        Collective::AllReduce if call.bias => Entry::AllReduceWithBias,
         Collective::AllReduce | Collective::Barrier => Entry::AllReduce,
         Collective::Reduce => Entry::Reduce,
         Collective::Broadcast => Entry::Broadcast,

@@ -8,8 +8,8 @@ use super::driver::{Driver, Stop};
 use super::handover::Handover;
 use super::lockstep::Lockstep;
 use super::rank::{Halt, PATIENCE};
-use super::{Backend, msccl, presence, sabotage};
-use crate::model::{Mode, Phase, RuntimeKind, Symptom, Work, lock};
+use super::{Backend, log, presence, sabotage};
+use crate::model::{Init, Mode, Phase, RuntimeKind, Symptom, Work, lock};
 use crate::native::abi::UniqueId;
 use crate::wire::{Assignment, Command, Pass, Reply};
 
@@ -19,16 +19,22 @@ pub struct Context {
     pub assignment: Assignment,
     pub barrier: Lockstep<()>,
     pub threads_share_a_gpu: bool,
+    pub has_a_gpu_for_each_rank: bool,
     pub handover: Handover,
     channel: Channel,
     commands: Lockstep<Option<Arc<Command>>>,
-    own_id: OnceLock<UniqueId>,
+    own_id: OnceLock<Option<UniqueId>>,
     pass: Mutex<Pass>,
 }
 
 impl Context {
     pub fn report(&self, failures: Vec<(u32, Symptom)>) {
         self.channel.send(&Reply::Failed(failures));
+    }
+
+    /// The case goes on and its data is checked, but it did not take the path that it is for.
+    pub fn note_unproven(&self, reason: String) {
+        lock(&self.pass).unproven.get_or_insert(reason);
     }
 }
 
@@ -37,13 +43,16 @@ pub fn run(mut backend: Backend, channel: Channel, assignment: Assignment) {
     let seats = assignment.devices.len();
     let threads = if assignment.layout.mode == Mode::Threads { seats } else { 1 };
     let devices: BTreeSet<_> = assignment.devices.iter().collect();
-    let threads_share_a_gpu = backend.runtime_kind != RuntimeKind::Host && devices.len() < threads;
+    let on_gpu = backend.runtime_kind != RuntimeKind::Host;
+    let threads_share_a_gpu = on_gpu && devices.len() < threads;
+    let has_a_gpu_for_each_rank = on_gpu && devices.len() == seats;
     let (barrier, commands) = (Lockstep::new(threads), Lockstep::new(threads));
     let context = Context {
         backend,
         assignment,
         barrier,
         threads_share_a_gpu,
+        has_a_gpu_for_each_rank,
         handover: Handover::new(threads),
         channel,
         commands,
@@ -62,7 +71,6 @@ pub fn run(mut backend: Backend, channel: Channel, assignment: Assignment) {
 
 fn drive(mut driver: Driver) {
     let Err(stop) = driver.catching_panics(serve);
-    msccl::pass_on_warnings();
     if let Stop::Failed(failures) = stop {
         driver.context.report(failures);
     }
@@ -71,7 +79,7 @@ fn drive(mut driver: Driver) {
         std::thread::sleep(PATIENCE / 10);
     }
     driver.abort();
-    msccl::pass_on_warnings();
+    log::end_case();
 }
 
 /// Ends the process if all goes well.
@@ -80,19 +88,24 @@ fn serve(driver: &mut Driver) -> Result<std::convert::Infallible, Stop> {
     let id = agree_on_id(driver)?;
     driver.start(id)?;
     driver.confirm_msccl()?;
-    let mut command = next_command(driver, || Some(Reply::Ready))?;
-    while let Command::Run(case) = &*command {
+    let mut command = next_command(driver, || {
+        log::end_case();
+        Some(Reply::Ready)
+    })?;
+    while let Command::Run { case, goes_on } = &*command {
         sabotage::note_case(&case.id);
         presence::begin_case();
         let pass = match &case.work {
-            Work::Program(program) => driver.run_program(case, program)?,
+            Work::Program(program) => driver.run_program(case, program, *goes_on)?,
             Work::Timed(program, watch) => driver.time_program(case, program, *watch)?,
             Work::Function => driver.run_function(case.test())?,
+            Work::Check(check) => driver.run_check(*check)?,
             _ => return Err(unexpected(driver, &command)),
         };
         lock(&context.pass).merge(pass);
         command = next_command(driver, || {
-            Some(Reply::Passed(std::mem::take(&mut *lock(&context.pass))))
+            let choices = log::end_case().choices;
+            Some(Reply::Passed(Pass { choices, ..std::mem::take(&mut *lock(&context.pass)) }))
         })?;
     }
     driver.finish()?;
@@ -101,6 +114,7 @@ fn serve(driver: &mut Driver) -> Result<std::convert::Infallible, Stop> {
     context
         .barrier
         .meet(|| {
+            log::end_case();
             context.channel.send(&Reply::Finished);
             // The library's exit handlers are under test too. No single rank answers for them.
             presence::attend(0..0);
@@ -111,16 +125,18 @@ fn serve(driver: &mut Driver) -> Result<std::convert::Infallible, Stop> {
 }
 
 /// The id is made in rank 0's process, which must outlive every rank's init.
-fn agree_on_id(driver: &mut Driver) -> Result<UniqueId, Stop> {
+fn agree_on_id(driver: &mut Driver) -> Result<Option<UniqueId>, Stop> {
     let Context { assignment, channel, own_id, .. } = driver.context;
     let has_all_ranks = assignment.devices.len() == assignment.layout.ranks as usize;
+    // An id that is never used leaves a thread of the library waiting.
+    let needs_id = assignment.layout.init == Init::PerRank || !driver.can_connect_all_at_once();
     driver.enter(Phase::UniqueId);
     driver.each(|rank| {
         rank.select_device()?;
         if rank.index == 0 {
-            let id = rank.library().unique_id()?;
+            let id = needs_id.then(|| rank.library().unique_id()).transpose()?;
             own_id.get_or_init(|| id);
-            channel.send(&Reply::Id(id.0.to_vec()));
+            channel.send(&Reply::Id(id.map(|id| id.0.to_vec()).unwrap_or_default()));
         }
         Ok(())
     })?;
@@ -131,7 +147,7 @@ fn agree_on_id(driver: &mut Driver) -> Result<UniqueId, Stop> {
         return Ok(*own_id.get().expect("rank 0 has come to the meeting"));
     }
     match &*next_command(driver, || None)? {
-        Command::Id(bytes) if let Ok(bytes) = bytes[..].try_into() => Ok(UniqueId(bytes)),
+        Command::Id(bytes) if let Ok(bytes) = bytes[..].try_into() => Ok(Some(UniqueId(bytes))),
         other => Err(unexpected(driver, other)),
     }
 }

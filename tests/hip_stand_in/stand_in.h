@@ -4,7 +4,8 @@
  *   gone      cannot be selected          busy      has no memory left
  *   broken    refuses copies              garbling  changes what it copies
  *   hanging   never ends a copy           no_image  the library has no kernel for it
- *   stalling  never ends a kernel
+ *   stalling  never ends a kernel         crashing  the library crashes in a call
+ *   refused   the library makes no communicator on it
  */
 #pragma once
 #include <stdbool.h>

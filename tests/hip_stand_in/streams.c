@@ -1,5 +1,10 @@
-/* libamdhip64: streams, each with a thread of its own, events and graphs. */
+/* libamdhip64: streams, each with a thread of its own, events and graphs.
+ *
+ * With STAND_IN_BLOCKING, launching a graph waits until it has run, which NCCL's manual warns of.
+ * With STAND_IN_DEFECTS, ending a capture of three streams crashes, as it does in HIP 7.2.
+ */
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
@@ -303,8 +308,9 @@ int hipStreamEndCapture(stream_t *stream, graph_t **graph) {
     CHECK_STREAM(stream);
     if (!stream->capture || stream->capture->origin != stream) return CAPTURE_ERROR;
     *graph = stream->capture;
-    int result = OK;
+    int result = OK, streams = 0;
     for (stream_t *member = stream; member; member = member->next_in_capture) {
+        if (++streams == 3 && getenv("STAND_IN_DEFECTS")) raise(SIGSEGV);
         member->capture = NULL;
         if (member != stream && member->unjoined) result = CAPTURE_ERROR;
     }
@@ -325,6 +331,7 @@ int hipGraphLaunch(graph_t *executable, stream_t *stream) {
     CHECK_DEVICE(executable, "graph");
     if (executable->origin) return INVALID_HANDLE;
     for (node_t *node = executable->tasks.first; node; node = node->next) submit(stream, node->task);
+    while (getenv("STAND_IN_BLOCKING") && hipStreamQuery(stream) == NOT_READY) usleep(100);
     return OK;
 }
 

@@ -16,16 +16,19 @@ use libloading::os::unix::Library as SharedObject;
 use self::abi::{Pointer, PropertyBuffer, RawExecutable, RawGraph, RawStream, Status};
 use self::table::{Properties, Table};
 use super::polling::poll;
-use super::runtime::{Address, Direction, Event, Graph, Result, Runtime, Space, Stream, Transfer};
+use super::runtime::{
+    Address, Direction, Event, Graph, Result, Runtime, Space, Stream, Transfer, observed,
+};
 use crate::model::{CallError, DeviceProperties, DeviceStatus, Origin};
 
 /// Calls HIP and names the function in the error.
 macro_rules! hip {
-    ($self:ident.$function:ident($($argument:expr),*)) => {
+    ($self:ident.$function:ident($($argument:expr),*)) => {{
         // SAFETY: the table has the C signatures. Out-pointers are live locals, and handles and
         // addresses come from this runtime, as `Runtime` demands.
-        $self.check(stringify!($function), unsafe { ($self.table.$function)($($argument),*) })
-    };
+        let call = || unsafe { ($self.table.$function)($($argument),*) };
+        $self.check(stringify!($function), observed(stringify!($function), call))
+    }};
 }
 
 pub struct Hip {

@@ -20,7 +20,7 @@ use crate::model::{Call, Collective, Op, derive_key};
 pub enum Stream {
     /// What guard bands, gaps and unused outputs hold.
     Filler,
-    /// Of this rank of the communicator.
+    /// Of this rank of the communicator. A bias is the input of one more.
     Input(u32),
     Reduced,
     /// The PreMulSum scalar of this rank of the communicator, over and over.
@@ -45,6 +45,8 @@ pub struct CallData {
     pub format: Format,
     /// The parent ranks of the communicator, in its order.
     pub members: Arc<[u32]>,
+    /// The ranks, and the bias if there is one.
+    pub terms: u32,
     /// `None` if the call only moves data.
     pub op: Option<Op>,
     /// How many units in the last place a result may be off.
@@ -66,8 +68,8 @@ impl CallData {
             Collective::Barrier => Some(Op::Sum),
             collective => collective.reduces().then_some(call.op),
         };
-        let ranks = members.len().max(1) as u64;
-        let (recipe, bound) = op.map(|op| recipe(format, op, ranks, call.inexact)).unzip();
+        let terms = members.len().max(1) as u32 + u32::from(call.bias);
+        let (recipe, bound) = op.map(|op| recipe(format, op, terms.into(), call.inexact)).unzip();
 
         let (index, repetition) = (index as u64, u64::from(scene.repetition));
         let team = members.iter().min().map_or(0, |&rank| rank.into());
@@ -79,6 +81,7 @@ impl CallData {
         Self {
             format,
             members,
+            terms,
             op,
             bound: bound.unwrap_or(0),
             counts_key: key(Purpose::Counts, &[index]),

@@ -59,9 +59,11 @@ impl Inquiry<'_> {
     fn best_theory(&self, misses: &[Miss]) -> Option<Diagnosis> {
         let mut trial = Trial::new(self.image, &self.zone, misses);
         let steps = [
+            Self::unbiased,
             Self::untouched,
             Self::stale,
             Self::misreduced,
+            Self::misscaled,
             Self::shifted,
             Self::foreign,
             Self::damaged,
@@ -76,6 +78,16 @@ impl Inquiry<'_> {
 
     fn standard(&self, rivals: usize) -> Standard {
         Standard { rivals, slack: self.data.bound, share: 0.75 }
+    }
+
+    /// First, because on one rank and in place it also leaves the output as it was.
+    fn unbiased(&self, trial: &mut Trial) {
+        let bias = self.data.members.len();
+        if let Some(op) = self.data.op.filter(|_| self.data.terms as usize > bias) {
+            trial.theory(Diagnosis::BiasMissing, self.standard(1), |probe| {
+                Terms::new(self.data, op, probe.position()).without(bias)
+            });
+        }
     }
 
     fn untouched(&self, trial: &mut Trial) {
@@ -140,6 +152,17 @@ impl Inquiry<'_> {
             let mut standard = self.standard(others.len());
             standard.slack += if rounds && !matches!(other, Op::Max | Op::Min) { 4 } else { 0 };
             trial.theory(Diagnosis::OtherOp(other), standard, |it| terms[it.number].under(other));
+        }
+    }
+
+    /// The two encodings of fp8 differ by a factor of two, and so does a scale made in the wrong one.
+    fn misscaled(&self, trial: &mut Trial) {
+        let (Format::Float(float), Some(_)) = (self.data.format, self.data.op) else { return };
+        for (diagnosis, factor) in [(Diagnosis::Halved, 0.5), (Diagnosis::Doubled, 2.0)] {
+            trial.theory(diagnosis, self.standard(2), |probe| {
+                let right = self.data.read(Stream::Reduced, probe.position(), self.zone.width);
+                Some(float.encode(float.decode(right) * factor))
+            });
         }
     }
 

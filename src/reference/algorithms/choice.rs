@@ -2,52 +2,22 @@
 
 use super::{ALGORITHMS, Algorithm};
 use crate::model::{
-    ALGORITHM_VARIABLE, Collective, Named, NativeAlgorithm, PROTOCOL_VARIABLE, Protocol, fold,
-    unknown_word,
+    ALGORITHM_VARIABLE, Collective, Named, NativeAlgorithm, PROTOCOL_VARIABLE, Protocol, Rule,
+    fold, unknown_word,
 };
 use crate::reference::error::{Error, Result};
 
 #[derive(Clone, Copy)]
 pub struct Choice([Option<(&'static Algorithm, Protocol)>; Collective::ALL.len()]);
 
-/// One part of a variable, between semicolons.
-struct Rule {
-    collective: Option<Collective>,
-    excludes: bool,
-    names: Vec<String>,
-}
-
-impl Rule {
-    fn allows(&self, name: &str) -> bool {
-        self.names.contains(&fold(name)) != self.excludes
-    }
-}
-
 fn rules(variable: &str, text: &str, valid: &[&str]) -> Result<Vec<Rule>> {
-    let rule = |part: &str| {
-        let (collective, list) = match part.split_once(':') {
-            Some((prefix, list)) => (Some(Collective::from_name(prefix)?), list),
-            None => (None, part),
-        };
-        let name = |name: &str| match valid.iter().any(|valid| fold(valid) == fold(name)) {
-            true => Ok(fold(name)),
-            false => Err(unknown_word("name", name, None, valid)),
-        };
-        let names = list.trim_start_matches('^').split(',').map(name);
-        Ok(Rule {
-            collective,
-            excludes: list.starts_with('^'),
-            names: names.collect::<std::result::Result<_, _>>()?,
-        })
-    };
-    let rules = text.split(';').filter(|part| !part.is_empty()).map(rule);
-    rules
-        .map(|rule| rule.map_err(|cause: String| Error::usage(format!("{variable}: {cause}"))))
-        .collect()
-}
-
-fn rule_for(rules: &[Rule], collective: Collective) -> Option<&Rule> {
-    rules.iter().rfind(|rule| rule.collective.is_none_or(|own| own == collective))
+    let refusal = |cause: String| Error::usage(format!("{variable}: {cause}"));
+    let rules = Rule::all_in(text).map_err(refusal)?;
+    let mut names = rules.iter().flat_map(|rule| &rule.names);
+    match names.find(|name| !valid.iter().any(|valid| fold(valid) == **name)) {
+        Some(name) => Err(refusal(unknown_word("name", name, None, valid))),
+        None => Ok(rules),
+    }
 }
 
 impl Choice {
@@ -55,6 +25,7 @@ impl Choice {
     pub fn new(algorithms: &str, protocols: &str) -> Result<Self> {
         let mut names: Vec<_> = ALGORITHMS.iter().map(|algorithm| algorithm.name).collect();
         names.extend(NativeAlgorithm::ALL.iter().map(|algorithm| algorithm.name()));
+        names.push("msccl");
         names.sort();
         names.dedup();
         let algorithms = rules(ALGORITHM_VARIABLE, algorithms, &names)?;
@@ -62,10 +33,10 @@ impl Choice {
         let protocols = rules(PROTOCOL_VARIABLE, protocols, &names)?;
         Ok(Self(std::array::from_fn(|index| {
             let collective = Collective::ALL[index];
-            let rule = rule_for(&protocols, collective);
+            let rule = Rule::find(&protocols, collective);
             let allowed =
                 |protocol: &&Protocol| rule.is_none_or(|rule| rule.allows(protocol.name()));
-            algorithm(collective, rule_for(&algorithms, collective))
+            algorithm(collective, Rule::find(&algorithms, collective))
                 .zip(Protocol::ALL.iter().find(allowed).copied())
         })))
     }

@@ -13,8 +13,8 @@ use crate::reference::comm::Comm;
 use crate::reference::error::{Error, Result};
 use crate::reference::group::{self, Request};
 use crate::reference::launch::{Operation, Route, Stream};
-use crate::reference::msccl;
 use crate::reference::step::{Plan, Sink, Source, Step};
+use crate::reference::{log, msccl};
 
 /// What all these calls take. Whoever makes one vouches for its pointers, by NCCL's contract.
 #[derive(Clone, Copy)]
@@ -105,6 +105,12 @@ impl Checked {
 
     fn compile(&self, collective: Collective, problem: &Problem) -> Result<Plan> {
         let (algorithm, protocol) = self.comm.settings.choice.of(collective)?;
+        if problem.rank == 0 {
+            let (bytes, name) = (problem.bytes, algorithm.name);
+            log::tuning(format_args!(
+                "{collective}: {bytes} Bytes -> Algo {name} proto {protocol}"
+            ));
+        }
         let plan = self.plan(collective.name(), (algorithm.compile)(problem))?;
         let signature =
             (problem.bytes as u64) << 16 | (problem.root as u64) << 8 | collective as u64;
@@ -131,7 +137,11 @@ impl Checked {
     }
 
     fn request(self, route: Route, plan: Plan) -> Request {
-        Request::Operation(Operation { comm: self.comm, stream: self.stream, route, plan })
+        self.request_all(route, vec![plan])
+    }
+
+    fn request_all(self, route: Route, plans: Vec<Plan>) -> Request {
+        Request::Operation(Operation { comm: self.comm, stream: self.stream, route, plans })
     }
 }
 
@@ -160,6 +170,34 @@ pub unsafe fn collective(
         }
         let plan = call.compile(collective, &Problem { root, ..call.problem()? })?;
         Ok(call.request(Route::Collective, Plan { reduction, ..plan }))
+    })
+}
+
+/// An all-reduce, and then each rank reduces its result with the bias.
+pub unsafe fn all_reduce_with_bias(
+    arguments: Arguments,
+    op: c_int,
+    bias: *const c_void,
+) -> Result<Status> {
+    group::submit(|| {
+        // SAFETY: NCCL's contract.
+        let call = unsafe { Checked::new(arguments) }?;
+        if bias.is_null() || !has_msccl_kernel(op) {
+            return Err(Error::argument("a bias needs a buffer, and sum, prod, min or max"));
+        }
+        let (reduction, problem) =
+            (resources::reduction(&call.comm, call.datatype, op)?, call.problem()?);
+        if arguments.count == 0 {
+            return Ok(Request::Nothing);
+        }
+        let sources = [Source::Output(0), Source::Input(0)];
+        let step = Step::total(problem.bytes, sources, [Sink::Output(0)]);
+        let with_bias = Plan { input: bias as usize, ..call.plan("bias", vec![step])? };
+        let plans = [call.compile(Collective::AllReduce, &problem)?, with_bias];
+        Ok(call.request_all(
+            Route::Collective,
+            plans.map(|plan| Plan { reduction: Some(reduction), ..plan }).into(),
+        ))
     })
 }
 

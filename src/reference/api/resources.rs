@@ -111,6 +111,9 @@ pub unsafe fn comm_register(
         if buffer.is_null() {
             return Err(Error::argument("the buffer is null"));
         }
+        if std::env::var("NCCL_LOCAL_REGISTER").is_ok_and(|value| value.trim() == "0") {
+            return Ok(std::ptr::null_mut());
+        }
         Ok(add(&comm, Resource::Registration) as *mut c_void)
     };
     // SAFETY: NCCL's contract.

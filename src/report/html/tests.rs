@@ -25,7 +25,14 @@ fn info(text: &str, tests: Vec<(String, u64)>) -> RunInfo {
     let library = LibraryInfo { path, flavor: Flavor::Nccl, version: Version(2, 28, 9), features };
     let (runtime, fp8) = (RuntimeKind::Cuda, Fp8Encoding::Ocp);
     RunInfo {
-        target: Target { library, runtime, fp8, devices: vec![device; 64], tasks: Vec::new() },
+        target: Target {
+            library,
+            runtime,
+            fp8,
+            fp8_doubt: None,
+            devices: vec![device; 64],
+            tasks: Vec::new(),
+        },
         stand_in: false,
         seed: 1,
         tests,

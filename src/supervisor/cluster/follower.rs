@@ -118,21 +118,22 @@ impl Keeper {
 
     /// Tells the leader what has changed.
     fn show(&mut self) {
-        let view = match &self.worker {
+        let view = match &mut self.worker {
             None => return,
             Some(Err(error)) => {
                 let life = Life::Ended(Symptom::Harness(format!("cannot start a worker: {error}")));
-                View { life, is_log_complete: true, ..View::before_start() }
+                View { life, ..View::before_start() }
             }
             Some(Ok(worker)) => {
-                let (life, is_log_complete) = (worker.life(), worker.is_log_complete());
+                worker.tend_log();
+                let life = worker.life();
                 let has_ended = matches!(life, Life::Ended(_));
                 if has_ended {
                     worker.stop_listening();
                 }
                 let log_tail = if has_ended { worker.log_tail() } else { String::new() };
                 let (name, status) = (worker.name(), worker.statuses()[0]);
-                View { name, status, life, log_tail, is_log_complete: is_log_complete && has_ended }
+                View { name, status, life, log_tail }
             }
         };
         if self.shown.as_ref() != Some(&view) {

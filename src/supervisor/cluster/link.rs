@@ -179,10 +179,6 @@ impl Worker for Remote {
     fn log_tail(&self) -> String {
         self.0.state().view.log_tail.clone()
     }
-
-    fn is_log_complete(&self) -> bool {
-        self.0.state().view.is_log_complete
-    }
 }
 
 impl Drop for Remote {

@@ -79,18 +79,11 @@ pub struct View {
     pub life: Life,
     /// Empty until the worker has ended.
     pub log_tail: String,
-    pub is_log_complete: bool,
 }
 
 impl View {
     pub fn before_start() -> Self {
         let (name, log_tail) = ("a process".to_owned(), String::new());
-        Self {
-            name,
-            status: Status::AT_START,
-            life: Life::Running,
-            log_tail,
-            is_log_complete: false,
-        }
+        Self { name, status: Status::AT_START, life: Life::Running, log_tail }
     }
 }

@@ -1,0 +1,72 @@
+# Defects of RCCL 2.27.7 and of the HIP 7.2 that it runs on, as seen on emulated gfx942 GPUs.
+# docs/rccl.md has a reproducer for each. Other releases may have them too.
+#
+#   cclcheck run --expected-failures expected-failures/rccl.yaml
+
+- &rccl
+  cases: ["*/r1/*e?m?/avg/*", "*/r1/*e?m?/premul_*"]
+  reason: on one rank, RCCL aborts on avg and PreMulSum of fp8
+  library: rccl
+  from: 2.27.7
+  before: 2.27.8
+  architectures: gfx942
+  kind: killed by signal 6 (SIGABRT)
+  may_pass: true
+
+# A few elements are too little for a diagnosis.
+- <<: *rccl
+  cases: "*/e?m?/avg/*"
+  reason: RCCL's avg of fp8 is half the right value
+  kind: [half the right value, wrong values]
+
+- <<: *rccl
+  cases: ["*/e?m?/sum/*", "*/e?m?/premul_*"]
+  reason: RCCL adds single fp8 elements wrongly, at the tail or off alignment
+  kind: wrong values
+
+- &anywhere
+  cases: ["*/r1/*/avg/*", "*/r1/*/premul_*"]
+  reason: on one rank, RCCL leaves the tail of a float avg or a PreMulSum unwritten at some counts
+  library: rccl
+  from: 2.27.7
+  before: 2.27.8
+  kind: tail never written
+  may_pass: true
+
+- <<: *anywhere
+  cases: ["*/r1/*/n1/bias", "*/r1/*/n1/bias/*"]
+  reason: on one rank, RCCL ignores the bias
+  kind: [bias missing, never written, wrong values]
+
+- <<: *anywhere
+  cases: ["*/r1/*/bias", "*/r1/*/bias/*"]
+  reason: on one rank, RCCL ignores the bias
+  kind: bias missing
+
+- <<: *anywhere
+  cases: "Leak.Calls/*/r1/*"
+  reason: on one rank, RCCL keeps 160 bytes of heap for each collective
+  kind: leak
+
+- <<: *anywhere
+  cases: ["*/all_reduce/*/bad_null_comm*", "*/all_gather/*/bad_null_comm*",
+          "*/reduce_scatter/*/bad_null_comm*", "*/all_to_all/*/bad_null_comm*"]
+  reason: RCCL reads a null communicator before it checks it
+  kind: killed by signal 11 (SIGSEGV)
+  may_pass: false
+
+- <<: *anywhere
+  cases: ["*/gather/*/bad_*", "*/scatter/*/bad_*", "*/all_to_all/*/bad_*"]
+  reason: after gather, scatter or all_to_all refuses an argument, RCCL never launches the next call
+  kind: never written
+
+- <<: *anywhere
+  cases: ["Threading.AfterDestroy/*/leak_communicators/msccl=*"]
+  reason: the second communicator that a thread makes never runs MSCCL
+  kind: MSCCL fallback
+  may_pass: false
+
+- <<: *anywhere
+  cases: "*/streams3/graph*"
+  reason: HIP crashes as it ends the capture of one group on three streams
+  kind: killed by signal 11 (SIGSEGV)

@@ -1,0 +1,201 @@
+//! Counts the cases of a run by their traits, which tells what sets the failing ones apart.
+
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+
+use crate::model::{Call, Case, Failure, Init, Memory, Op, Program, Symptom, counted};
+
+pub const SCALING: &str = "op avg or PreMulSum";
+pub const BAD_ARGUMENT: &str = "a bad argument";
+
+const WORDS: usize = 8;
+const MOST_PROFILES: usize = 100_000;
+const ROOTS_TOLD_APART: u32 = 16;
+
+/// A set of the traits that a [`Census`] has numbered.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Traits([u64; WORDS]);
+
+impl Traits {
+    pub fn shared_with(self, other: Self) -> Self {
+        Self(std::array::from_fn(|word| self.0[word] & other.0[word]))
+    }
+
+    pub fn joined_with(self, other: Self) -> Self {
+        Self(std::array::from_fn(|word| self.0[word] | other.0[word]))
+    }
+
+    pub fn are_all_in(self, other: Self) -> bool {
+        self.shared_with(other) == self
+    }
+
+    pub fn len(self) -> u32 {
+        self.0.iter().map(|word| word.count_ones()).sum()
+    }
+
+    /// Each as a set of its own.
+    pub fn each(self) -> impl Iterator<Item = Self> {
+        (0..64 * WORDS).map(Self::only).filter(move |one| one.are_all_in(self))
+    }
+
+    fn only(number: usize) -> Self {
+        Self(std::array::from_fn(|word| u64::from(word == number / 64) << (number % 64)))
+    }
+}
+
+/// A case, or the part of it that failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Profile {
+    pub traits: Traits,
+    /// Of its largest call, from [`rough`].
+    pub bytes: u64,
+}
+
+/// The three leading bits, as counts alone can be a million different values.
+pub fn rough(bytes: u64) -> u64 {
+    let dropped = bytes.checked_ilog2().unwrap_or(0).saturating_sub(2);
+    bytes >> dropped << dropped
+}
+
+#[derive(Clone, Copy, Default)]
+struct Count {
+    executed: u64,
+    passed: u64,
+}
+
+#[derive(Default)]
+pub struct Census {
+    numbers: HashMap<String, usize>,
+    counts: HashMap<Profile, Count>,
+    pub executed: u64,
+}
+
+impl Census {
+    pub fn profile(&mut self, case: &Case) -> Profile {
+        self.profile_of(case, &Vec::from_iter(case.program().into_iter().flat_map(Program::calls)))
+    }
+
+    pub fn profile_of(&mut self, case: &Case, calls: &[&Call]) -> Profile {
+        let mut traits = Traits::default();
+        for name in names(case, calls) {
+            let next = self.numbers.len();
+            if next < 64 * WORDS || self.numbers.contains_key(&name) {
+                let number = *self.numbers.entry(name).or_insert(next);
+                traits.0[number / 64] |= 1 << (number % 64);
+            }
+        }
+        Profile { traits, bytes: rough(calls.iter().map(|call| bytes_of(call)).max().unwrap_or(0)) }
+    }
+
+    pub fn note(&mut self, case: &Case, has_passed: bool) {
+        let profile = self.profile(case);
+        if self.counts.len() < MOST_PROFILES || self.counts.contains_key(&profile) {
+            let count = self.counts.entry(profile).or_default();
+            count.executed += 1;
+            count.passed += u64::from(has_passed);
+            self.executed += 1;
+        }
+    }
+
+    pub fn name(&self, one: Traits) -> &str {
+        let found = self.numbers.iter().find(|(_, number)| Traits::only(**number) == one);
+        found.map_or("", |(name, _)| name)
+    }
+
+    fn with(&self, traits: Traits) -> impl Iterator<Item = (&Profile, &Count)> {
+        self.counts.iter().filter(move |(profile, _)| traits.are_all_in(profile.traits))
+    }
+
+    pub fn executed_with(&self, traits: Traits) -> u64 {
+        self.with(traits).map(|(_, count)| count.executed).sum()
+    }
+
+    pub fn executed_within(&self, bytes: RangeInclusive<u64>) -> u64 {
+        let bytes = rough(*bytes.start())..=*bytes.end();
+        let within = self.counts.iter().filter(|(profile, _)| bytes.contains(&profile.bytes));
+        within.map(|(_, count)| count.executed).sum()
+    }
+
+    pub fn has_passed(&self, traits: Traits, bytes: RangeInclusive<u64>) -> bool {
+        self.with(traits).any(|(profile, count)| count.passed > 0 && bytes.contains(&profile.bytes))
+    }
+}
+
+pub fn bytes_of(call: &Call) -> u64 {
+    call.count.saturating_mul(call.datatype.bytes())
+}
+
+/// Those whose data was wrong; for other failures, all.
+pub fn suspect_calls<'a>(case: &'a Case, failure: &Failure) -> Vec<&'a Call> {
+    let wrong = failure.causes().flat_map(|(_, symptom)| match symptom {
+        Symptom::WrongData(wrong) => &wrong[..],
+        _ => &[],
+    });
+    let wrong: Vec<u32> = wrong.map(|data| data.call).collect();
+    let calls = (0..).zip(case.program().into_iter().flat_map(Program::calls));
+    calls
+        .filter(|(index, _)| wrong.is_empty() || wrong.contains(index))
+        .map(|(_, call)| call)
+        .collect()
+}
+
+fn names(case: &Case, calls: &[&Call]) -> Vec<String> {
+    let layout = &case.layout;
+    let mut names: Vec<String> = calls.iter().flat_map(|call| of_call(call)).collect();
+    match case.program() {
+        Some(program) => names.extend(of_program(program)),
+        None => names.push(format!("the test {}", case.test())),
+    }
+    names.extend([counted(layout.ranks.into(), "rank"), format!("mode {}", layout.mode)]);
+    names.extend(holding(&[
+        (!layout.blocking, "a non-blocking communicator"),
+        (layout.init == Init::Together, "communicators made by one thread"),
+        (layout.msccl.is_some(), "an MSCCL file"),
+    ]));
+    names.extend(layout.env.iter().map(|(name, value)| format!("{name}={value}")));
+    names
+}
+
+fn of_program(program: &Program) -> Vec<String> {
+    let mut names = holding(&[
+        (program.groups.iter().any(|group| group.graph), "a graph"),
+        (program.groups.iter().any(|group| group.calls.len() > 1), "a group of calls"),
+        (program.repeats > 1, "repeats"),
+        (program.ordered, "input written on the stream"),
+        (program.late.is_some(), "a late rank"),
+        (program.split.is_some(), "a split"),
+        (program.register, "a registration"),
+        (program.bad_argument.is_some(), BAD_ARGUMENT),
+        (program.latency_limit.is_some(), "a latency limit"),
+    ]);
+    names.extend((program.memory != Memory::Device).then(|| format!("{} memory", program.memory)));
+    names.extend(program.bad_argument.map(|bad| format!("the bad argument {bad}")));
+    names.extend(program.leak_check.map(|check| format!("a leak check of {check}")));
+    names
+}
+
+fn of_call(call: &Call) -> Vec<String> {
+    let collective = call.collective;
+    let mut names = vec![format!("collective {collective}"), format!("type {}", call.datatype)];
+    names.extend(collective.reduces().then(|| format!("op {}", call.op)));
+    let has_root = collective.has_root() && call.root < ROOTS_TOLD_APART;
+    names.extend(has_root.then(|| format!("root {}", call.root)));
+    names.extend(holding(&[
+        (call.datatype.is_fp8(), "an fp8 type"),
+        (call.op == Op::Avg || call.op.is_premul(), SCALING),
+        (call.count % 2 == 1, "an odd count"),
+        (call.in_place, "in-place buffers"),
+        (!call.in_place && collective.has_placement(), "out-of-place buffers"),
+        (call.input_offset > 0, "a misaligned input"),
+        (call.output_offset > 0, "a misaligned output"),
+        (call.stream > 0, "several streams"),
+        (call.stream > 1, "more than two streams"),
+        (call.inexact, "inexact floats"),
+        (call.bias, "a bias"),
+    ]));
+    names
+}
+
+fn holding(flags: &[(bool, &str)]) -> Vec<String> {
+    flags.iter().filter(|(holds, _)| *holds).map(|(_, name)| (*name).to_owned()).collect()
+}
