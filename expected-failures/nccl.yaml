@@ -19,6 +19,13 @@
   kind: library error 1
   may_pass: true
 
+- cases: "*/managed/register"
+  reason: NCCL gives a CUDA error when it is asked to register managed memory
+  library: nccl
+  from: 2.32.3
+  before: 2.32.4
+  kind: library error 1
+
 - cases: ["*/r1/*/avg/*", "*/r1/*/premul_*"]
   reason: on one rank, NCCL leaves the tail of a float avg or a PreMulSum unwritten at some counts
   library: nccl

@@ -44,6 +44,16 @@
   kind: bias missing
 
 - <<: *anywhere
+  cases: ["*/bf16/*/bias", "*/bf16/*/bias/*"]
+  reason: Debian's build of RCCL leaves stretches of a bf16 all-reduce with bias unwritten
+  kind: [never written, tail never written]
+
+- <<: *anywhere
+  cases: "*/send_recv/f32/n8388617"
+  reason: RCCL drops the tail of a message that is longer than 16 MiB for each of its channels
+  kind: tail never written
+
+- <<: *anywhere
   cases: "Leak.Calls/*/r1/*"
   reason: on one rank, RCCL keeps 160 bytes of heap for each collective
   kind: leak
@@ -70,3 +80,8 @@
   cases: "*/streams3/graph*"
   reason: HIP crashes as it ends the capture of one group on three streams
   kind: killed by signal 11 (SIGSEGV)
+
+- <<: *anywhere
+  cases: "*/streams?/graph/ordered*"
+  reason: in a HIP graph with two roots, the second does not wait for the stream of the launch
+  kind: never written

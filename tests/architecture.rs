@@ -45,6 +45,7 @@ const MAY_BE_UNSAFE: &[&str] = &[
     "reference/segment.rs",
     "wire/board.rs",
     "worker/leak.rs",
+    "worker/log.rs",
     "worker/mod.rs",
     "worker/msccl.rs",
     "worker/presence.rs",

@@ -139,7 +139,7 @@ fn a_run_leaves_bad_devices_out_loudly() {
     for status in ["unavailable", "incompatible", "non-functional"] {
         ran.exits(0).says(&format!("{status}, LEFT OUT"));
     }
-    assert!(cases(&ran).all(|case| case["id"].as_str().unwrap().contains("/r2/")));
+    assert_eq!(cases(&ran).filter_map(|case| case["ranks"].as_u64()).max(), Some(2));
     assert!(cases(&ran).all(|case| case["status"] == "success"));
 }
 

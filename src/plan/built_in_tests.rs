@@ -216,7 +216,7 @@ fn the_default_suite_stays_within_its_budget() {
     assert!(moved < 60_000_000_000, "{moved}");
 
     let gpu = default_cases(Some(1));
-    assert!(gpu.iter().map(|case| &case.layout).collect::<HashSet<_>>().len() <= 9);
+    assert!(gpu.iter().map(|case| &case.layout).collect::<HashSet<_>>().len() <= 10);
     let slow = programs(&gpu).filter(|(layout, _)| layout.mode == Mode::Processes);
     assert!(slow.clone().all(|(layout, _)| layout.ranks == 2));
     let repetitions: u32 = slow.map(|(_, program)| program.repeats).sum();
@@ -226,7 +226,7 @@ fn the_default_suite_stays_within_its_budget() {
 }
 
 #[test]
-fn rccl_has_the_65_tests_and_each_has_a_case_in_every_mode() {
+fn rccl_has_the_tests_of_its_namesake_and_each_has_a_case_in_every_mode() {
     let sweeps = "OutOfPlace OutOfPlaceGraph InPlace InPlaceGraph ManagedMem ManagedMemGraph";
     let mut expected = BTreeSet::new();
     for (suites, tests) in [
@@ -239,18 +239,31 @@ fn rccl_has_the_65_tests_and_each_has_a_case_in_every_mode() {
         ("SendRecv", "SinglePairs UserBufferRegister"),
         ("Standalone", "SplitComms_RankCheck SplitComms_OneColor SplitComms_Reduce"),
         ("Standalone", "RegressionTiming StackSize"),
+        ("AllGather AllReduce", "UserBufferRegistration ManagedMemUserBufferRegistration"),
+        ("AllReduce", "ROCTX"),
+        ("Standalone", "CommCuDevice_Check SplitComms_RankCheck_Basic_Failure"),
+        ("Register", "ProcessIsolatedRegisterTests"),
+        ("Recorder", "ParseBinary ParseJson VerifyMultithread"),
+        ("ProxyTraceTestFixture", "nonEmptySingleton addTraceOp getMapSizeMB"),
+        ("ProxyTraceTestFixture", "updateTraceOp updateTraceOp2"),
+        ("CollTraceUtilsTest", "aggregateResultsTest getSizeMbTest"),
+        ("CollTraceUtilsTest", "EventQueueOperationTest EventQueueMultiThreadTest"),
     ] {
         for suite in suites.split(' ') {
             expected.extend(tests.split(' ').map(|test| format!("{suite}.{test}")));
         }
     }
-    assert_eq!(expected.len(), 65);
+    for datatype in "Int8 Uint8 Int32 Uint32 Int64 Uint64 Float32 Float64".split(' ') {
+        let ops = ["Sum", "Max", "Min", "Prod"];
+        expected.extend(ops.map(|op| format!("AllReduce.Bias{datatype}_{op}")));
+    }
+    assert_eq!(expected.len(), 117);
     assert_eq!(BTreeSet::from_iter(test_names(&load("rccl").unwrap())), expected);
     for &mode in Mode::ALL {
         let selection = Selection { modes: Some(vec![mode]), ..Selection::default() };
         let all = cases("rccl", &selection, Some(1));
         let possible = all.iter().filter(|case| !matches!(case.work, Work::Impossible(_)));
-        assert_eq!(possible.map(Case::test).collect::<HashSet<_>>().len(), 64);
+        assert_eq!(possible.map(Case::test).collect::<HashSet<_>>().len(), 104);
     }
 }
 
@@ -258,7 +271,7 @@ fn rccl_has_the_65_tests_and_each_has_a_case_in_every_mode() {
 fn full_adds_huge_buffers_and_all_suites_run_together() {
     let suites: Vec<_> =
         ["default", "rccl", "full"].iter().flat_map(|name| load(name).unwrap()).collect();
-    assert_eq!(test_names(&suites).len(), test_names(&load("full").unwrap()).len() + 65);
+    assert_eq!(test_names(&suites).len(), test_names(&load("full").unwrap()).len() + 117);
     let huge =
         Selection { filters: vec!["Huge.Elements".into()], exact: true, ..Default::default() };
     let all: Vec<_> = Plan::new(suites, &huge, None).unwrap().cases().collect();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::layouts::{Machine, variation_count, variations};
 use super::selection::Wanted;
 use super::{Selection, id, msccl, pairwise};
-use crate::model::{Case, Layout, Mode, Named, Requirements, Work};
+use crate::model::{Case, Layout, Mode, Requirements, Work};
 use crate::suite::{
     Chosen, Job, Key, Layouts, MscclSource, RankCount, Setting, Space, SuiteError, Sweep, Template,
     Test,
@@ -150,7 +150,7 @@ impl<'a> Expander<'a> {
             && *rank >= most
             && (own.pinned || !self.machine.ranks_are_chosen() && !self.machine.selection.pow2_gpus)
         {
-            let role = key.name().trim_end_matches('s');
+            let role = key.singular();
             return Err(place.error(format!(
                 "{role} {rank} fits none of the test's rank counts, of which the highest is {most}"
             )));

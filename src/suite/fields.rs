@@ -90,6 +90,12 @@ impl Key {
         Self::span(Self::Collective, Self::Stream)
     }
 
+    /// As written where it takes one value.
+    pub fn singular(self) -> &'static str {
+        let is_plural = !matches!(self, Self::Bias | Self::Zeros);
+        self.name().strip_suffix('s').filter(|_| is_plural).unwrap_or(self.name())
+    }
+
     fn spellings(self) -> impl Iterator<Item = &'static str> {
         std::iter::once(self.name()).chain(self.aliases().iter().copied())
     }

@@ -2,7 +2,7 @@
 
 use super::setting::Pick;
 use super::{Key, Setting, Template};
-use crate::model::{Call, Group, Init, Layout, Named, Program};
+use crate::model::{Call, Group, Init, Layout, Program};
 
 /// The argument of `--case`: one line, with only what differs from the defaults.
 pub fn write_inline(layout: &Layout, program: &Program) -> String {
@@ -113,7 +113,7 @@ fn write_call(call: &Call) -> String {
     if *call == Call::new(call.collective) {
         return call.collective.to_string();
     }
-    let entry = |value: Setting| format!("{}: {value}", value.key().name().trim_end_matches('s'));
+    let entry = |value: Setting| format!("{}: {value}", value.key().singular());
     braces(call_settings(call).map(entry))
 }
 

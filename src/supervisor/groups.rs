@@ -78,7 +78,12 @@ impl Group {
         let has_one_argument = common.iter().any(|name| name.starts_with("the bad argument"));
         common.retain(|name| name != SCALING || !has_one_op);
         common.retain(|name| name != BAD_ARGUMENT || !has_one_argument);
-        common.sort_by_key(|name| name.starts_with("mode ") || name.starts_with(char::is_numeric));
+        common.sort_by_cached_key(|name| {
+            let of_call =
+                ["collective ", "type ", "op "].iter().position(|it| name.starts_with(it));
+            let of_layout = name.starts_with("mode ") || name.starts_with(char::is_numeric);
+            (of_layout, of_call.unwrap_or(usize::MAX), name.clone())
+        });
 
         // Libraries choose their algorithm and protocol by size.
         let (&least, &most) = (self.sizes.start(), self.sizes.end());
@@ -170,36 +175,39 @@ impl Fit {
     }
 }
 
-/// The trait that tells two causes among these lots apart, if there are two.
-fn dividing_trait(lots: &[Group], census: &Census) -> Option<Traits> {
+/// The trait that best tells two causes among these lots apart, and the bits that it saves.
+fn dividing_trait(lots: &[Group], census: &Census) -> Option<(f64, Traits)> {
     let whole = Fit::of(&Vec::from_iter(lots), census);
-    // A split has to pay for naming a second cause.
-    let price = 2.0 * (census.executed as f64).log2();
     let mut seen = BTreeSet::new();
     let candidates = lots.iter().flat_map(|lot| lot.shared.each());
-    let gain = |one: Traits| {
+    let saving = |one: Traits| {
         let (with, without): (Vec<_>, Vec<_>) =
             lots.iter().partition(|lot| one.are_all_in(lot.shared));
-        if without.is_empty() {
-            return None;
-        }
-        let gain = whole.bits() - Fit::of(&with, census).bits() - Fit::of(&without, census).bits();
-        (gain > price).then_some((gain, one))
+        let left = || Fit::of(&with, census).bits() + Fit::of(&without, census).bits();
+        (!without.is_empty()).then(|| (whole.bits() - left(), one))
     };
-    let gains = candidates.filter(|&one| seen.insert(one)).filter_map(gain);
-    gains.max_by(|left, right| left.0.total_cmp(&right.0)).map(|(_, one)| one)
+    let savings = candidates.filter(|&one| seen.insert(one)).filter_map(saving);
+    savings.max_by(|left, right| left.0.total_cmp(&right.0))
 }
 
-/// The lots of each cause.
-fn causes(lots: Vec<Group>, census: &Census) -> Vec<Vec<Group>> {
-    let Some(one) = dividing_trait(&lots, census) else { return vec![lots] };
-    let rate = |lots: &Vec<Group>| Fit::of(&Vec::from_iter(lots), census).rate();
-    let whole = rate(&lots);
+/// The lots of each cause. Among three causes the first split saves little, so with
+/// `may_look_ahead` the splits after it may pay for it.
+fn causes(lots: Vec<Group>, census: &Census, may_look_ahead: bool) -> Vec<Vec<Group>> {
+    // In bits, for naming one more cause.
+    let price = 2.0 * (census.executed as f64).log2();
+    let best = dividing_trait(&lots, census).filter(|(saved, _)| *saved > price || may_look_ahead);
+    let Some((saved, one)) = best else { return vec![lots] };
+    let fit = |lots: &Vec<Group>| Fit::of(&Vec::from_iter(lots), census);
+    let whole = fit(&lots);
     let (with, without) = lots.into_iter().partition(|lot| one.are_all_in(lot.shared));
-    let parts: Vec<_> = [with, without].into_iter().flat_map(|part| causes(part, census)).collect();
-    let gains = || parts.iter().map(|part| rate(part) / whole);
-    if gains().all(|gain| gain >= GAIN_OF_ALL_PARTS) || gains().any(|gain| gain >= GAIN_OF_ONE_PART)
-    {
+    let parts = [with, without].into_iter().flat_map(|part| causes(part, census, saved > price));
+    let parts: Vec<_> = parts.collect();
+
+    let saved = whole.bits() - parts.iter().map(|part| fit(part).bits()).sum::<f64>();
+    let gains = || parts.iter().map(|part| fit(part).rate() / whole.rate());
+    let is_sharper = gains().all(|gain| gain >= GAIN_OF_ALL_PARTS)
+        || gains().any(|gain| gain >= GAIN_OF_ONE_PART);
+    if is_sharper && saved > price * (parts.len() - 1) as f64 {
         return parts;
     }
     vec![parts.into_iter().flatten().collect()]
@@ -208,8 +216,8 @@ fn causes(lots: Vec<Group>, census: &Census) -> Vec<Vec<Group>> {
 fn divide(mut lots: Vec<Group>, census: &Census) -> Vec<Group> {
     let mut groups = Vec::new();
     while let Some(first) = lots.first().cloned() {
-        for mut cause in causes(lots.extract_if(.., |lot| lot.is_of_kind(&first)).collect(), census)
-        {
+        let of_kind = lots.extract_if(.., |lot| lot.is_of_kind(&first)).collect();
+        for mut cause in causes(of_kind, census, true) {
             cause.sort_by_key(|lot| lot.order);
             groups.extend(cause.into_iter().reduce(|mut group, lot| {
                 group.take_in(lot);

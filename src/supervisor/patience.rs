@@ -308,10 +308,12 @@ mod tests {
 
     #[test]
     fn a_library_that_hangs_everywhere_or_at_random_is_given_up_on() {
+        let layouts = CASES.chunk_by(|left, right| left.layout == right.layout).count();
+        let most = layouts as u32 * HANGS_IN_A_ROW_FOR_A_LAYOUT;
         for odds in [1, 20] {
             let hangs = |case: &Case| case_key(1, &case.id).is_multiple_of(odds);
             let toll = toll(false, |case| hangs(case).then_some(Symptom::Hung));
-            assert!(toll.restarts <= 60 && toll.not_run > 10_000, "{odds}: {toll:?}");
+            assert!(toll.restarts <= most && toll.not_run > 10_000, "{odds}: {toll:?}");
         }
     }
 

@@ -15,9 +15,9 @@ fn tests_in(xml: &str) -> Vec<String> {
 }
 
 #[test]
-fn all_65_tests_are_listed() {
+fn all_tests_are_listed() {
     let listing = Sandbox::new().cclcheck("--gtest_list_tests").exits(0);
-    assert_eq!(listing.lines().filter(|line| line.starts_with("  ")).count(), 65);
+    assert_eq!(listing.lines().filter(|line| line.starts_with("  ")).count(), 117);
     assert_holds(&listing, &["AllReduce.\n  OutOfPlace\n", "  DISABLED_Clique\n"]);
 }
 
@@ -45,7 +45,10 @@ fn shards_divide_the_tests_and_repeats_multiply_the_cases() {
         tests_in(&sandbox.read("out/a.xml"))
     };
     assert_eq!(shard("0"), ["Standalone.SplitComms_RankCheck", "Standalone.SplitComms_Reduce"]);
-    assert_eq!(shard("1"), ["Standalone.SplitComms_OneColor"]);
+    assert_eq!(
+        shard("1"),
+        ["Standalone.SplitComms_OneColor", "Standalone.SplitComms_RankCheck_Basic_Failure"]
+    );
     sandbox.suite("--gtest_repeat=3").exits(0);
     assert_eq!(sandbox.statuses().len(), 3 * 6);
 }

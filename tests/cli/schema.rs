@@ -65,7 +65,9 @@ fn the_schema_has_exactly_the_readers_keys() {
         // A call takes one value, so its keys are written in the singular.
         let is_call = pointer.contains("call") || pointer.contains("group");
         let spelt = |key: String| match key.strip_suffix('s') {
-            Some(singular) if is_call && key != "calls" => singular.to_owned(),
+            Some(singular) if is_call && !["calls", "bias", "zeros"].contains(&&*key) => {
+                singular.to_owned()
+            }
             _ => key,
         };
         let read = offered(&suite.replace('@', &format!("{WRONG}: 1"))).unwrap();

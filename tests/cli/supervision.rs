@@ -153,7 +153,7 @@ fn a_hopeless_layout_is_given_up() {
     let text = sandbox.suite("--sabotage crash:init:1:/single/ --investigate-for 0").exits(1);
     assert_holds(&text, &["7 passed, 3 failed, 4 not run", "failed to start 3 times"]);
     let text = sandbox
-        .faulty("stuck_everywhere", "--mode threads --timeout 100ms --startup-timeout 30s")
+        .faulty("stuck_everywhere", "--mode threads --timeout 100ms --startup-timeout 3s")
         .exits(2);
     assert_holds(&text, &["0 passed, 4 timed out, 3 not run"]);
 }
