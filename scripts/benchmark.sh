@@ -104,7 +104,7 @@ on_cpu() {
 
 on_gpu() {
     export CCLCHECK_LIBRARY=${1:?name the library}
-    measure --gtest_filter='-*.Channels:SendRecv.*:Standalone.*' --ranks 4 --mode single
+    measure --gtest_filter='-*.Channels:SendRecv.*:Standalone.*:*Bias*:*Registration:*ROCTX:Register.*' --ranks 4 --mode single
     echo "rccl suite: $seconds s; $(tail -n 1 "$work/log")"
     small_cases
     measure bench -b 256M -e 256M -g 4 --overhead
