@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use clap::Args;
 
 use super::arguments::TargetArguments;
-use super::{Exit, job};
+use super::{Exit, target};
 use crate::model::{
     Collective, Flavor, Named, NativeAlgorithm, Protocol, fold, nearest, unknown_word,
 };
@@ -48,7 +48,7 @@ fn table(flavor: Flavor) -> Vec<Entry> {
 }
 
 pub fn list(arguments: &TargetArguments) -> Exit {
-    let settings = job::settings(arguments, None, &job::read_variables()?)?;
+    let settings = target::settings(arguments, None, &target::read_variables()?)?;
     let flavor = supervisor::probe(&settings, supervisor::Depth::ToList)?.library.flavor;
     let mut seen = BTreeSet::new();
     let line = |Entry { collective, name, summary }| {

@@ -1,5 +1,6 @@
 //! The flags.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -7,7 +8,9 @@ use std::time::Duration;
 use clap::{Args, Parser};
 
 use crate::config::{self, gtest};
-use crate::model::{Datatype, Fp8Encoding, LibraryChoice, Mode, Named, Op, RuntimeKind, Sabotage};
+use crate::model::{
+    Collective, Datatype, Fp8Encoding, LibraryChoice, Mode, Named, Op, RuntimeKind, Sabotage,
+};
 use crate::suite::{parse_duration, parse_number};
 
 /// One flag's value that is a list. The alias keeps clap from reading it as a repeated flag.
@@ -51,6 +54,9 @@ pub enum Subcommand {
     /// Show what changed between two runs, from their --json files
     #[command(after_help = "Example: cclcheck compare before.jsonl after.jsonl --strict")]
     Compare(CompareArguments),
+    /// Merge --json files, such as those of shards, and make reports of them
+    #[command(after_help = "Example: cclcheck report shard-*.jsonl --html report.html")]
+    Report(MergeArguments),
     /// Show the library found, and each GPU with its status
     #[command(after_help = "Example: cclcheck devices --library /opt/rocm/lib/librccl.so.1")]
     Devices(TargetArguments),
@@ -80,6 +86,9 @@ pub struct TargetArguments {
     /// Found from the library unless given [env: CCLCHECK_RUNTIME]
     #[arg(long, value_name = "cuda|hip|host", value_parser = RuntimeKind::from_name)]
     pub runtime: Option<RuntimeKind>,
+    /// The GPUs to use, such as 0,2,3; the others are not touched [env: CCLCHECK_DEVICES]
+    #[arg(long, value_name = "LIST", value_parser = config::device_numbers)]
+    pub devices: Option<List<u32>>,
     /// The fp8 encoding to expect; found from the library and the GPU unless given
     #[arg(long, value_name = "ocp|fnuz", value_parser = Fp8Encoding::from_name)]
     pub fp8: Option<Fp8Encoding>,
@@ -98,6 +107,12 @@ pub struct TargetArguments {
     /// A file of failures to accept; repeatable. None is applied unless named
     #[arg(long, value_name = "FILE")]
     pub expected_failures: Vec<PathBuf>,
+    /// Accept the defects that released NCCL and RCCL are known to have [env: CCLCHECK_KNOWN_DEFECTS]
+    #[arg(long)]
+    pub known_defects: bool,
+    /// Exit with 125 in place of 3, so that `git bisect run` skips a build that cannot run
+    #[arg(long)]
+    pub git_bisect: bool,
     /// Show what the library prints as it comes [env: UT_VERBOSE]
     #[arg(long)]
     pub verbose: bool,
@@ -139,6 +154,15 @@ pub struct SelectionArguments {
     /// One of N even parts of the plan, counting from 1
     #[arg(long, value_name = "I/N", value_parser = config::shard)]
     pub shard: Option<gtest::Shard>,
+    /// Only the cases that call one of these
+    #[arg(long, value_name = "LIST", value_parser = config::names::<Collective>)]
+    pub collectives: Option<List<Collective>>,
+    /// The cases that failed in these --json results, set up as they were then
+    #[arg(long, value_name = "RESULTS", conflicts_with_all = ["filters", "exact"])]
+    pub rerun_failed: Option<PathBuf>,
+    /// The seed that each of those cases had.
+    #[arg(skip)]
+    pub seeds: BTreeMap<String, u64>,
     /// Only the cases with these datatypes [env: UT_DATATYPES]
     #[arg(long, value_name = "LIST", value_parser = config::names::<Datatype>)]
     pub datatypes: Option<List<Datatype>>,
@@ -187,7 +211,7 @@ pub struct RunArguments {
     pub gtest: GtestArguments,
 }
 
-#[derive(Args, Clone, Default, PartialEq)]
+#[derive(Args, Clone, Default)]
 #[command(
     next_help_heading = "As in gtest; any of these selects the suite `rccl` unless --suite is given"
 )]
@@ -250,12 +274,21 @@ pub struct CompareArguments {
     pub before: PathBuf,
     /// The later run
     pub after: PathBuf,
-    /// A case that is newly skipped or missing is a regression too
+    /// A case that the later run lacks is a regression too
     #[arg(long)]
     pub strict: bool,
     /// For `bench` runs: how much slower a median must be, and it must exceed the noise too
     #[arg(long, value_name = "PERCENT", default_value = "10%", value_parser = percentage)]
     pub threshold: f64,
+}
+
+#[derive(Args)]
+pub struct MergeArguments {
+    /// Files that --json wrote
+    #[arg(value_name = "RESULTS", required = true)]
+    pub results: Vec<PathBuf>,
+    #[command(flatten)]
+    pub reports: ReportArguments,
 }
 
 fn percentage(text: &str) -> Result<f64, String> {
@@ -271,23 +304,57 @@ pub fn positive_duration(text: &str) -> Result<Duration, String> {
     if duration.is_zero() { Err("it must be above 0".to_owned()) } else { Ok(duration) }
 }
 
+pub const GTEST_FLAGS: [&str; 6] =
+    ["filter", "output", "color", "repeat", "fail_fast", "also_run_disabled_tests"];
+
+pub fn gtest_variable(flag: &str) -> (String, Option<String>) {
+    let name = format!("GTEST_{}", flag.to_uppercase());
+    let value = std::env::var(&name).ok().filter(|value| !value.is_empty());
+    (name, value)
+}
+
+/// Whether the command line starts with a flag, or is empty.
+pub fn is_bare() -> bool {
+    std::env::args_os().nth(1).is_none_or(|word| word.to_string_lossy().starts_with('-'))
+}
+
 /// gtest reads each flag from a variable too. Like its flags, these count without a subcommand.
 pub fn with_gtest_variables() -> Vec<OsString> {
     let mut words: Vec<OsString> = std::env::args_os().collect();
-    if words.get(1).is_some_and(|word| !word.to_string_lossy().starts_with('-')) {
-        return words;
-    }
-    for name in ["filter", "output", "color", "repeat", "fail_fast", "also_run_disabled_tests"] {
+    for name in GTEST_FLAGS.into_iter().filter(|_| is_bare()) {
         let flag = format!("--gtest_{name}");
         let is_given = words.iter().any(|word| word.to_string_lossy().starts_with(&flag));
-        let value = std::env::var(format!("GTEST_{}", name.to_uppercase())).unwrap_or_default();
-        if !is_given && !value.is_empty() {
+        if let Some(value) = gtest_variable(name).1.filter(|_| !is_given) {
             words.insert(1.min(words.len()), format!("{flag}={value}").into());
         }
     }
     words
 }
 
-pub fn is_subcommand(word: &str) -> bool {
-    <Subcommand as clap::Subcommand>::has_subcommand(word)
+impl GtestArguments {
+    /// Whether this stands in for rccl-UnitTests. A CI may set the other variables for all its jobs.
+    pub fn is_in_use(&self) -> bool {
+        self.filter.is_some()
+            || std::env::args_os().any(|word| word.to_string_lossy().starts_with("--gtest_"))
+    }
+}
+
+/// `device` would be taken for a filter, match some ids, and pass.
+pub fn check_first_word() -> Result<(), String> {
+    let word = std::env::args_os().nth(1).unwrap_or_default().to_string_lossy().into_owned();
+    let is_slip = |command: &String| strsim::damerau_levenshtein(command, &word) == 1;
+    match subcommand_near(&word).filter(is_slip) {
+        Some(command) if word.chars().all(|c| c.is_ascii_lowercase()) => Err(format!(
+            "`{word}` is no command; did you mean `{command}`? As a filter, it must follow `run`"
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// The subcommand that `word` is, or nearly is.
+pub fn subcommand_near(word: &str) -> Option<String> {
+    let command = <Cli as clap::CommandFactory>::command();
+    let names = command.get_subcommands().map(clap::Command::get_name);
+    let is_near = |name: &&str| strsim::damerau_levenshtein(name, word) <= 2;
+    crate::model::nearest(word, names).filter(is_near).map(str::to_owned)
 }

@@ -5,7 +5,7 @@ use std::time::Instant;
 use clap::Args;
 
 use super::arguments::{List, ReportArguments, TargetArguments};
-use super::{Exit, cluster, job, outputs, run};
+use super::{Exit, cluster, run, target};
 use crate::config;
 use crate::model::{
     Call, Case, Collective, Datatype, Layout, Mode, Op, Program, Shape, Stopwatch, Work,
@@ -72,7 +72,7 @@ pub struct Arguments {
     #[command(flatten)]
     pub target: TargetArguments,
     #[command(flatten)]
-    reports: ReportArguments,
+    pub reports: ReportArguments,
 }
 
 #[derive(Clone, Copy)]
@@ -88,16 +88,10 @@ fn root(text: &str) -> Result<Root, String> {
     text.parse().map(Root::Rank).map_err(|_| "valid: a rank, or `all`".to_owned())
 }
 
-pub fn bench(arguments: &Arguments) -> Exit {
-    let mut reports = Reports::default();
-    bench_into(&mut reports, arguments).inspect_err(|reason| reports.could_not_run(reason))
-}
-
-fn bench_into(reports: &mut Reports, arguments: &Arguments) -> Exit {
-    let start = Instant::now();
-    outputs::open(reports, &arguments.reports, None, &[])?;
-    let variables = job::read_variables()?;
-    let mut settings = job::settings(&arguments.target, arguments.seed, &variables)?;
+pub fn bench(arguments: &Arguments, reports: &mut Reports) -> Exit {
+    let (start, variables) = (Instant::now(), target::read_variables()?);
+    target::warn_of_selecting_variables("bench");
+    let mut settings = target::settings(&arguments.target, arguments.seed, &variables)?;
     let sizes = arguments.sizes()?;
     reports.add(Console::new(ConsoleOptions {
         is_bench: true,
@@ -105,7 +99,9 @@ fn bench_into(reports: &mut Reports, arguments: &Arguments) -> Exit {
         show_timing: Some(false),
     }));
     run::catch_interrupts()?;
-    let mut target = job::probe(&settings, Depth::ToRun)?;
+    let mut target = target::probe(&settings, Depth::ToRun)?;
+    let min_gpus = variables.min_gpus.filter(|_| arguments.ranks.is_none());
+    target::confirm(&settings, &target, min_gpus, false)?;
 
     let (mut counts, mut modes) =
         (arguments.ranks.clone(), arguments.mode.clone().or(variables.modes));
@@ -126,21 +122,38 @@ fn bench_into(reports: &mut Reports, arguments: &Arguments) -> Exit {
         let cases = cases.iter().filter(|case| case.test() == name).count() as u64;
         (cases > 0).then_some((name, cases))
     };
-    let mut info = job::run_info(
-        &settings,
-        &target,
-        arguments.collectives.iter().filter_map(count).collect(),
-        Vec::new(),
-    );
-    info.command = std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
-    if arguments.seed.is_none() {
-        info.command.extend(["--seed".to_owned(), settings.seed.to_string()]);
-    }
-    let verdict = run::execute(reports, &info, &settings, cases.into_iter(), start);
-    run::exit_of(reports, verdict)
+    let tests = arguments.collectives.iter().filter_map(count).collect();
+    let info = target::run_info("bench", &settings, &target, tests, arguments.words(counts, modes));
+    run::execute(reports, &info, &[], &settings, cases.into_iter(), start);
+    run::exit_of(reports)
 }
 
 impl Arguments {
+    /// Those that give the same rows again.
+    fn words(&self, ranks: Option<Vec<u32>>, modes: Option<Vec<Mode>>) -> Vec<String> {
+        fn list(values: &[impl ToString]) -> String {
+            Vec::from_iter(values.iter().map(ToString::to_string)).join(",")
+        }
+        let root = if let Root::Rank(rank) = self.root { rank.to_string() } else { "all".into() };
+        let mut text = format!(
+            "{} -b {} -i {} -f {} -n {} -w {} -G {} -d {} -o {} -r {root}",
+            list(&self.collectives),
+            self.minbytes,
+            self.stepbytes,
+            self.stepfactor,
+            self.iters,
+            self.warmup_iters,
+            self.cudagraph,
+            list(&self.datatype),
+            list(&self.op),
+        );
+        text.extend(self.maxbytes.map(|bytes| format!(" -e {bytes}")));
+        text.extend(ranks.map(|ranks| format!(" -g {}", list(&ranks))));
+        text.extend(modes.map(|modes| format!(" --mode {}", list(&modes))));
+        text.extend(self.overhead.then_some(" --overhead"));
+        text.split(' ').map(str::to_owned).collect()
+    }
+
     fn sizes(&self) -> Result<Vec<u64>, String> {
         let (first, last) = (self.minbytes, self.maxbytes.unwrap_or(self.minbytes.max(32 << 20)));
         if first > last {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::arguments::ExploreArguments;
-use super::{Exit, cluster, job, outputs, print, run};
+use super::{Exit, cluster, print, run, target};
 use crate::model::{Case, Finding, Layout, Mode, Named, Target, derive_key, printable};
 use crate::plan;
 use crate::report::{Console, ConsoleOptions, Reports};
@@ -15,16 +15,10 @@ const SUITE: &str = "Explore";
 /// A layout takes seconds to start on a GPU, so it gets at least this long.
 const LEAST_TURN_ON_A_GPU: Duration = Duration::from_secs(6);
 
-pub fn explore(arguments: &ExploreArguments) -> Exit {
-    let mut reports = Reports::default();
-    explore_into(&mut reports, arguments).inspect_err(|reason| reports.could_not_run(reason))
-}
-
-fn explore_into(reports: &mut Reports, arguments: &ExploreArguments) -> Exit {
-    let start = Instant::now();
-    outputs::open(reports, &arguments.reports, None, &[])?;
-    let variables = job::read_variables()?;
-    let mut settings = job::settings(&arguments.target, arguments.seed, &variables)?;
+pub fn explore(arguments: &ExploreArguments, reports: &mut Reports) -> Exit {
+    let (start, variables) = (Instant::now(), target::read_variables()?);
+    target::warn_of_selecting_variables("explore");
+    let mut settings = target::settings(&arguments.target, arguments.seed, &variables)?;
     (settings.fail_fast, settings.investigate_for) = (true, arguments.shrink_for);
     settings.investigate_hangs = true;
     reports.add(Console::new(ConsoleOptions {
@@ -33,14 +27,16 @@ fn explore_into(reports: &mut Reports, arguments: &ExploreArguments) -> Exit {
         show_timing: variables.show_timing,
     }));
     run::catch_interrupts()?;
-    let mut target = job::probe(&settings, Depth::ToRun)?;
+    let mut target = target::probe(&settings, Depth::ToRun)?;
+    let min_gpus = variables.min_gpus.filter(|_| arguments.ranks.is_none());
+    target::confirm(&settings, &target, min_gpus, false)?;
 
     let (mut ranks, mut modes) =
         (arguments.ranks.clone(), arguments.mode.clone().or(variables.modes));
     cluster::restrict(&mut ranks, &mut modes)?;
     // Only the leader makes up programs, so there is no plan to agree on.
     cluster::assemble(&mut settings, &mut target, std::iter::empty())?;
-    let layouts = layouts(ranks.as_deref(), modes, &target, settings.seed);
+    let (layouts, notes) = layouts(ranks.as_deref(), modes, &target, settings.seed);
     let path = arguments.save.clone().unwrap_or_else(|| unused_path(settings.seed));
     if path.exists() {
         return Err(format!("{} exists, and would be overwritten by a failure", path.display()));
@@ -49,9 +45,14 @@ fn explore_into(reports: &mut Reports, arguments: &ExploreArguments) -> Exit {
         let tried = std::fs::File::create_new(&path).and_then(|_| std::fs::remove_file(&path));
         tried.map_err(|error| format!("cannot write {}: {error}", path.display()))?;
     }
-    let suite_words = vec!["--suite".to_owned(), path.display().to_string()];
-    let mut info =
-        job::run_info(&settings, &target, vec![(format!("{SUITE}.Programs"), 0)], suite_words);
+    let suite_words = vec!["--suite".to_owned(), target::as_value(&path.display().to_string())];
+    let mut info = target::run_info(
+        "run",
+        &settings,
+        &target,
+        vec![(format!("{SUITE}.Programs"), 0)],
+        suite_words,
+    );
     info.is_open_ended = true;
 
     let least_turn = if target.gpus().is_some() { LEAST_TURN_ON_A_GPU } else { Duration::ZERO };
@@ -60,7 +61,7 @@ fn explore_into(reports: &mut Reports, arguments: &ExploreArguments) -> Exit {
     let runnable = layouts.iter().take_while(|_| Instant::now() < end);
     let cases =
         runnable.flat_map(|layout| programs(layout, settings.seed, end.min(Instant::now() + turn)));
-    let verdict = run::execute(reports, &info, &settings, cases, start);
+    run::execute(reports, &info, &notes, &settings, cases, start);
 
     if let Some(finding) = reports.tally().and_then(|tally| tally.findings.first()) {
         match save(finding, &path) {
@@ -68,16 +69,17 @@ fn explore_into(reports: &mut Reports, arguments: &ExploreArguments) -> Exit {
             Err(reason) => super::warn(&reason),
         }
     }
-    run::exit_of(reports, verdict)
+    run::exit_of(reports)
 }
 
-/// In an order that the seed decides, as a short run may not reach them all.
+/// In an order that the seed decides, as a short run may not reach them all. Also gives notes on
+/// those that cannot run.
 fn layouts(
     ranks: Option<&[u32]>,
     modes: Option<Vec<Mode>>,
     target: &Target,
     seed: u64,
-) -> Vec<Layout> {
+) -> (Vec<Layout>, Vec<String>) {
     let gpus = target.gpus().unwrap_or(u32::MAX);
     let is_quick = |layout: &Layout| layout.mode != Mode::Processes || layout.ranks <= gpus.max(2);
     let modes = modes.unwrap_or(Mode::ALL.to_vec());
@@ -87,11 +89,13 @@ fn layouts(
     let can_run = |layout: &Layout| crate::supervisor::can_place(layout, target);
     let mut layouts: Vec<Layout> =
         all.filter(|layout| ranks.is_some() || is_quick(layout)).collect();
+    let mut notes = Vec::new();
     if layouts.iter().any(can_run) {
-        layouts.retain(can_run);
+        let left_out = layouts.extract_if(.., |layout| !can_run(layout));
+        notes.extend(left_out.map(|layout| format!("the layout {layout} cannot run here")));
     }
     layouts.sort_by_key(|layout| layout_key(layout, seed));
-    layouts
+    (layouts, notes)
 }
 
 fn layout_key(layout: &Layout, seed: u64) -> u64 {

@@ -42,8 +42,12 @@ impl Harness {
     }
 
     /// Adds a test called `Suite.Name`. It fails if the function errs or panics on any rank.
-    pub fn test(mut self, name: &str, function: fn(&Communicator) -> Result<(), Error>) -> Self {
-        self.functions.push((name.to_owned(), function));
+    pub fn test(
+        mut self,
+        name: &str,
+        function: impl Fn(&Communicator) -> Result<(), Error> + Send + Sync + 'static,
+    ) -> Self {
+        self.functions.push((name.to_owned(), Box::new(function)));
         self
     }
 

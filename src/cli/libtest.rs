@@ -3,18 +3,44 @@
 use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
+use std::ops::ControlFlow;
+use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
 use super::arguments::RunArguments;
-use super::job::{self, Job};
-use crate::model::{ErrCode, Target};
+use super::job::Job;
+use super::outputs::{self, Files};
+use super::{Exit, run, target};
+use crate::config::JUNIT_VARIABLE;
+use crate::model::{Ending, ErrCode, Event, ReportKind, RunInfo, lock};
 use crate::plan::Plan;
 use crate::report::{self, Reports, Verdict};
 use crate::supervisor::{self, Depth};
+
+/// More take minutes without optimisation.
+const MOST_CASES_UNOPTIMISED: u64 = 1000;
+const TO_OPTIMISE: &str = "cclcheck was built without optimisation, which makes it 25 times slower. \
+    Add these two lines to your Cargo.toml:\n[profile.dev.package.\"*\"]\nopt-level = 2";
+
+static IS_RUNNING: AtomicBool = AtomicBool::new(false);
+
+/// Whether this is a test target that takes libtest's arguments.
+pub fn is_running() -> bool {
+    IS_RUNNING.load(Ordering::Relaxed)
+}
+
+struct Shared {
+    job: Job,
+    plan: Plan,
+    info: RunInfo,
+    /// Of all trials together.
+    reports: Arc<Mutex<Reports>>,
+}
 
 /// The `main` of a `harness = false` test target that runs cclcheck's suites.
 ///
@@ -26,65 +52,126 @@ pub fn test_main() -> ExitCode {
     if std::env::args_os().any(|word| word == "--seed") {
         return super::main();
     }
-    let mut arguments = Arguments::from_args();
-    // Each test already uses every GPU.
-    arguments.test_threads.get_or_insert(1);
-    let _turn = match (!arguments.list).then(wait_for_turn).transpose() {
-        Ok(turn) => turn,
-        Err(error) => return super::finish(Err(format!("cannot lock the test program: {error}"))),
-    };
-    match trials(&arguments) {
-        Ok(trials) => libtest_mimic::run(&arguments, trials).exit_code(),
-        Err(reason) => super::finish(Err(reason)),
-    }
+    IS_RUNNING.store(true, Ordering::Relaxed);
+    let reports = Arc::default();
+    let exit = run_trials(Arguments::from_args(), &reports);
+    super::finish(exit.inspect_err(|it| lock(&reports).could_not_run(it, super::code_of_error())))
+}
+
+fn is_under_nextest() -> bool {
+    std::env::var_os("NEXTEST").is_some()
 }
 
 /// nextest starts this program once for each test, and several at a time.
-fn wait_for_turn() -> io::Result<Option<File>> {
-    if std::env::var_os("NEXTEST").is_none() {
-        return Ok(None);
-    }
+fn wait_for_turn() -> io::Result<File> {
     let program = File::open(std::env::current_exe()?)?;
-    program.lock().map(|()| Some(program))
+    program.lock().map(|()| program)
 }
 
-fn trials(arguments: &Arguments) -> Result<Vec<Trial>, String> {
+fn open_junit(reports: &mut Reports) -> Result<(), String> {
+    let Some(path) = std::env::var_os(JUNIT_VARIABLE).filter(|it| !it.is_empty()) else {
+        return Ok(());
+    };
+    let is_folder = path.as_encoded_bytes().ends_with(b"/");
+    let outputs = vec![(ReportKind::Junit, PathBuf::from(path))];
+    outputs::open(reports, &Files { inputs: Vec::new(), outputs })?;
+    if is_under_nextest() && !is_folder {
+        return Err(format!(
+            "each test of nextest would replace {JUNIT_VARIABLE}; end it in `/` for a folder"
+        ));
+    }
+    Ok(())
+}
+
+fn run_trials(mut arguments: Arguments, reports: &Arc<Mutex<Reports>>) -> Exit {
+    // Each test already uses every GPU.
+    arguments.test_threads.get_or_insert(1);
+    let turn = (!arguments.list && is_under_nextest()).then(wait_for_turn).transpose();
+    let _turn = turn.map_err(|error| format!("cannot lock the test program: {error}"))?;
+    if !arguments.list {
+        open_junit(&mut lock(reports))?;
+    }
+    let (start, shared) = (Instant::now(), Arc::new(prepare(&mut arguments, reports)?));
+    let Shared { job, plan, info, .. } = &*shared;
+    // nextest shows a test that is skipped as it runs as passed, so skips are foreseen.
+    let can_run = |case: &_| supervisor::skip_reason(case, &info.target).is_none();
+    let runnable = BTreeSet::from_iter(plan.cases().filter(can_run).map(|it| it.test().to_owned()));
+    let is_sound = info.target.faulty_devices().is_empty();
+    let trial = |name: &String| {
+        let (shared, test) = (shared.clone(), name.clone());
+        Trial::ignorable_test(name, move || run_test(&shared, &test))
+            .with_ignored_flag(is_sound && !runnable.contains(name))
+    };
+    let mut trials = Vec::from_iter(info.tests.iter().map(|(name, _)| trial(name)));
+    trials.retain(|trial| !arguments.is_filtered_out(trial));
+    if arguments.list || trials.is_empty() {
+        let _ = libtest_mimic::run(&arguments, trials);
+        lock(reports).could_not_run("no test was selected", 0);
+        return Ok(0);
+    }
+
+    let names = BTreeSet::from_iter(trials.iter().map(|trial| trial.name().to_owned()));
+    let mut chosen = info.clone();
+    chosen.tests.retain(|(name, _)| names.contains(name));
+    if cfg!(unoptimised) && chosen.tests.iter().map(|it| it.1).sum::<u64>() > MOST_CASES_UNOPTIMISED
+    {
+        return Err(TO_OPTIMISE.to_owned());
+    }
+    eprintln!("{}\nseed {}", report::describe_target(&info.target), info.seed);
+    let notes = Vec::from_iter(job.notes(plan).into_iter().chain(job.disabled_note()));
+    run::begin(&mut lock(reports), &chosen, &notes);
+    for ignored in trials.iter().filter(|trial| arguments.is_ignored(trial)) {
+        // It needs no workers, and the report gets its reasons.
+        let _ = run_test(&shared, ignored.name());
+    }
+    let has_failed = libtest_mimic::run(&arguments, trials).has_failed();
+    let reports = &mut *lock(reports);
+    reports.event(&Event::Finished(&Ending { elapsed: start.elapsed(), ..Ending::default() }));
+    reports.tally().into_iter().flat_map(report::notes).for_each(|note| eprintln!("note: {note}"));
+    match reports.error() {
+        Some(error) if !has_failed => Err(error.to_owned()),
+        _ => Ok(if has_failed { 101 } else { 0 }),
+    }
+}
+
+fn prepare(arguments: &mut Arguments, reports: &Arc<Mutex<Reports>>) -> Result<Shared, String> {
     super::cluster::refuse("a test target")?;
-    let mut job = Job::new(&RunArguments::default())?;
+    let mut run = RunArguments::default();
+    // No trial's name has a slash, so such a filter is meant for ids.
+    let for_ids = |filter: &mut String| filter.contains('/');
+    run.selection.filters.extend(arguments.filter.take_if(for_ids));
+    run.selection.exact = arguments.exact;
+    run.selection.skips.extend(arguments.skip.extract_if(.., for_ids));
+    let mut job = Job::new(&run)?;
     if let (true, Some(name)) = (arguments.exact, &arguments.filter) {
         job.selection.tests = Some(BTreeSet::from([name.clone()]));
     }
-    let target =
-        job::probe(&job.settings, if arguments.list { Depth::ToList } else { Depth::ToRun })?;
-    let plan = job.plan(&target)?;
-    if plan.tests().is_empty() && job.selection.tests.is_none() {
-        return Err("the variables select no case".to_owned());
-    }
-    if !arguments.list {
-        eprintln!("{}\nseed {}", report::describe_target(&target), job.settings.seed);
-    }
-    // nextest shows a test that is skipped as it runs as passed, so skips are foreseen.
-    let runnable = plan.cases().filter(|case| supervisor::skip_reason(case, &target).is_none());
-    let runnable: BTreeSet<String> = runnable.map(|case| case.test().to_owned()).collect();
-    let names: Vec<String> = plan.tests().iter().map(|test| test.name.clone()).collect();
-    let shared = Arc::new((job, target, plan));
-    let trial = |name: String| {
-        let (shared, is_ignored) = (shared.clone(), !runnable.contains(&name));
-        Trial::ignorable_test(name.clone(), move || run_test(&shared, &name))
-            .with_ignored_flag(is_ignored)
-    };
-    Ok(names.into_iter().map(trial).collect())
+    let depth = if arguments.list { Depth::ToList } else { Depth::ToRun };
+    let target = target::probe(&job.settings, depth)?;
+    // cargo gives a test's name to every target, and only one need have it.
+    let is_one_test = job.selection.tests.is_some();
+    let plan = if is_one_test { job.plan(&target) } else { job.plan_with_cases(&target) }?;
+    job.confirm(&target)?;
+    Ok(Shared { info: job.info(&target, &plan, 1), job, plan, reports: reports.clone() })
 }
 
-fn run_test((job, target, plan): &(Job, Target, Plan), name: &str) -> Result<Completion, Failed> {
-    let mut info = job.info(target, plan, 1);
+fn run_test(shared: &Shared, name: &str) -> Result<Completion, Failed> {
+    let (mut info, mut own) = (shared.info.clone(), Reports::default());
     info.tests.retain(|(test, _)| test == name);
-    let cases = plan.cases().filter(|case| case.test() == name);
-    let mut reports = Reports::default();
-    let verdict = super::run::execute(&mut reports, &info, &job.settings, cases, Instant::now());
-    let tally = reports.tally().ok_or("the test did not start")?;
-    let summary = report::test_failures(&tally.tests[0], tally);
-    match verdict {
+    run::begin(&mut own, &info, &[]);
+    let cases = shared.plan.cases().filter(|case| case.test() == name);
+    supervisor::run(cases, &info.target, &shared.job.settings, &mut |event| {
+        own.event(&event);
+        // An entry that this test does not match may match another.
+        if !matches!(event, Event::Note(_)) {
+            lock(&shared.reports).event(&event);
+        }
+        ControlFlow::Continue(())
+    })?;
+    let tally = own.tally().ok_or("the test did not start")?;
+    let summaries = tally.tests.iter().map(|test| report::test_failures(test, tally));
+    let summary = Vec::from_iter(summaries).join("\n");
+    match tally.verdict() {
         Verdict::Ran(ErrCode::Success) => Ok(Completion::Completed),
         Verdict::NothingRan => Ok(Completion::ignored_with(summary.replace('\n', "; "))),
         verdict => Err(format!("{verdict}: {summary}").into()),

@@ -12,18 +12,22 @@ mod libtest;
 mod list;
 mod msccl;
 mod outputs;
+mod rerun;
 mod run;
 mod selftest;
+mod start_up;
+mod target;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::model::printable;
-use crate::report::{self, RecordedRun, Verdict};
-use crate::supervisor::{self, Timeouts};
-use crate::{reference, wire, worker};
+use crate::model::indented;
+use crate::report::{
+    self, Console, ConsoleOptions, RecordedRun, Reports, Verdict, could_not_run_code,
+};
+use crate::{reference, supervisor, wire, worker};
 use arguments::{Cli, CompareArguments, Subcommand};
 
 pub use harness::Harness;
@@ -35,50 +39,47 @@ type Exit = Result<u8, String>;
 /// The `cclcheck` command.
 pub fn main() -> ExitCode {
     serve_if_worker();
-    let cli = match Cli::try_parse_from(arguments::with_gtest_variables()) {
+    if std::env::args_os().any(|word| word == "--git-bisect") {
+        report::serve_git_bisect();
+    }
+    if let Err(reason) = arguments::check_first_word() {
+        start_up::spoil_after_usage_error(&reason);
+        return finish(Err(reason));
+    }
+    let mut cli = match Cli::try_parse_from(arguments::with_gtest_variables()) {
         Ok(cli) => cli,
         Err(error) if error.use_stderr() => {
             let _ = error.print();
-            outputs::spoil_after_usage_error(&error.to_string());
+            start_up::spoil_after_usage_error(&error.to_string());
             // clap's own code, 2, would read as a timeout.
-            return Verdict::COULD_NOT_RUN.into();
+            return could_not_run_code().into();
         }
         Err(help) => return finish(help.print().map(|()| 0).map_err(cannot_print)),
     };
-    let joined = join_launcher(&cli).inspect_err(|reason| outputs::spoil_after_usage_error(reason));
-    finish(joined.and_then(|()| dispatch(cli)))
+    let (resolved, mut reports) = (rerun::resolve(&mut cli), Reports::default());
+    let started = start_up::start(&cli, &mut reports).and(resolved);
+    let exit = started.and_then(|()| dispatch(cli, &mut reports));
+    finish(exit.inspect_err(|reason| reports.could_not_run(reason, code_of_error())))
 }
 
-fn join_launcher(cli: &Cli) -> Result<(), String> {
-    let target = match &cli.command {
-        None => &cli.run.target,
-        Some(Subcommand::Run(arguments)) => &arguments.target,
-        Some(Subcommand::Explore(arguments)) => &arguments.target,
-        Some(Subcommand::Bench(arguments)) => &arguments.target,
-        Some(Subcommand::Selftest(_)) => return cluster::refuse("selftest"),
-        Some(_) => return Ok(()),
-    };
-    let (general, start_up) = (target.timeout, target.startup_timeout);
-    cluster::detect(
-        target.rendezvous.as_deref(),
-        Timeouts { general, start_up, ..Timeouts::default() },
-    )
-}
-
-fn dispatch(cli: Cli) -> Exit {
+fn dispatch(cli: Cli, reports: &mut Reports) -> Exit {
     match cli.command {
-        None => run::run(cli.run),
-        Some(Subcommand::Run(arguments)) => run::run(*arguments),
+        None => run::run(&cli.run, reports),
+        Some(Subcommand::Run(arguments)) => run::run(&arguments, reports),
         Some(Subcommand::List(arguments)) => list::cases(&arguments),
-        Some(Subcommand::Explore(arguments)) => explore::explore(&arguments),
-        Some(Subcommand::Bench(arguments)) => bench::bench(&arguments),
+        Some(Subcommand::Explore(arguments)) => explore::explore(&arguments, reports),
+        Some(Subcommand::Bench(arguments)) => bench::bench(&arguments, reports),
         Some(Subcommand::Compare(arguments)) => compare(&arguments),
+        Some(Subcommand::Report(arguments)) => {
+            reports.add(Console::new(ConsoleOptions::default()));
+            report::merge(&arguments.results, reports).and_then(|()| run::exit_of(reports))
+        }
         Some(Subcommand::Completions { shell }) => completions::for_shell(shell),
         Some(Subcommand::Schema) => completions::suite_schema(),
         Some(Subcommand::Algorithms(arguments)) => algorithms::list(&arguments),
         Some(Subcommand::Devices(arguments)) => list::devices(&arguments),
         Some(Subcommand::Selftest(arguments)) => selftest::run(arguments),
-        Some(Subcommand::Msccl(command)) => msccl::run(&command),
+        Some(Subcommand::Msccl(command)) => msccl::run(&command, reports),
     }
 }
 
@@ -107,14 +108,18 @@ fn finish(exit: Exit) -> ExitCode {
 /// Prints the reason, if there is one.
 fn exit_code(exit: Exit) -> u8 {
     exit.unwrap_or_else(|reason| {
-        let _ = writeln!(io::stderr(), "error: {}", printable(&reason));
-        let interrupted = supervisor::interruption().map(Verdict::Interrupted);
-        interrupted.map_or(Verdict::COULD_NOT_RUN, Verdict::exit_code)
+        let _ = writeln!(io::stderr(), "error: {}", indented(&reason));
+        code_of_error()
     })
 }
 
+fn code_of_error() -> u8 {
+    let interrupted = supervisor::interruption().map(Verdict::Interrupted);
+    interrupted.map_or(could_not_run_code(), Verdict::exit_code)
+}
+
 fn warn(warning: &str) {
-    let _ = writeln!(io::stderr(), "warning: {}", printable(warning));
+    let _ = writeln!(io::stderr(), "warning: {}", indented(warning));
 }
 
 fn print(text: &str) -> Result<(), String> {

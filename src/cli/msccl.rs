@@ -1,15 +1,14 @@
 //! `cclcheck msccl check`.
 
-use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::arguments::ReportArguments;
-use super::{Exit, outputs, print};
-use crate::model::{Named, counted};
+use super::{Exit, print};
+use crate::model::{Collective, Named, counted};
 use crate::msccl::{self, Algorithm, Executor, Finding, ReadError, Severity};
-use crate::report::msccl::{self as render, CheckedFile, Remark, Soundness};
-use crate::report::{ReportFile, Reports};
+use crate::report::Reports;
+use crate::report::msccl::{CheckedFile, Remark, Soundness, Verdicts};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -24,62 +23,51 @@ pub enum Command {
 pub struct CheckArguments {
     /// Algorithm XML, or folders to search for .xml files
     #[arg(value_name = "FILE|DIR", required = true)]
-    paths: Vec<PathBuf>,
+    pub paths: Vec<PathBuf>,
     /// Also find what this executor would refuse
     #[arg(long, value_name = "rccl|azure|microsoft", value_parser = Executor::from_name)]
     target: Option<Executor>,
+    /// What the files that say `coll="custom"` are meant to be
+    #[arg(long, value_name = "NAME", value_parser = Collective::from_name)]
+    collective: Option<Collective>,
     #[command(flatten)]
-    reports: ReportArguments,
+    pub reports: ReportArguments,
 }
 
-type Input = Result<PathBuf, ReadError>;
-
-pub fn run(Command::Check(arguments): &Command) -> Exit {
-    let mut inputs: Vec<Input> = Vec::new();
+pub fn run(Command::Check(arguments): &Command, reports: &mut Reports) -> Exit {
+    if arguments.reports.html.is_some() {
+        return Err("`msccl check` has no --html; use --junit or --json".to_owned());
+    }
+    let mut verdicts = Verdicts { files: Vec::new(), target: arguments.target.map(Named::name) };
     for path in &arguments.paths {
-        match msccl::files(path) {
-            Ok(files) => inputs.extend(files.into_iter().map(Ok)),
-            Err(error) => inputs.push(Err(error)),
+        let found = msccl::files(path).map(|files| Vec::from_iter(files.into_iter().map(Ok)));
+        for file in found.unwrap_or_else(|error| vec![Err(error)]) {
+            let file = file.and_then(|path| check(&path, arguments)).unwrap_or_else(unreadable);
+            print(&file.text())?;
+            verdicts.files.push(file);
         }
     }
-    // These guard the inputs, and hold an error until the verdicts replace it.
-    let mut placeholders = Reports::default();
-    let paths: Vec<PathBuf> = inputs.iter().flatten().cloned().collect();
-    outputs::open(&mut placeholders, &arguments.reports, None, &paths)
-        .and_then(|()| check_all(inputs, arguments).map_err(|error| error.to_string()))
-        .inspect_err(|reason| placeholders.could_not_run(reason))
+    print(&verdicts.summary())?;
+    reports.verdicts(&verdicts).map_err(|error| error.to_string())?;
+    Ok(verdicts.worst().exit_code())
 }
 
-fn check_all(inputs: Vec<Input>, arguments: &CheckArguments) -> io::Result<u8> {
-    if arguments.reports.html.is_some() {
-        return Err(io::Error::other("`msccl check` has no --html; use --junit or --json"));
-    }
-    let mut json = arguments.reports.json.as_deref().map(ReportFile::create).transpose()?;
-    let mut record = |line: serde_json::Value| {
-        json.as_mut().map_or(Ok(()), |file| file.append(format!("{line}\n").as_bytes()))
-    };
-    record(render::json_start(inputs.len(), arguments.target.map(Named::name)))?;
-    let mut files = Vec::new();
-    for input in inputs {
-        let file = input.and_then(|path| check(&path, arguments.target)).unwrap_or_else(unreadable);
-        print(&file.text()).map_err(io::Error::other)?;
-        record(file.json())?;
-        files.push(file);
-    }
-    print(&render::summary(&files)).map_err(io::Error::other)?;
-    if let Some(path) = &arguments.reports.junit {
-        ReportFile::create(path)?.append(render::junit(&files)?.as_bytes())?;
-    }
-    record(render::json_end(&files))?;
-    Ok(render::worst(&files).exit_code())
-}
-
-fn check(path: &Path, target: Option<Executor>) -> Result<CheckedFile, ReadError> {
+fn check(path: &Path, arguments: &CheckArguments) -> Result<CheckedFile, ReadError> {
     let start = Instant::now();
-    let algorithm = msccl::read_file(path)?;
-    let report = msccl::check(&algorithm, target);
+    let mut algorithm = msccl::read_file(path)?;
+    if let (None, Some(meant)) = (algorithm.collective, arguments.collective) {
+        let has_result = !matches!(meant, Collective::AllGatherV | Collective::Barrier);
+        algorithm.collective = has_result.then(|| meant.carrier());
+        algorithm.collective_word += &format!(" as {meant}");
+    }
+    let report = msccl::check(&algorithm, arguments.target);
+    let soundness = match report.is_sound() {
+        true => Soundness::Sound,
+        false if report.is_only_unproved() => Soundness::Unproved,
+        false => Soundness::Unsound,
+    };
     Ok(CheckedFile {
-        soundness: if report.is_sound() { Soundness::Sound } else { Soundness::Unsound },
+        soundness,
         description: Some(describe(&algorithm, report.root)),
         path: algorithm.origin,
         remarks: report.findings.iter().map(remark).collect(),

@@ -1,79 +1,104 @@
-//! Opens the report files.
+//! Opens the report files, and harms no other file.
 
+use std::fs::{File, TryLockError};
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use super::arguments::ReportArguments;
-use crate::config::gtest;
+use crate::model::ReportKind;
 use crate::report::{Html, JsonLines, Junit, ReportFile, Reports};
 
-/// Comes before anything else can fail, so that no older report outlives a failed start.
-pub fn open(
-    reports: &mut Reports,
-    arguments: &ReportArguments,
-    gtest_output: Option<&Path>,
-    inputs: &[PathBuf],
-) -> Result<(), String> {
-    if super::cluster::is_follower() {
-        return Ok(());
-    }
-    let mut taken = inputs.to_vec();
-    let mut create = |path: &Path| {
-        let is_same = |other: &PathBuf| {
-            path.is_file()
-                && path
-                    .canonicalize()
-                    .is_ok_and(|own| other.canonicalize().is_ok_and(|other| own == other))
-        };
-        if taken.iter().any(is_same) {
-            return Err(std::io::Error::other(format!(
-                "{} is already in use in this command",
-                path.display()
-            )));
+/// What a command reads, and where its reports go.
+#[derive(Default)]
+pub struct Files {
+    pub inputs: Vec<PathBuf>,
+    pub outputs: Vec<(ReportKind, PathBuf)>,
+}
+
+/// Opens all that it can, so that no older report outlives a failed start.
+pub fn open(reports: &mut Reports, files: &Files) -> Result<(), String> {
+    let inputs = files.inputs.iter().filter_map(|path| std::fs::metadata(path).ok());
+    let mut opener =
+        Opener { taken: inputs.map(|file| identity(&file)).collect(), ..Opener::default() };
+    let mut add = |(kind, path): &(ReportKind, PathBuf)| {
+        let file = opener.open(*kind, path).map_err(|error| {
+            io::Error::other(format!("cannot write the report {}: {error}", path.display()))
+        })?;
+        match kind {
+            ReportKind::Junit => reports.add(Junit::new(file)?),
+            ReportKind::Json => reports.add(JsonLines(file)),
+            ReportKind::Html => reports.add(Html::new(file)?),
         }
-        taken.push(path.to_owned());
-        ReportFile::create(path)
+        Ok(())
     };
-    if let Some(folder) = gtest_output.and_then(Path::parent) {
-        // gtest makes the folder. If that fails, so does creating the file, with the reason.
-        let _ = std::fs::create_dir_all(folder);
-    }
-    let mut results = Vec::new();
-    for path in arguments.junit.as_deref().into_iter().chain(gtest_output) {
-        results.push(create(path).and_then(Junit::new).map(|junit| reports.add(junit)));
-    }
-    if let Some(path) = &arguments.json {
-        results.push(create(path).map(|file| reports.add(JsonLines(file))));
-    }
-    if let Some(path) = &arguments.html {
-        results.push(create(path).and_then(Html::new).map(|html| reports.add(html)));
+    let results: Vec<io::Result<()>> = files.outputs.iter().map(&mut add).collect();
+    if opener.has_taken_stdout {
+        // The console makes way, so that the report can be piped.
+        let _ = rustix::stdio::dup2_stdout(io::stderr());
     }
     results.into_iter().try_for_each(|result| result.map_err(|error| error.to_string()))
 }
 
-/// After a mistyped flag, the reports that the command names must not show an older run's result.
-pub fn spoil_after_usage_error(reason: &str) {
-    let words = super::arguments::with_gtest_variables();
-    let value_of = |flag: &str| {
-        let joined =
-            words.iter().find_map(|word| word.to_str()?.strip_prefix(flag)?.strip_prefix('='));
-        let apart = words.windows(2).find(|pair| pair[0] == flag).and_then(|pair| pair[1].to_str());
-        joined.or(apart)
-    };
-    // The command was not understood, so only a file that is plainly a report is touched.
-    let report = |path: PathBuf| {
-        let mut start = [0; 256];
-        let length = std::io::Read::read(&mut std::fs::File::open(&path).ok()?, &mut start).ok()?;
-        let start = String::from_utf8_lossy(&start[..length]);
-        let is_markup = start.contains("<testsuites") || start.contains(Html::MARK);
-        (is_markup || start.starts_with("{\"event\"")).then_some(path)
-    };
-    let named =
-        |flag| value_of(flag).map(PathBuf::from).filter(|path| path.is_file()).and_then(report);
-    let arguments =
-        ReportArguments { junit: named("--junit"), json: named("--json"), html: named("--html") };
-    let gtest_output = value_of("--gtest_output").and_then(|text| gtest::output_path(text).ok());
-    let gtest_output = gtest_output.filter(|path| path.is_file()).and_then(report);
-    let mut reports = Reports::default();
-    let _ = open(&mut reports, &arguments, gtest_output.as_deref(), &[]);
-    reports.could_not_run(reason);
+fn identity(file: &std::fs::Metadata) -> (u64, u64) {
+    (file.dev(), file.ino())
+}
+
+#[derive(Default)]
+struct Opener {
+    taken: Vec<(u64, u64)>,
+    has_taken_stdout: bool,
+}
+
+impl Opener {
+    fn open(&mut self, kind: ReportKind, path: &Path) -> io::Result<ReportFile> {
+        if kind == ReportKind::Junit && path.as_os_str().as_encoded_bytes().ends_with(b"/") {
+            return self.open(kind, &new_file_in(path)?);
+        }
+        // A terminal or /dev/null can take any number of writers.
+        let existing = std::fs::metadata(path).ok().filter(|it| !it.file_type().is_char_device());
+        if let Some(existing) = existing.as_ref().map(identity) {
+            if self.taken.contains(&existing) {
+                return Err(io::Error::other("it is already in use in this command"));
+            }
+            self.taken.push(existing);
+            // Opening it again would write over what is there.
+            for (stream, is_stdout) in [(io::stdout().as_fd(), true), (io::stderr().as_fd(), false)]
+            {
+                let stream = File::from(stream.try_clone_to_owned()?);
+                if identity(&stream.metadata()?) == existing {
+                    self.has_taken_stdout |= is_stdout;
+                    return Ok(ReportFile::new(path, stream, false));
+                }
+            }
+        }
+        let file = File::options().write(true).create(true).truncate(false).open(path)?;
+        let opened = file.metadata()?;
+        if opened.is_file() {
+            self.taken.push(identity(&opened));
+            // Some file systems have no locks, and that is no reason to refuse.
+            if let Err(TryLockError::WouldBlock) = file.try_lock() {
+                return Err(io::Error::other("another run is writing it"));
+            }
+            if opened.len() > 0 && ReportKind::of_file(path) != Some(kind) {
+                return Err(io::Error::other(format!("it exists, and is no {kind} report")));
+            }
+            file.set_len(0)?;
+        }
+        Ok(ReportFile::new(path, file, opened.is_file()))
+    }
+}
+
+/// Numbered as gtest does it.
+fn new_file_in(folder: &Path) -> io::Result<PathBuf> {
+    std::fs::create_dir_all(folder)?;
+    let mut path = folder.join("cclcheck.xml");
+    for number in 1u64.. {
+        match File::create_new(&path) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+            created => return created.map(|_| path),
+        }
+        path = folder.join(format!("cclcheck_{number}.xml"));
+    }
+    unreachable!("no folder holds that many files")
 }

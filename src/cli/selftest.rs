@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use colored::Colorize;
 
 use super::arguments::TargetArguments;
-use super::{Exit, job, print};
+use super::{Exit, print, run, target};
 use crate::faults::{self, Expected, Fault, Resource};
 use crate::model::{Case, CaseResult, ErrCode, Event, Mode, Outcome, Target, counted, lock};
 use crate::plan::{Plan, Selection};
@@ -75,9 +75,16 @@ pub fn run(arguments: Arguments) -> Exit {
         return Err("selftest takes faults by name, without --plant".to_owned());
     }
     let start = Instant::now();
-    let mut settings = job::settings(&arguments.target, arguments.seed, &job::read_variables()?)?;
-    supervisor::catch_interrupts().map_err(|error| format!("cannot catch signals: {error}"))?;
-    let target = job::probe(&settings, Depth::ToRun)?;
+    let mut settings =
+        target::settings(&arguments.target, arguments.seed, &target::read_variables()?)?;
+    run::catch_interrupts()?;
+    let target = target::probe(&settings, Depth::ToRun)?;
+    target::confirm(&settings, &target, None, false)?;
+    if !target.faulty_devices().is_empty() {
+        let target = describe_target(&target);
+        return print(&format!("{target}\n{}: a GPU is faulty", ErrCode::Fail))
+            .map(|()| ErrCode::Fail as u8);
+    }
     let default_jobs = if target.gpus().is_some() { 1 } else { JOBS_WITHOUT_GPU };
     let jobs = arguments.jobs.map_or(default_jobs, usize::from);
     settings.is_one_of_many = jobs > 1;
@@ -135,7 +142,7 @@ impl Trial<'_> {
                 }
             }
             Continue(())
-        });
+        })?;
         unless_interrupted()?;
         let (failed, others) = (failures.len(), self.unsound.len() - failures.len());
         print(&format!("clean run: {passed} passed, {failed} failed, {others} left aside"))?;
@@ -156,34 +163,38 @@ impl Trial<'_> {
                     {}
                 });
             }
-            let show = |(fault, fate)| {
-                unless_interrupted()?;
+            let show = |(fault, fate): (_, Result<Fate, String>)| {
+                let fate = unless_interrupted().and(fate)?;
                 print(&describe(fault, &fate)).map(|()| fate)
             };
             fates.into_iter().map(show).collect()
         })
     }
 
-    fn try_one(&self, fault: &Fault) -> Fate {
+    fn try_one(&self, fault: &Fault) -> Result<Fate, String> {
         let composes = |collective| self.target.library.composes(collective);
         let mut likely: Vec<&Case> =
             self.cases.iter().filter(|case| fault.is_likely_in(case, composes)).collect();
         if likely.is_empty() && self.cases.iter().any(|case| fault.is_likely_in(case, |_| false)) {
-            return Fate::Inapplicable("the library lacks the function".to_owned());
+            return Ok(Fate::Inapplicable("the library lacks the function".to_owned()));
         }
         let reasons = likely.iter().map(|case| supervisor::skip_reason(case, self.target));
         if let Some(reason) = reasons.collect::<Option<Vec<_>>>().and_then(|mut all| all.pop()) {
-            return Fate::Inapplicable(reason);
+            return Ok(Fate::Inapplicable(reason));
         }
         // Processes that share a GPU are slow.
         likely.sort_by_key(|case| case.layout.mode == Mode::Processes);
-        match self.hunt(fault, likely.into_iter()) {
+        match self.hunt(fault, likely.into_iter())? {
             Fate::Survived => self.hunt(fault, self.cases.iter()),
-            fate => fate,
+            fate => Ok(fate),
         }
     }
 
-    fn hunt<'a>(&self, fault: &Fault, cases: impl Iterator<Item = &'a Case>) -> Fate {
+    fn hunt<'a>(
+        &self,
+        fault: &Fault,
+        cases: impl Iterator<Item = &'a Case>,
+    ) -> Result<Fate, String> {
         let on_gpu = self.target.gpus().is_some();
         let mut settings = Settings { plant: Some(fault.name.to_owned()), ..self.settings.clone() };
         if let Expected::Hang(_) = fault.expected {
@@ -207,8 +218,8 @@ impl Trial<'_> {
             fate = Fate::Mistaken(case.id.clone(), headline(failure));
             misses += 1;
             if misses < MOST_MISSES { Continue(()) } else { Break(()) }
-        });
-        fate
+        })?;
+        Ok(fate)
     }
 }
 

@@ -5,24 +5,35 @@ use std::path::PathBuf;
 use crate::model::matches_wildcard;
 
 /// `POSITIVE[-NEGATIVE]`, each a list of wildcard patterns separated by `:`.
-pub fn filter_matches(filter: &str, test: &str) -> bool {
-    // Upstream renamed AllToAll, and filters with either name are in use.
-    let names = [test.replace("AlltoAll", "AllToAll"), test.replace("AllToAll", "AlltoAll")];
-    let matches = |pattern: &str| names.iter().any(|name| matches_wildcard(pattern, name));
-    let (positive, negative) = match filter.split_once('-') {
+fn halves(filter: &str) -> (&str, &str) {
+    match filter.split_once('-') {
         Some(("", negative)) => ("*", negative),
         parts => parts.unwrap_or((filter, "")),
-    };
-    let any = |patterns: &str| patterns.split(':').any(matches);
-    any(positive) && !any(negative)
+    }
 }
 
-/// The file that `--gtest_output` names.
+fn any_matches(patterns: &str, test: &str) -> bool {
+    // Upstream renamed AllToAll, and filters with either name are in use.
+    let names = [test.replace("AlltoAll", "AllToAll"), test.replace("AllToAll", "AlltoAll")];
+    patterns.split(':').any(|pattern| names.iter().any(|name| matches_wildcard(pattern, name)))
+}
+
+pub fn filter_matches(filter: &str, test: &str) -> bool {
+    let (positive, negative) = halves(filter);
+    any_matches(positive, test) && !any_matches(negative, test)
+}
+
+/// The positive patterns that match none of the tests.
+pub fn idle_patterns<'a>(filter: &'a str, tests: &[String]) -> Vec<&'a str> {
+    let patterns = halves(filter).0.split(':').filter(|pattern| !pattern.is_empty());
+    patterns.filter(|pattern| !tests.iter().any(|test| any_matches(pattern, test))).collect()
+}
+
+/// The file that `--gtest_output` names, or the folder, which ends in `/`.
 pub fn output_path(text: &str) -> Result<PathBuf, String> {
     match text.split_once(':').unwrap_or((text, "")) {
         ("xml", "") => Ok("test_detail.xml".into()),
-        ("xml", folder) if folder.ends_with('/') => Ok(PathBuf::from(folder).join("cclcheck.xml")),
-        ("xml", file) => Ok(file.into()),
+        ("xml", path) => Ok(path.into()),
         _ => Err("valid: xml, xml:FILE, xml:FOLDER/; for JSON use --json FILE".to_owned()),
     }
 }
@@ -51,7 +62,8 @@ impl Shard {
         let shard = Self::parse(read("GTEST_SHARD_INDEX"), read("GTEST_TOTAL_SHARDS"))?;
         // A test runner looks for this file to learn that the program understands shards.
         if let Some(path) = read("GTEST_SHARD_STATUS_FILE") {
-            std::fs::write(&path, "").map_err(|error| format!("cannot write {path}: {error}"))?;
+            let touched = std::fs::File::options().create(true).append(true).open(&path);
+            touched.map_err(|error| format!("cannot write {path}: {error}"))?;
         }
         Ok(shard)
     }

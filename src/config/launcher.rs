@@ -21,6 +21,11 @@ pub fn launch(address: Option<&str>) -> Result<Option<Launch>, String> {
     read(address, &|name| std::env::var(name).ok().filter(|value| !value.is_empty()))
 }
 
+/// One that a launcher has set for this process. Tasks started by hand have none.
+pub fn launchers_variable() -> Option<&'static str> {
+    LAUNCHERS[1..].iter().map(|[_, tasks, _]| *tasks).find(|name| std::env::var_os(name).is_some())
+}
+
 type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 fn read(address: Option<&str>, variable: Environment) -> Result<Option<Launch>, String> {
@@ -67,11 +72,14 @@ fn read(address: Option<&str>, variable: Environment) -> Result<Option<Launch>, 
     let secret =
         variable("CCLCHECK_SECRET").or_else(|| variable("OMPI_MCA_orte_precondition_transports"));
     let given = address.map(str::to_owned).or_else(|| variable("CCLCHECK_RENDEZVOUS"));
+    let rendezvous = rendezvous(given, on_one_host, &job, &shared);
+    let has_id = names.into_iter().any(|name| shared(name).is_some());
     Ok(Some(Launch {
+        is_anonymous: !has_id && rendezvous.as_ref().is_ok_and(|it| it.ports.len() > 1),
         task,
         tasks,
         local_task: number(local_name)?.or(number("SLURM_LOCALID")?).unwrap_or(task),
-        rendezvous: rendezvous(given, on_one_host, &job, &shared),
+        rendezvous,
         job,
         secret,
     }))

@@ -32,9 +32,13 @@ pub fn names<T: Named + PartialEq>(text: &str) -> Result<Vec<T>, String> {
 
 /// `2,3,8` or `1-9`.
 pub fn rank_counts(text: &str) -> Result<Vec<u32>, String> {
+    numbers(text, 1, "rank count")
+}
+
+fn numbers(text: &str, least: u64, kind: &str) -> Result<Vec<u32>, String> {
     let count = |word: &str| match parse_number(word) {
-        Ok(count) if (1..=MAX_RANKS.into()).contains(&count) => Ok(count as u32),
-        _ => Err(format!("`{word}` is not a rank count (valid: 1 to {MAX_RANKS})")),
+        Ok(count) if (least..=MAX_RANKS.into()).contains(&count) => Ok(count as u32),
+        _ => Err(format!("`{word}` is not a {kind} (valid: {least} to {MAX_RANKS})")),
     };
     let range = |item: &str| match item.split_once('-').filter(|(first, _)| !first.is_empty()) {
         None => count(item).map(|count| count..=count),
@@ -44,6 +48,11 @@ pub fn rank_counts(text: &str) -> Result<Vec<u32>, String> {
     };
     let ranges = items(text)?.into_iter().map(range).collect::<Result<Vec<_>, _>>()?;
     Ok(without_repeats(ranges.into_iter().flatten()))
+}
+
+/// `0,2,3` or `4-7`.
+pub fn device_numbers(text: &str) -> Result<Vec<u32>, String> {
+    numbers(text, 0, "device number")
 }
 
 /// `2/3`, counting from 1.

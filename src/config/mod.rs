@@ -3,8 +3,10 @@
 pub mod gtest;
 mod launcher;
 mod lists;
+mod recorded;
 mod variables;
 
-pub use launcher::launch;
-pub use lists::{items, library_choice, names, rank_counts, shard};
-pub use variables::Variables;
+pub use launcher::{launch, launchers_variable};
+pub use lists::{device_numbers, items, library_choice, names, rank_counts, shard};
+pub use recorded::recorded_variables;
+pub use variables::{JUNIT_VARIABLE, Variables};

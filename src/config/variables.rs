@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
-use super::lists::{library_choice, names};
+use super::lists::{device_numbers, library_choice, names};
 use crate::model::{
     BLOCKING_VARIABLE, Datatype, LibraryChoice, MAX_RANKS, Mode, Named, Op, REFERENCE_FP8_VARIABLE,
     RuntimeKind, nearest,
@@ -14,8 +14,10 @@ use crate::suite::parse_number;
 /// Upstream has these, and they mean nothing here: data is always made and checked on the host.
 const WITHOUT_EFFECT: [&str; 3] =
     ["UT_DEVICE_DATA", "UT_DEVICE_DATA_MIN_ELEMS", "UT_DEVICE_DATA_FAULT"];
+pub const JUNIT_VARIABLE: &str = "CCLCHECK_JUNIT";
 /// These are read where they act.
-const READ_ELSEWHERE: [&str; 17] = [
+const READ_ELSEWHERE: [&str; 18] = [
+    JUNIT_VARIABLE,
     REFERENCE_FP8_VARIABLE,
     "CCLCHECK_CODE_OBJECTS",
     "CCLCHECK_STACK_LIMIT",
@@ -43,6 +45,8 @@ pub struct Variables {
     /// Separated by `:`.
     pub suites: Vec<String>,
     pub seed: Option<u64>,
+    pub devices: Option<Vec<u32>>,
+    pub known_defects: bool,
     pub modes: Option<Vec<Mode>>,
     pub datatypes: Option<Vec<Datatype>>,
     pub ops: Option<Vec<Op>>,
@@ -77,6 +81,8 @@ impl Variables {
                 .get("CCLCHECK_SUITE", |text| Ok(text.split(':').map(str::to_owned).collect()))?
                 .unwrap_or_default(),
             seed: reader.get("CCLCHECK_SEED", parse_number)?,
+            devices: reader.get("CCLCHECK_DEVICES", device_numbers)?,
+            known_defects: reader.get("CCLCHECK_KNOWN_DEFECTS", switch)?.unwrap_or(false),
             modes: reader.modes()?,
             datatypes: reader.get("UT_DATATYPES", names)?,
             ops: reader.get("UT_REDOPS", names)?,

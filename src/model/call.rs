@@ -55,17 +55,17 @@ named_enum! {
     /// An element type of the collective API.
     pub enum Datatype: "datatype" {
         I8 = "i8" | "int8" | "char",
-        U8 = "u8" | "uint8",
+        U8 = "u8" | "uint8" | "byte",
         I32 = "i32" | "int32" | "int",
         U32 = "u32" | "uint32",
-        I64 = "i64" | "int64",
+        I64 = "i64" | "int64" | "long",
         U64 = "u64" | "uint64",
         F16 = "f16" | "float16" | "fp16" | "half",
         F32 = "f32" | "float32" | "fp32" | "float",
         F64 = "f64" | "float64" | "fp64" | "double",
         Bf16 = "bf16" | "bfloat16",
-        E4M3 = "e4m3" | "fp8e4m3" | "f8e4m3" | "float8e4m3",
-        E5M2 = "e5m2" | "fp8e5m2" | "f8e5m2" | "float8e5m2",
+        E4M3 = "e4m3" | "fp8e4m3" | "f8e4m3" | "float8e4m3" | "float8e4m3fn" | "float8e4m3fnuz",
+        E5M2 = "e5m2" | "fp8e5m2" | "f8e5m2" | "float8e5m2" | "float8e5m2fnuz",
     }
 }
 

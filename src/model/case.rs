@@ -25,8 +25,10 @@ named_enum! {
 
 named_enum! {
     /// Which thread makes the communicators in the mode `threads`.
+    #[derive(Default)]
     pub enum Init: "way to init" {
         /// Each rank's own.
+        #[default]
         PerRank = "per_rank",
         /// One thread makes them all, and others use them, as in rccl-UnitTests.
         Together = "together",
@@ -52,6 +54,7 @@ pub struct Layout {
     /// Neighbouring ranks put on one GPU on purpose. At 1, ranks share only if GPUs run out.
     pub ranks_per_gpu: u32,
     pub mode: Mode,
+    #[serde(default)]
     pub init: Init,
 }
 
@@ -108,6 +111,8 @@ pub enum Work {
     Function,
     /// Stands for a test that has no valid case in this run, and says why.
     Impossible(String),
+    /// Stands for the probe of a GPU that turned out to be faulty.
+    Probe,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -122,6 +127,10 @@ pub struct Case {
 }
 
 impl Case {
+    pub fn new(id: String, layout: Layout, work: Work) -> Self {
+        Self { id, layout: layout.into(), requires: Arc::default(), work, round: 0 }
+    }
+
     /// Each round has new data: that of a first round with this seed.
     pub fn seed(&self, run_seed: u64) -> u64 {
         run_seed.wrapping_add(self.round)

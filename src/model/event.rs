@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use super::{CaseResult, Layout, Target};
+use super::{CaseResult, Layout, Provenance, Target};
 
 pub enum Event<'a> {
     Started(&'a RunInfo),
@@ -12,7 +12,9 @@ pub enum Event<'a> {
     Layout(&'a Layout, &'a BTreeMap<String, String>),
     Case(&'a CaseResult),
     /// A failed case was run again on fresh workers.
-    Rerun(&'a str, Recurrence),
+    Rerun(&'a str, &'a Recurrence),
+    /// Something that every report should say, though it is no result.
+    Note(&'a str),
     Finding(&'a Finding),
     Finished(&'a Ending),
 }
@@ -27,15 +29,16 @@ pub struct RunInfo {
     pub tests: Vec<(String, u64)>,
     /// Cases are made up as the run goes, and all count towards the one test.
     pub is_open_ended: bool,
-    /// The command that repeats this run's set-up, as words, without suites or a filter. For a
-    /// run that can be repeated, it ends in the seed.
+    /// The program, its subcommand and the flags that repeat this run's set-up, but for the seed.
     pub command: Vec<String>,
     /// The words that select this run's suites.
     pub suite_words: Vec<String>,
+    /// Several if stored runs are merged.
+    pub provenance: Vec<Provenance>,
 }
 
 /// Whether a failure came back. It is a failure either way.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Recurrence {
     Reproducible {
         runs: u32,
@@ -45,18 +48,30 @@ pub enum Recurrence {
         failed: u32,
         runs: u32,
     },
-    /// It passes alone, and fails again after the cases that its workers had run before.
+    /// It passes alone, and fails again after these of the cases that its workers had run before.
     NeedsEarlierCases {
-        earlier: u32,
+        earlier: Vec<String>,
+    },
+    /// As a file of results has it.
+    Stored {
+        word: String,
+        detail: String,
     },
 }
 
 impl Recurrence {
-    pub fn word(self) -> &'static str {
+    pub const DEPENDENT: &str = "dependent";
+
+    pub fn earlier(&self) -> &[String] {
+        if let Self::NeedsEarlierCases { earlier } = self { earlier } else { &[] }
+    }
+
+    pub fn word(&self) -> &str {
         match self {
+            Self::Stored { word, .. } => word,
             Self::Reproducible { .. } => "reproducible",
             Self::Intermittent { .. } => "intermittent",
-            Self::NeedsEarlierCases { .. } => "dependent",
+            Self::NeedsEarlierCases { .. } => Self::DEPENDENT,
         }
     }
 }
@@ -68,8 +83,10 @@ impl fmt::Display for Recurrence {
             Self::Intermittent { failed, runs } => write!(f, "intermittent ({failed} of {runs})"),
             Self::NeedsEarlierCases { earlier } => write!(
                 f,
-                "dependent on earlier cases (passes alone, fails after the {earlier} before it)"
+                "dependent on earlier cases (passes alone, fails after {} of those before it)",
+                earlier.len()
             ),
+            Self::Stored { detail, .. } => f.write_str(detail),
         }
     }
 }
@@ -92,4 +109,6 @@ pub struct Ending {
     pub elapsed: Duration,
     /// The signal that ended the run early.
     pub interrupted: Option<i32>,
+    /// Why the run is no pass even if no case failed.
+    pub flaw: Option<String>,
 }

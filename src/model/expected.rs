@@ -1,6 +1,9 @@
 //! Failures that the user knows of and accepts.
 
-use super::{Case, Failure, Flavor, Phase, Symptom, Target, Version, matches_wildcard};
+use aho_corasick::AhoCorasick;
+use wildmatch::WildMatch;
+
+use super::{Case, Failure, Flavor, Phase, Promise, Symptom, Target, Version};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ExpectedFailure {
@@ -12,43 +15,73 @@ pub struct ExpectedFailure {
     pub before: Option<Version>,
     /// Some GPU's architecture starts with one of these; empty means any.
     pub architectures: Vec<String>,
-    /// The kinds of failure accepted; empty accepts any.
+    /// The kinds of failure accepted; empty accepts any that the case's ranks lived through.
     pub kinds: Vec<String>,
     /// Some of the cases pass, and that is no news.
     pub may_pass: bool,
 }
 
 impl ExpectedFailure {
-    pub fn covers(&self, case: &Case, target: &Target) -> bool {
+    pub fn applies_to(&self, target: &Target) -> bool {
         let library = &target.library;
         let is_there = |prefix: &String| {
             target.usable_devices().any(|device| device.properties.architecture.starts_with(prefix))
-        };
-        let matches = |pattern: &String| {
-            matches_wildcard(pattern, &case.id) || matches_wildcard(pattern, case.test())
         };
         self.library.is_none_or(|flavor| flavor == library.flavor)
             && self.from.is_none_or(|version| library.version >= version)
             && self.before.is_none_or(|version| library.version < version)
             && (self.architectures.is_empty() || self.architectures.iter().any(is_there))
-            && self.cases.iter().any(matches)
     }
 
-    /// A fault of the harness says nothing about the library, so it is never expected. One in
-    /// start-up or teardown is not the listed case's own, so its kind must be named.
+    /// A fault of the harness says nothing about the library, so it is never expected.
     pub fn accepts(&self, failure: &Failure) -> bool {
         let is_named =
             |kind: &String| self.kinds.iter().any(|named| named.eq_ignore_ascii_case(kind));
-        let is_in_case = |phase: Phase| phase > Phase::Init && phase < Phase::Destroy;
         if failure.causes().any(|(_, symptom)| matches!(symptom, Symptom::Harness(_))) {
-            false
-        } else if self.kinds.is_empty() {
-            failure.causes().all(|(report, symptom)| {
-                is_in_case(report.phase) || matches!(symptom, Symptom::Broken { .. })
-            })
-        } else {
-            failure.kinds().iter().all(is_named)
+            return false;
         }
+        if !self.kinds.is_empty() {
+            return failure.kinds().iter().all(is_named);
+        }
+        failure.causes().all(|(report, symptom)| match symptom {
+            Symptom::Broken { promise, .. } => *promise != Promise::SatisfiesSanitizers,
+            Symptom::WrongData(_) | Symptom::CallFailed(_) => {
+                report.phase > Phase::Init && report.phase < Phase::Destroy
+            }
+            _ => false,
+        })
+    }
+}
+
+/// The entries that apply to a target, ready to be looked up by case.
+pub struct Expectations<'a> {
+    pub entries: Vec<&'a ExpectedFailure>,
+    /// Each with the position of its entry.
+    patterns: Vec<(WildMatch, usize)>,
+    /// Finds the longest plain stretch of each pattern, so that few patterns need trying.
+    stretches: AhoCorasick,
+}
+
+impl<'a> Expectations<'a> {
+    pub fn new(all: &'a [ExpectedFailure], target: &Target) -> Self {
+        let entries = Vec::from_iter(all.iter().filter(|entry| entry.applies_to(target)));
+        let texts = entries.iter().enumerate();
+        let texts = texts.flat_map(|(at, entry)| entry.cases.iter().map(move |text| (text, at)));
+        let longest =
+            texts.clone().map(|(text, _)| text.split(['*', '?']).max_by_key(|it| it.len()));
+        let stretches = AhoCorasick::new(longest.flatten()).expect("the files' sizes are limited");
+        let patterns = texts.map(|(text, at)| (WildMatch::new(text), at)).collect();
+        Self { entries, patterns, stretches }
+    }
+
+    /// The entries that name the case, with their positions, in order.
+    pub fn covering(&self, case: &Case) -> Vec<(usize, &'a ExpectedFailure)> {
+        let found =
+            self.stretches.find_overlapping_iter(&case.id).map(|it| it.pattern().as_usize());
+        let likely = std::collections::BTreeSet::from_iter(found);
+        let patterns = likely.into_iter().map(|number| &self.patterns[number]);
+        let fitting = patterns.filter(|(it, _)| it.matches(&case.id) || it.matches(case.test()));
+        fitting.map(|&(_, at)| (at, self.entries[at])).collect()
     }
 }
 

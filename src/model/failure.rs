@@ -5,7 +5,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    CallError, Diagnosis, ErrCode, Function, Named, Origin, Phase, WrongData, named_enum, nearest,
+    CallError, Diagnosis, ErrCode, Function, Named, Origin, Phase, Site, WrongData, named_enum,
+    nearest,
 };
 
 named_enum! {
@@ -21,6 +22,8 @@ named_enum! {
         HasMsccl = "no MSCCL",
         RunsItsFile = "MSCCL fallback",
         KeepsFileToItsCalls = "MSCCL file ran outside its conditions",
+        SatisfiesSanitizers = "sanitizer report",
+        GpuWorks = "faulty GPU",
         PassesUserTest = "test function failed",
     }
 }
@@ -94,19 +97,34 @@ pub struct RankReport {
     pub runtime_call: Option<String>,
     /// How long the rank had made no progress when the case was given up.
     pub stalled: Duration,
+    /// Of a program of several calls: the first group whose work has not finished.
+    pub waiting_for: Option<String>,
+    pub site: Option<Site>,
 }
 
 impl RankReport {
     /// A rank of whose calls nothing is known.
     pub fn new(rank: u32, state: RankState, phase: Phase) -> Self {
         let (last_call, inside_call, runtime_call, stalled) = Default::default();
-        Self { rank, state, phase, last_call, inside_call, runtime_call, stalled }
+        let (waiting_for, site) = Default::default();
+        Self {
+            rank,
+            state,
+            phase,
+            last_call,
+            inside_call,
+            runtime_call,
+            stalled,
+            waiting_for,
+            site,
+        }
     }
 
     /// `in phase wait, last call ncclAllReduce`.
     pub fn whereabouts(&self) -> String {
         let call = match (&self.runtime_call, self.last_call, self.inside_call) {
             (Some(function), ..) => format!(", inside {function}"),
+            (_, _, false) if let Some(group) = &self.waiting_for => format!(", for {group}"),
             (None, Some(function), true) => format!(", inside {function}"),
             (None, Some(function), false) => format!(", last call {function}"),
             (None, None, _) => String::new(),
@@ -131,7 +149,7 @@ impl RankReport {
 }
 
 /// The end of what one worker printed.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WorkerLog {
     pub ranks: Vec<u32>,
     pub tail: String,
@@ -195,6 +213,11 @@ impl Failure {
 }
 
 pub const UNDIAGNOSED: &str = "wrong values";
+
+/// Whether failures of this kind are crashes or hangs.
+pub fn is_grave(kind: &str) -> bool {
+    ["killed by", "exited with", "hung in", "stopped by"].iter().any(|it| kind.starts_with(it))
+}
 
 /// Checks that a failure can have this kind. Numbers do not count.
 pub fn check_kind(text: &str) -> Result<(), String> {

@@ -15,6 +15,8 @@ pub struct Launch {
     pub rendezvous: Result<Rendezvous, String>,
     /// Tells this job from others of the same user.
     pub job: String,
+    /// Neither an id nor a port tells it from another job on the same host.
+    pub is_anonymous: bool,
     /// Without one, the user's own secret file is used.
     pub secret: Option<String>,
 }
@@ -33,4 +35,7 @@ pub struct Rendezvous {
 pub struct Task {
     pub host: String,
     pub device: Device,
+    /// Those that it sees.
+    #[serde(default)]
+    pub faulty: Vec<Device>,
 }

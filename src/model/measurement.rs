@@ -4,7 +4,18 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Call, Collective};
+use super::{Call, Collective, named_enum};
+
+named_enum! {
+    /// Which of the timed calls had their data checked. A call before them always has.
+    pub enum Checked: "extent" {
+        All = "all",
+        /// Each overwrites the output of the one before.
+        Last = "last",
+        /// Each changes the input of the next.
+        None = "none",
+    }
+}
 
 /// How a program of one call is timed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,9 +35,10 @@ pub struct Laps {
     pub by_rank: Vec<(u32, Vec<f32>)>,
     pub checked_run: Duration,
     pub copies: Duration,
+    pub checked: Option<Checked>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Measurement {
     pub bytes: u64,
     pub median_us: f64,
@@ -36,6 +48,7 @@ pub struct Measurement {
     pub slowest_rank: u32,
     pub algorithm_gb_s: f64,
     pub bus_gb_s: f64,
+    pub checked: Option<Checked>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub checked_run_us: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -63,6 +76,7 @@ impl Measurement {
             slowest_rank: medians.max_by(|left, right| left.0.total_cmp(&right.0))?.1,
             algorithm_gb_s,
             bus_gb_s: algorithm_gb_s * call.collective.bus_factor(ranks),
+            checked: laps.checked,
             checked_run_us: micros(laps.checked_run),
             copies_us: micros(laps.copies),
         })

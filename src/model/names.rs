@@ -9,10 +9,10 @@ pub trait Named: Copy + 'static {
     fn name(self) -> &'static str;
     fn aliases(self) -> &'static [&'static str];
 
-    /// Reads a name or alias in any letter case, with or without separators and NCCL's prefix.
+    /// Reads a name or alias in any letter case, with or without separators and NCCL's or PyTorch's prefix.
     fn from_name(text: &str) -> Result<Self, String> {
         let whole = fold(text);
-        let wanted = whole.strip_prefix("nccl").unwrap_or(&whole);
+        let wanted = whole.strip_prefix("nccl").or(whole.strip_prefix("torch.")).unwrap_or(&whole);
         let spellings = || {
             Self::ALL.iter().flat_map(|&value| {
                 let words = std::iter::once(value.name()).chain(value.aliases().iter().copied());

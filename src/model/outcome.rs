@@ -50,12 +50,15 @@ pub struct CallError {
     pub message: String,
 }
 
+/// How the reason starts where a case is skipped only because it is sure to fail as expected.
+pub const NOT_TRIED: &str = "not tried";
+
 #[derive(Clone, Debug)]
 pub enum Outcome {
     Passed,
     /// The library or the machine cannot do it, for this reason.
     Skipped(String),
-    /// Given up on because of other cases' failures.
+    /// Given up on because of other cases' failures, or for want of free memory.
     NotRun(String),
     Failed(Failure),
     /// Failed as the expected-failures file says, for this reason.
@@ -110,11 +113,28 @@ pub struct CaseResult {
     pub measurement: Option<Measurement>,
     /// It passed although it is listed as an expected failure, for this reason.
     pub unexpected_pass: Option<String>,
+    /// What the library warned of, though the case passed.
+    pub warnings: Vec<String>,
+    /// The plan does not count it.
+    pub is_extra: bool,
+    /// The command that reruns it, as a file of results has it.
+    pub stored_rerun: Option<String>,
 }
 
 impl CaseResult {
     pub fn new(case: Case, outcome: Outcome) -> Self {
-        let timing = Timing::default();
-        Self { case, outcome, timing, composed: false, measurement: None, unexpected_pass: None }
+        let (timing, composed, measurement, unexpected_pass) = Default::default();
+        let (warnings, is_extra, stored_rerun) = Default::default();
+        Self {
+            case,
+            outcome,
+            timing,
+            composed,
+            measurement,
+            unexpected_pass,
+            warnings,
+            is_extra,
+            stored_rerun,
+        }
     }
 }

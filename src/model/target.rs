@@ -6,12 +6,15 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Collective, Fp8Encoding, Task, named_enum};
+use super::{Collective, FileStamp, Fp8Encoding, Task, named_enum};
 
 /// Overrides whether any communicator blocks, so workers never get it.
 pub const BLOCKING_VARIABLE: &str = "NCCL_COMM_BLOCKING";
 /// Chooses the reference's fp8 encoding, which is probed once for the whole run.
 pub const REFERENCE_FP8_VARIABLE: &str = "CCLCHECK_REFERENCE_FP8";
+
+pub const ASK_FOR_REFERENCE: &str =
+    "to run on the CPU instead, give `--library reference` or set CCLCHECK_LIBRARY=reference";
 
 named_enum! {
     pub enum Flavor: "library" {
@@ -87,9 +90,21 @@ pub struct LibraryInfo {
     pub flavor: Flavor,
     pub version: Version,
     pub features: BTreeSet<Feature>,
+    pub stamp: Option<FileStamp>,
+    pub sha256: Option<String>,
 }
 
 impl LibraryInfo {
+    /// Each set of workers loads the file anew, so a rebuild would mix two libraries in one verdict.
+    pub fn check_unchanged(&self) -> Result<(), String> {
+        match &self.path {
+            Some(path) if FileStamp::of(path) != self.stamp => {
+                Err(format!("the library {path} changed during the run"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn has(&self, feature: Feature) -> bool {
         self.features.contains(&feature)
     }
@@ -129,6 +144,8 @@ named_enum! {
         /// It works, but the library could not make a communicator or a call on it. It stays in
         /// use, so that the cases report that.
         LibraryFails = "library fails",
+        /// `--devices` names others, so it was not touched.
+        NotChosen = "not chosen",
     }
 }
 
@@ -156,6 +173,14 @@ pub struct Device {
 }
 
 impl Device {
+    pub fn untried(index: u32, status: DeviceStatus, problem: Option<String>) -> Self {
+        Self { index, properties: DeviceProperties::default(), free_bytes: 0, status, problem }
+    }
+
+    pub fn is_faulty(&self) -> bool {
+        matches!(self.status, DeviceStatus::NonFunctional | DeviceStatus::Nonexistent)
+    }
+
     pub fn is_in_use(&self) -> bool {
         matches!(self.status, DeviceStatus::Compatible | DeviceStatus::LibraryFails)
     }
@@ -194,9 +219,21 @@ impl Target {
         }
     }
 
+    /// Each once, with its host if that may be another.
+    pub fn faulty_devices(&self) -> Vec<(Option<&str>, &Device)> {
+        let mut seen = BTreeSet::new();
+        let of_tasks = self
+            .tasks
+            .iter()
+            .flat_map(|task| task.faulty.iter().map(|device| (Some(task.host.as_str()), device)));
+        let own = self.devices.iter().filter(|device| self.tasks.is_empty() && device.is_faulty());
+        let all = own.map(|device| (None, device)).chain(of_tasks);
+        all.filter(|(host, device)| seen.insert((*host, device.index))).collect()
+    }
+
     /// An MI300 in CPX mode shows as very many small GPUs.
     pub fn is_partitioned(&self) -> bool {
-        self.devices.first().is_some_and(|Device { properties, .. }| {
+        self.usable_devices().next().is_some_and(|Device { properties, .. }| {
             properties.architecture.starts_with("gfx94")
                 && matches!(properties.compute_units, 20 | 38)
         })

@@ -1,7 +1,26 @@
 //! Text from users and libraries, made safe to show.
 
-/// Spells out what a terminal would act on or XML cannot hold. Newlines and tabs stay.
+/// Of a message that a library or a test function gives.
+const LONGEST_MESSAGE: usize = 4096;
+
+/// Spells out what a terminal would act on or XML cannot hold, and line breaks, with which a text
+/// could pass for a line of ours.
 pub fn printable(text: &str) -> String {
+    printable_lines(text).replace('\n', "\\n")
+}
+
+/// The same for a text of several lines, of which all but the first are indented.
+pub fn indented(text: &str) -> String {
+    printable_lines(text.trim_end()).replace('\n', "\n    ")
+}
+
+pub fn clipped(message: &str) -> String {
+    let end = message.floor_char_boundary(LONGEST_MESSAGE);
+    format!("{}{}", &message[..end], if end < message.len() { " [cut short]" } else { "" })
+}
+
+/// For lines that are ours.
+pub fn printable_lines(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for character in text.chars() {
         let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
@@ -53,7 +72,8 @@ mod tests {
 
     #[test]
     fn escape_sequences_become_text() {
-        assert_eq!(printable("a\x1b[2J\0\u{ffff}\né"), "a\\u{1b}[2J\\u{0}\\u{ffff}\né");
+        assert_eq!(printable("a\x1b[2J\0\u{ffff}\né"), "a\\u{1b}[2J\\u{0}\\u{ffff}\\né");
+        assert_eq!(indented("a\nTEST_SUCCESS\n"), "a\n    TEST_SUCCESS");
     }
 
     #[test]

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::markup::MAX_BYTES;
 use super::{Algorithm, ReadError, read};
+use crate::model::ReportKind;
 
 pub fn read_file(path: &Path) -> Result<Algorithm, ReadError> {
     read(&path.display().to_string(), &read_bytes(path)?)
@@ -37,7 +38,10 @@ pub fn files(path: &Path) -> Result<Vec<PathBuf>, ReadError> {
             let entry = entry.map_err(fail)?.path();
             if entry.is_dir() {
                 folders.push(entry);
-            } else if entry.extension().is_some_and(|suffix| suffix.eq_ignore_ascii_case("xml")) {
+            } else if entry.extension().is_some_and(|suffix| suffix.eq_ignore_ascii_case("xml"))
+                // A report of this folder's files may lie among them.
+                && ReportKind::of_file(&entry).is_none()
+            {
                 found.push(entry);
             }
         }

@@ -123,6 +123,11 @@ impl Reader<'_> {
         let chunks = |name| gpu.number(name, 0..=MAX_CHUNKS).map(|chunks| chunks as u32);
         let (input_chunks, output_chunks, scratch_chunks) =
             (chunks("i_chunks")?, chunks("o_chunks")?, chunks("s_chunks")?);
+        if let Some(copy) = children(node, "copy").next() {
+            let message = "executors ignore <copy>: write a step of the type `cpy`".to_owned();
+            let line = self.lines.at(copy.range().start);
+            self.warnings.push(Warning { line, message, is_refused: false });
+        }
         let blocks = children(node, "tb").map(|node| self.block(node, rank, ranks));
         let mut blocks = blocks.collect::<Result<Vec<_>, _>>()?;
         blocks.sort_by_key(|(id, _)| *id);

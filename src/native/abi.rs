@@ -105,6 +105,14 @@ macro_rules! function_table {
         }
 
         impl Table {
+            pub fn address_of(&self, symbol: &str) -> Option<usize> {
+                match symbol {
+                    $($symbol => Some(self.$field as usize),)+
+                    $($($spelling)|+ => self.$opt.map(|function| function as usize),)+
+                    _ => None,
+                }
+            }
+
             /// Fails with the required symbols that `library` lacks.
             ///
             /// # Safety

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::abi::{self, Config, Status, Table, UniqueId};
 use super::request::{Entry, Request};
 use super::runtime::{Address, Result};
-use crate::model::{CallError, Feature, Function, Origin, Version};
+use crate::model::{CallError, Feature, Function, Origin, Version, clipped};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Comm(pub usize);
@@ -95,7 +95,18 @@ impl Library {
         self.table.get_last_error.map_or(String::new(), |last| unsafe { text_at(last(null_mut())) })
     }
 
-    fn error(&self, function: Function, code: Status, earlier_warning: Option<&str>) -> CallError {
+    /// For a function that is not in the table.
+    pub fn check(&self, function: &str, status: Status) -> Result<()> {
+        let error = || self.error(function, status, None);
+        if status == abi::SUCCESS { Ok(()) } else { Err(error()) }
+    }
+
+    fn error(
+        &self,
+        function: impl ToString,
+        code: Status,
+        earlier_warning: Option<&str>,
+    ) -> CallError {
         // SAFETY: the function takes any code and gives a static string.
         let name = unsafe { text_at((self.table.get_error_string)(code)) };
         let message = match (self.observer.reason)(&self.last_warning(), earlier_warning) {
@@ -347,7 +358,7 @@ unsafe fn text_at(pointer: *const c_char) -> String {
         return String::new();
     }
     // SAFETY: the caller vouches for it.
-    unsafe { CStr::from_ptr(pointer) }.to_string_lossy().trim().to_owned()
+    clipped(unsafe { CStr::from_ptr(pointer) }.to_string_lossy().trim())
 }
 
 /// A rank's place in a communicator.

@@ -11,10 +11,12 @@ use super::cuda::Cuda;
 use super::hip::Hip;
 use super::host::HostRuntime;
 use super::runtime::Runtime;
-use crate::model::{Flavor, LibraryChoice, RuntimeKind};
+use crate::model::{ASK_FOR_REFERENCE, Flavor, LibraryChoice, RuntimeKind};
 
 pub struct Loaded {
     pub table: Table,
+    /// None for the built-in reference.
+    pub object: Option<&'static SharedObject>,
     pub path: Option<String>,
     pub flavor: Flavor,
     pub runtime_kind: RuntimeKind,
@@ -36,6 +38,11 @@ pub fn load(
         }
         (LibraryChoice::Reference, _) => return Ok(built_in(reference)),
         (LibraryChoice::Found, _) => match runtime.or_else(installed_driver) {
+            None if let Some(found) = installed_library() => {
+                return Err(format!(
+                    "{found} is installed, but there is no GPU driver; {ASK_FOR_REFERENCE}"
+                ));
+            }
             None | Some(RuntimeKind::Host) => return Ok(built_in(reference)),
             Some(kind) => (search(kind)?, Some(kind)),
         },
@@ -46,8 +53,7 @@ pub fn load(
     let table = unsafe { Table::resolve(object) }.map_err(|missing| {
         format!("{path} is not a usable collective library: it lacks {}", missing.join(", "))
     })?;
-    // SAFETY: the address is only looked up, never used.
-    let exports = |symbol: &str| unsafe { object.get::<*mut c_void>(symbol) }.is_ok();
+    let exports = |name| symbol(object, name).is_some();
     let runtime_kind = runtime.unwrap_or(if exports("hipMalloc") {
         RuntimeKind::Hip
     } else if exports("cclcheckReference") {
@@ -66,12 +72,12 @@ pub fn load(
             (if is_msccl { Flavor::Msccl } else { Flavor::Nccl }, Arc::new(Cuda::new()?))
         }
     };
-    Ok(Loaded { table, path: Some(path), flavor, runtime_kind, runtime })
+    Ok(Loaded { table, object: Some(object), path: Some(path), flavor, runtime_kind, runtime })
 }
 
 fn built_in(table: Table) -> Loaded {
     let (runtime_kind, runtime) = (RuntimeKind::Host, Arc::new(HostRuntime::new()));
-    Loaded { table, path: None, flavor: Flavor::Reference, runtime_kind, runtime }
+    Loaded { table, object: None, path: None, flavor: Flavor::Reference, runtime_kind, runtime }
 }
 
 /// A driver counts even if it is broken: its machine must never pass on the reference instead.
@@ -83,13 +89,25 @@ fn installed_driver() -> Option<RuntimeKind> {
     if exists("/dev/kfd") {
         return Some(RuntimeKind::Hip);
     }
-    let is_absent = |name| {
-        open(name).is_err_and(|cause| cause.starts_with(&format!("{name}: cannot open shared")))
-    };
     (!is_absent("libcuda.so.1") || Cuda::is_installed()).then_some(RuntimeKind::Cuda)
 }
 
-fn search(kind: RuntimeKind) -> Result<SharedObject, String> {
+/// One that is there but cannot be loaded is not absent.
+fn is_absent(name: &str) -> bool {
+    open(name).is_err_and(|cause| cause.starts_with(&format!("{name}: cannot open shared")))
+}
+
+fn installed_library() -> Option<String> {
+    [RuntimeKind::Hip, RuntimeKind::Cuda].into_iter().flat_map(candidates).find(|it| !is_absent(it))
+}
+
+/// Any symbol of the library, or of those that it is linked to.
+pub fn symbol(object: &SharedObject, name: &str) -> Option<usize> {
+    // SAFETY: the address is only looked up here.
+    unsafe { object.get::<*mut c_void>(name) }.ok().map(|symbol| *symbol as usize)
+}
+
+fn candidates(kind: RuntimeKind) -> Vec<String> {
     let (names, homes, default_home) = match kind {
         RuntimeKind::Hip => {
             (["librccl.so.1", "librccl.so"], ["RCCL_HOME", "ROCM_PATH"], "/opt/rocm")
@@ -103,8 +121,12 @@ fn search(kind: RuntimeKind) -> Result<SharedObject, String> {
         .chain([default_home.into()])
         .flat_map(|home| [home.join("lib"), home.join("lib64")]);
     let in_folders = folders.map(|folder| folder.join(names[0]).to_string_lossy().into_owned());
+    names.map(str::to_owned).into_iter().chain(in_folders).collect()
+}
+
+fn search(kind: RuntimeKind) -> Result<SharedObject, String> {
     let mut tried = String::new();
-    for candidate in names.map(str::to_owned).into_iter().chain(in_folders) {
+    for candidate in candidates(kind) {
         match open(&candidate) {
             Ok(object) => return Ok(object),
             Err(cause) => tried += &format!("\n  {cause}"),
@@ -122,7 +144,8 @@ fn open(path: &str) -> Result<SharedObject, String> {
     unsafe { SharedObject::open(Some(path), RTLD_NOW | RTLD_LOCAL) }.map_err(|error| {
         let cause = std::error::Error::source(&error).map_or(error.to_string(), |e| e.to_string());
         // The dynamic loader reports a file built for another processor as missing.
-        if cause.starts_with(&format!("{path}: cannot open shared")) && Path::new(path).is_file() {
+        let is_there = path.contains('/') && Path::new(path).is_file();
+        if cause.starts_with(&format!("{path}: cannot open shared")) && is_there {
             return format!("{path}: the file is unreadable or built for another architecture");
         }
         if cause.contains(path) { cause } else { format!("{path}: {cause}") }

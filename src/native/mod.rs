@@ -8,5 +8,6 @@ pub mod library;
 pub mod loader;
 pub mod memory;
 mod polling;
+pub mod releases;
 pub mod request;
 pub mod runtime;

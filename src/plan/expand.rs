@@ -1,12 +1,12 @@
 //! From one test to its cases on each layout, within the limits of a plan.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::layouts::{Machine, variation_count, variations};
 use super::selection::Wanted;
 use super::{Selection, id, msccl, pairwise};
-use crate::model::{Case, Layout, Mode, Requirements, Work};
+use crate::model::{Case, Layout, Mode, MscclFile, Requirements, Work};
 use crate::suite::{
     Chosen, Job, Key, Layouts, MscclSource, RankCount, Setting, Space, SuiteError, Sweep, Template,
     Test,
@@ -17,14 +17,18 @@ const MAX_CASES: u64 = 20_000_000;
 const MAX_SLICES: usize = 100_000;
 /// Bounds the memory of a plan: axis values, pairwise rows and variables, which it has to store.
 const MAX_STORED: usize = 1_000_000;
+/// So many bytes of a generated MSCCL file count as one of those.
+const BYTES_AN_ITEM: usize = 128;
 
 /// The cases of one sweep on one layout.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Slice {
     pub layout: Arc<Layout>,
     requires: Arc<Requirements>,
     id_prefix: String,
     content: Content,
+    /// It stands for cases that were asked for and do not run, so it is kept whatever its id.
+    pub is_stand_in: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -67,6 +71,10 @@ impl Slice {
         }
     }
 
+    pub fn into_stand_in(self, reason: String) -> Self {
+        Self { content: Content::One(Work::Impossible(reason)), is_stand_in: true, ..self }
+    }
+
     pub fn cases(&self) -> Box<dyn Iterator<Item = Case> + Send + '_> {
         let suffix = id::suffix(&self.layout);
         let case = move |id: String, work| Case {
@@ -84,7 +92,7 @@ impl Slice {
                 let program = programs.template.program(&chosen, self.layout.ranks);
                 let mut id = String::with_capacity(self.id_prefix.len() + 64) + &self.id_prefix;
                 id::push_tokens(&mut id, &programs.template, &chosen, &program);
-                id::push_fallback(&mut id, &self.layout, &program);
+                id.extend(id::falls_back(&self.layout, &program).then_some("/fallback"));
                 case(id, Work::Program(program))
             })),
         }
@@ -94,6 +102,8 @@ impl Slice {
 pub struct Expander<'a> {
     machine: Machine<'a>,
     layouts: HashSet<Arc<Layout>>,
+    /// By name and rank count.
+    own_files: HashMap<(String, u32), Arc<MscclFile>>,
     cases: u64,
     slices: usize,
     storage_left: usize,
@@ -102,31 +112,34 @@ pub struct Expander<'a> {
 impl<'a> Expander<'a> {
     pub fn new(selection: &'a Selection, gpus: Option<u32>) -> Self {
         let machine = Machine { selection, gpus };
-        Self { machine, layouts: HashSet::new(), cases: 0, slices: 0, storage_left: MAX_STORED }
+        let (layouts, own_files, cases, slices) = Default::default();
+        Self { machine, layouts, own_files, cases, slices, storage_left: MAX_STORED }
     }
 
+    /// Those of each variant and MSCCL file apart. One that has no case gets a skip.
     pub fn slices(
         &mut self,
         test: &Test,
         built_in: bool,
         wanted: &Wanted,
-    ) -> Result<Vec<Slice>, SuiteError> {
-        let (mut slices, mut tried) = (Vec::new(), BTreeSet::new());
+    ) -> Result<Vec<Vec<Slice>>, SuiteError> {
+        let mut parts = Vec::new();
         for sweep in &test.sweeps {
-            let mut bases = BTreeSet::new();
-            if sweep.layouts.msccl.is_empty() {
-                bases = self.bases(sweep, &sweep.layouts, built_in, wanted)?;
+            let files = sweep.layouts.msccl.iter().map(Some);
+            for source in files.chain(sweep.layouts.msccl.is_empty().then_some(None)) {
+                let bases = match source {
+                    None => self.bases(sweep, &sweep.layouts, built_in, wanted)?,
+                    Some(source) => self.bases_with_file(test, sweep, source, built_in, wanted)?,
+                };
+                let mut slices = Vec::new();
+                self.add_sweep(test, sweep, &bases, &mut slices)?;
+                if slices.is_empty() && (wanted.usual || !bases.is_empty()) {
+                    slices.push(self.impossible(test, sweep, source, bases));
+                }
+                parts.push(slices);
             }
-            for source in &sweep.layouts.msccl {
-                bases.extend(self.bases_with_file(test, sweep, source, built_in, wanted)?);
-            }
-            self.add_sweep(test, sweep, &bases, &mut slices)?;
-            tried.extend(bases);
         }
-        if slices.is_empty() && (wanted.usual || !tried.is_empty()) {
-            slices.push(self.impossible(test, tried));
-        }
-        Ok(slices)
+        Ok(parts)
     }
 
     /// The sweep's modes, rank counts and selected algorithms.
@@ -164,13 +177,13 @@ impl<'a> Expander<'a> {
 
     /// A file brings its rank count. Only the test itself can put it on another.
     fn bases_with_file(
-        &self,
+        &mut self,
         test: &Test,
         sweep: &Sweep,
         source: &MscclSource,
         built_in: bool,
         wanted: &Wanted,
-    ) -> Result<Vec<Layout>, SuiteError> {
+    ) -> Result<BTreeSet<Layout>, SuiteError> {
         let mut own = sweep.layouts.clone();
         if let MscclSource::File(file) = source {
             own.ranks.get_or_insert(vec![RankCount::Exactly(file.ranks)]);
@@ -180,15 +193,26 @@ impl<'a> Expander<'a> {
             matches!(source, MscclSource::Own { .. })
                 || own.ranks.iter().flatten().copied().any(fits)
         };
+        let bases = self.bases(sweep, &own, built_in, wanted)?;
         let with_file = |base: Layout| {
-            let file = source.at(base.ranks).map_err(|message| test.place.error(message))?;
-            Ok(Layout { msccl: Some(file), ..base })
+            let error = |message| test.place.error(format!("`{}`: {message}", test.name));
+            Ok(Layout { msccl: Some(self.file(source, base.ranks).map_err(error)?), ..base })
         };
-        self.bases(sweep, &own, built_in, wanted)?
-            .into_iter()
-            .filter(is_allowed)
-            .map(with_file)
-            .collect()
+        bases.into_iter().filter(is_allowed).map(with_file).collect()
+    }
+
+    fn file(&mut self, source: &MscclSource, ranks: u32) -> Result<Arc<MscclFile>, String> {
+        let key = (source.name(), ranks);
+        match (source, self.own_files.get(&key)) {
+            (MscclSource::File(file), _) | (_, Some(file)) => return Ok(file.clone()),
+            _ => {}
+        }
+        let file = source.at(ranks)?;
+        self.store(file.xml.len() / BYTES_AN_ITEM).map_err(|_| {
+            let most = MAX_STORED * BYTES_AN_ITEM / 1_000_000;
+            format!("the run's generated MSCCL files are over the limit of {most} MB")
+        })?;
+        Ok(self.own_files.entry(key).or_insert(file).clone())
     }
 
     fn add_sweep(
@@ -221,6 +245,7 @@ impl<'a> Expander<'a> {
                     layout: self.share(layout),
                     requires: sweep.requires.clone(),
                     content: content.clone(),
+                    is_stand_in: false,
                 };
                 self.cases = self.cases.saturating_add(slice.size());
                 if self.cases > MAX_CASES {
@@ -274,16 +299,28 @@ impl<'a> Expander<'a> {
         shared
     }
 
-    fn impossible(&mut self, test: &Test, tried: BTreeSet<Layout>) -> Slice {
-        let sweep = &test.sweeps[0];
+    fn impossible(
+        &mut self,
+        test: &Test,
+        sweep: &Sweep,
+        source: Option<&MscclSource>,
+        tried: BTreeSet<Layout>,
+    ) -> Slice {
+        let has_room = |layout: &Layout| match &sweep.job {
+            Job::Programs(it) => it.highest_rank.as_ref().is_none_or(|it| it.1 < layout.ranks),
+            _ => true,
+        };
         let (layout, reason) = match tried.into_iter().next_back() {
+            Some(layout) if source.is_some() && has_room(&layout) => {
+                (layout, "the file's collective cannot have the test's settings".to_owned())
+            }
             Some(layout) => {
                 let reason = format!("its root or peer needs a rank count above {}", layout.ranks);
                 (layout, reason)
             }
             None => {
                 let mode = self.machine.modes(&sweep.layouts).first().copied();
-                let reason = match sweep.layouts.msccl.first() {
+                let reason = match source {
                     Some(MscclSource::File(file)) => {
                         format!("the selection has no layout with the file's {} ranks", file.ranks)
                     }
@@ -292,8 +329,11 @@ impl<'a> Expander<'a> {
                 (Layout::new(mode.unwrap_or(Mode::Single), 1), reason)
             }
         };
+        let file = source.filter(|_| layout.msccl.is_none());
+        let file = file.map_or(String::new(), |file| id::assignment("msccl", &file.name()));
         Slice {
-            id_prefix: id::prefix(&test.name, &layout, None),
+            is_stand_in: false,
+            id_prefix: id::prefix(&test.name, &layout, sweep.variant.as_deref()) + &file,
             layout: self.share(layout),
             requires: sweep.requires.clone(),
             content: Content::One(Work::Impossible(reason)),

@@ -30,13 +30,17 @@ pub fn suffix(layout: &Layout) -> String {
     }
     let file = layout.msccl.iter().map(|file| ("msccl", &file.name));
     for (name, value) in file.chain(layout.env.iter().map(|(name, value)| (name.as_str(), value))) {
-        let escape = |byte: u8| match byte {
-            b'!'..=b'~' if !b"/%".contains(&byte) => char::from(byte).to_string(),
-            _ => format!("%{byte:02X}"),
-        };
-        text += &format!("/{name}={}", value.bytes().map(escape).collect::<String>());
+        text += &assignment(name, value);
     }
     text
+}
+
+pub fn assignment(name: &str, value: &str) -> String {
+    let escape = |byte: u8| match byte {
+        b'!'..=b'~' if !b"/%".contains(&byte) => char::from(byte).to_string(),
+        _ => format!("%{byte:02X}"),
+    };
+    format!("/{name}={}", value.bytes().map(escape).collect::<String>())
 }
 
 pub fn push_tokens(id: &mut String, template: &Template, chosen: &Chosen, program: &Program) {
@@ -75,17 +79,16 @@ pub fn push_tokens(id: &mut String, template: &Template, chosen: &Chosen, progra
     }
 }
 
-/// Marks a case in which no call may run the layout's MSCCL file.
-pub fn push_fallback(id: &mut String, layout: &Layout, program: &Program) {
-    let Some(file) = &layout.msccl else { return };
+/// Whether no call may run the layout's MSCCL file.
+pub fn falls_back(layout: &Layout, program: &Program) -> bool {
+    let Some(file) = &layout.msccl else { return false };
     let is_served =
         |call| (0..layout.ranks).any(|rank| file.serves(call, program, rank, layout.ranks));
-    if !program.calls().any(is_served) {
-        id.push_str("/fallback");
-    }
+    !program.calls().any(is_served)
 }
 
 /// What an id says of its layout that a selection can change.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct IdLayout {
     pub mode: Mode,
     pub ranks: u32,
@@ -93,16 +96,23 @@ pub struct IdLayout {
     pub tuning: Tuning,
 }
 
-/// From the part of an id after the test's name.
-pub fn layout_of(rest: &str) -> Option<IdLayout> {
+/// From the part of an id after the test's name. A variant's name can look like any token, so the
+/// id is read both with and without one.
+pub fn layouts_of(rest: &str) -> impl Iterator<Item = IdLayout> {
+    [0, 1].into_iter().filter_map(|variants| layout_of(rest, variants))
+}
+
+fn layout_of(rest: &str, variants: usize) -> Option<IdLayout> {
     let count = |text: &str| text.parse().ok().filter(|count| (1..=MAX_RANKS).contains(count));
     let mut tokens = rest.strip_prefix('/')?.split('/');
     let mode = Mode::from_name(tokens.next()?).ok()?;
     let ranks = count(tokens.next()?.strip_prefix('r')?)?;
-    let ranks_per_gpu = tokens.find_map(|token| count(token.strip_suffix(PER_GPU)?)).unwrap_or(1);
+    let tokens = tokens.skip(variants);
+    let ranks_per_gpu =
+        tokens.clone().find_map(|token| count(token.strip_suffix(PER_GPU)?)).unwrap_or(1);
     let values = |name| {
         let value = |token: &str| Some(token.strip_prefix(name)?.strip_prefix('=')?.to_owned());
-        rest.split('/').filter_map(value).collect()
+        tokens.clone().filter_map(value).collect()
     };
     let (algorithms, protocols) = (values(ALGORITHM_VARIABLE), values(PROTOCOL_VARIABLE));
     Some(IdLayout {

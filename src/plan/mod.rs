@@ -15,7 +15,7 @@ mod single;
 mod tests;
 mod tuning;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -51,6 +51,7 @@ pub struct Plan {
     matcher: Matcher,
     /// The positions of the cases to keep, if not all.
     shard: Option<Vec<Range<u64>>>,
+    has_cases: bool,
 }
 
 impl Plan {
@@ -75,20 +76,10 @@ impl Plan {
         }
 
         // Counting can take a while, so it waits until the plan is known to be within its limits.
-        let mut plan = Self { layouts: BTreeMap::new(), tests: Vec::new(), shard: None, matcher };
-        for (test, slices) in expanded {
-            let mut cases = 0;
-            for slice in slices {
-                let selected = if plan.matcher.takes_all_of(&test.name) {
-                    slice.size()
-                } else {
-                    slice.cases().filter(|case| plan.matcher.takes(case)).count() as u64
-                };
-                if selected > 0 {
-                    cases += selected;
-                    plan.layouts.entry(slice.layout.clone()).or_default().push(slice);
-                }
-            }
+        let (layouts, tests, shard, has_cases) = Default::default();
+        let mut plan = Self { layouts, tests, shard, has_cases, matcher };
+        for (test, parts) in expanded {
+            let cases = parts.into_iter().map(|slices| plan.add(&test.name, slices)).sum();
             if cases > 0 {
                 plan.tests.push(PlannedTest { name: test.name.clone(), cases });
             }
@@ -96,36 +87,92 @@ impl Plan {
         Ok(plan)
     }
 
-    /// The cases of one layout are next to each other and share one `Arc` of it.
-    pub fn cases(&self) -> impl Iterator<Item = Case> + '_ {
-        let slices = self.layouts.values().flatten();
-        let selected = slices.flat_map(Slice::cases).filter(|case| self.matcher.takes(case));
-        let is_kept = |position: &u64| {
-            self.shard.as_ref().is_none_or(|kept| kept.iter().any(|range| range.contains(position)))
+    /// Adds what is selected of one variant or file, and gives the number of cases.
+    fn add(&mut self, test: &str, slices: Vec<Slice>) -> u64 {
+        let (matcher, mut count) = (&self.matcher, 0);
+        let (mut narrowed_out, mut falling_back, mut runs_file) = (None, None, false);
+        for slice in slices {
+            let selected = || slice.cases().filter(|case| matcher.takes(case));
+            let size = match matcher.takes_all_of(test) {
+                true => slice.size(),
+                false => selected().count() as u64,
+            };
+            if size == 0 {
+                if narrowed_out.is_none() && slice.cases().any(|case| matcher.finds(&case)) {
+                    narrowed_out = Some(slice);
+                }
+                continue;
+            }
+            let falls_back =
+                |case: Case| case.program().is_some_and(|it| id::falls_back(&case.layout, it));
+            runs_file = runs_file || !selected().all(falls_back);
+            falling_back.get_or_insert_with(|| slice.clone());
+            count += size;
+            self.layouts.entry(slice.layout.clone()).or_default().push(slice);
+        }
+        self.has_cases |= count > 0;
+        let Selection { exact, filters, narrowed_by, .. } = &matcher.selection;
+        let are_ids = *exact && filters.iter().any(|filter| filter.contains('/'));
+        let stand_in = match falling_back {
+            Some(_) if runs_file || are_ids => None,
+            Some(slice) => Some(slice.into_stand_in("no case runs the MSCCL file".to_owned())),
+            None => {
+                narrowed_out.map(|it| it.into_stand_in(format!("{narrowed_by} leaves it no case")))
+            }
         };
-        (0..).zip(selected).filter_map(move |(position, case)| is_kept(&position).then_some(case))
+        let Some(slice) = stand_in else { return count };
+        self.layouts.entry(slice.layout.clone()).or_default().push(slice);
+        count + 1
     }
 
-    /// The filters that select no case of any shard.
+    fn cases_of<'a>(&'a self, slices: &'a [Slice]) -> impl Iterator<Item = Case> + 'a {
+        slices.iter().flat_map(move |slice| {
+            slice.cases().filter(move |case| slice.is_stand_in || self.matcher.takes(case))
+        })
+    }
+
+    /// The cases of one layout are next to each other and share one `Arc` of it.
+    pub fn cases(&self) -> impl Iterator<Item = Case> + '_ {
+        let selected = self.layouts.values().flat_map(|slices| self.cases_of(slices));
+        let is_kept = |position: u64| {
+            self.shard.as_ref().is_none_or(|kept| {
+                let next = kept.get(kept.partition_point(|range| range.end <= position));
+                next.is_some_and(|range| range.contains(&position))
+            })
+        };
+        (0..).zip(selected).filter_map(move |(position, case)| is_kept(position).then_some(case))
+    }
+
+    /// Whether the selected types and ops have left no case at all, though there were some.
+    pub fn is_narrowed_to_nothing(&self) -> bool {
+        !self.has_cases && !self.tests.is_empty()
+    }
+
+    /// The filters that find no case of any shard.
     pub fn idle_filters(&self) -> Vec<&str> {
-        let mut idle: Vec<_> = self.matcher.filters().collect();
-        let mut cases = self.layouts.values().flatten().flat_map(Slice::cases);
-        while !idle.is_empty()
-            && let Some(case) = cases.find(|case| self.matcher.takes(case))
-        {
-            self.matcher.drop_filters_of(&case, &mut idle);
-        }
-        idle
+        let kept = self.layouts.values().flatten().flat_map(Slice::cases);
+        self.matcher.idle_filters(kept)
+    }
+
+    /// The same for types, ops and collectives.
+    pub fn idle_names(&self) -> BTreeSet<&'static str> {
+        self.matcher.idle_names(self.layouts.values().flat_map(|slices| self.cases_of(slices)))
+    }
+
+    pub fn keep_tests(&mut self, kept: &BTreeSet<String>) {
+        self.tests.retain(|test| kept.contains(&test.name));
+        let is_kept =
+            |slice: &Slice| slice.cases().next().is_some_and(|it| kept.contains(it.test()));
+        self.layouts.values_mut().for_each(|slices| slices.retain(is_kept));
+        self.layouts.retain(|_, slices| !slices.is_empty());
     }
 
     /// Keeps one of `total` shards, counting from 0.
     pub fn keep_shard(&mut self, index: usize, total: usize) {
-        let size = |slices: &Vec<Slice>| {
-            slices.iter().flat_map(Slice::cases).filter(|case| self.matcher.takes(case)).count()
-                as u64
-        };
-        let sizes: Vec<u64> = self.layouts.values().map(size).collect();
-        self.shard = Some(shard::positions(&sizes, index, total));
+        let sizes = self.layouts.values().map(|slices| self.cases_of(slices).count() as u64);
+        let mut ranges = shard::positions(&Vec::from_iter(sizes), index, total);
+        ranges.sort_by_key(|range| range.start);
+        self.shard = Some(ranges);
         let mut kept = HashMap::<String, u64>::new();
         self.cases().for_each(|case| *kept.entry(case.test().to_owned()).or_default() += 1);
         self.tests

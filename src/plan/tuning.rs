@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::model::{ALGORITHM_VARIABLE, Case, Collective, Layout, PROTOCOL_VARIABLE};
 use crate::suite::Layouts;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Tuning {
     /// Values of `NCCL_ALGO`, each of which gets every test.
     pub algorithms: Vec<String>,

@@ -8,8 +8,9 @@ pub fn header(info: &RunInfo) -> Vec<String> {
     let target = &info.target;
     let mut lines =
         Vec::from_iter((target.runtime == RuntimeKind::Host).then(|| ON_A_CPU.to_owned()));
+    lines.push("checked: one call before each row's timing, and these of its timed calls".into());
     lines.push(format!(
-        "{:<16} {:>12} {:>11} {:>5} {:>5} {:>4} {:>5} {:>11} {:>11} {:>10} {:>10} {:>7}",
+        "{:<16} {:>12} {:>11} {:>5} {:>5} {:>4} {:>5} {:>11} {:>11} {:>10} {:>10} {:>7} {:>7}",
         "collective",
         "size B",
         "count",
@@ -21,7 +22,8 @@ pub fn header(info: &RunInfo) -> Vec<String> {
         "p99 us",
         "algbw GB/s",
         "busbw GB/s",
-        "slowest"
+        "slowest",
+        "checked"
     ));
     lines
 }
@@ -39,6 +41,7 @@ pub fn row(result: &CaseResult) -> Option<String> {
         "{collective:<16} {bytes:>12} {count:>11} {datatype:>5} {op:>5} {root:>4} {place:>5} \
          {median_us:>11.2} {p99_us:>11.2} {algorithm_gb_s:>10.2} {bus_gb_s:>10.2} {slowest_rank:>7}"
     );
+    row.extend(result.measurement.as_ref()?.checked.map(|checked| format!(" {checked:>7}")));
     if let Some(Measurement { checked_run_us: Some(checked), copies_us: Some(copies), .. }) =
         result.measurement
     {

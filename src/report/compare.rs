@@ -1,125 +1,78 @@
 //! What changed between two runs, from their JSON Lines.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
-use serde::Deserialize;
+use super::stored::{self, Line, StoredCase, Wholeness};
+use crate::model::{Measurement, NOT_TRIED, counted, is_grave, printable};
 
-use super::json::FORMAT_VERSION;
-use crate::model::{counted, printable};
-
-const MAX_LINE_BYTES: u64 = 64 << 20;
 const LISTED_OF_A_KIND: usize = 200;
 
 /// In rising order of badness: of a case that ran several times, the worst counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Status {
     Skip,
     Success,
-    #[serde(skip)]
     NotRun,
+    /// Also if it was not tried, as it was sure to be one.
     ExpectedFail,
     Fail,
-    Timeout,
 }
 
-#[derive(Deserialize)]
-#[serde(tag = "event", rename_all = "snake_case")]
-enum Line {
-    Start {
-        format: u32,
-    },
-    Case {
-        id: String,
-        status: Status,
-        #[serde(default)]
-        not_run: bool,
-        message: Option<String>,
-        reason: Option<String>,
-        bench: Option<Speed>,
-    },
-    End {
-        not_reached: u64,
-    },
-    #[serde(other)]
-    Other,
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Recorded {
+    status: Status,
+    /// It crashed or hung.
+    is_grave: bool,
+    words: String,
 }
 
-#[derive(Clone, Copy, Deserialize)]
-struct Speed {
-    median_us: f64,
-    noise_us: f64,
+impl Recorded {
+    fn of(case: &StoredCase) -> Self {
+        let words = case.more.message.clone().or(case.more.reason.clone()).unwrap_or_default();
+        let status = match case.status {
+            stored::Status::Skip if case.more.not_run => Status::NotRun,
+            stored::Status::Skip if words.starts_with(NOT_TRIED) => Status::ExpectedFail,
+            stored::Status::Skip => Status::Skip,
+            stored::Status::Success => Status::Success,
+            stored::Status::ExpectedFail => Status::ExpectedFail,
+            stored::Status::Fail | stored::Status::Timeout => Status::Fail,
+        };
+        let is_grave = case.status == stored::Status::Timeout
+            || case.more.kind.as_deref().is_some_and(is_grave);
+        Self { status, is_grave, words }
+    }
 }
 
-#[derive(Default)]
 pub struct RecordedRun {
-    speeds: BTreeMap<String, Speed>,
-    cases: BTreeMap<String, (Status, String)>,
-    /// A run has started and not ended. Files joined with `cat` hold several.
-    is_open: bool,
-    is_cut_short: bool,
+    speeds: BTreeMap<String, Measurement>,
+    cases: BTreeMap<String, Recorded>,
+    wholeness: Wholeness,
 }
 
 impl RecordedRun {
     pub fn read(path: &Path) -> Result<Self, String> {
-        let name = path.display();
-        let file = File::open(path).map_err(|error| format!("cannot read {name}: {error}"))?;
-        let (mut reader, mut run) = (BufReader::new(file), Self::default());
-        for number in 1.. {
-            let mut text = String::new();
-            let place = |cause: &dyn std::fmt::Display| format!("{name}:{number}: {cause}");
-            if (&mut reader)
-                .take(MAX_LINE_BYTES)
-                .read_line(&mut text)
-                .map_err(|error| place(&error))?
-                == 0
-            {
-                break;
+        let (mut speeds, mut cases) = (BTreeMap::new(), BTreeMap::<_, Recorded>::new());
+        let wholeness = stored::read_lines(&[path], |line| {
+            if let Line::Case(case) = line {
+                let recorded = Recorded::of(&case);
+                let known = cases.entry(case.id.clone()).or_insert(recorded.clone());
+                *known = recorded.max(known.clone());
+                speeds.extend(case.more.bench.clone().map(|speed| (case.id.clone(), speed)));
             }
-            let line = text.trim_start_matches('\u{feff}').trim();
-            match serde_json::from_str(line) {
-                _ if line.is_empty() => {}
-                Ok(line) => run.take(line).map_err(|cause| place(&cause))?,
-                // A killed run may end in the middle of a line.
-                Err(error) if error.is_eof() && !text.ends_with('\n') => run.is_cut_short = true,
-                Err(error) => return Err(place(&format!("not a line of --json output: {error}"))),
-            }
+            Ok(())
+        })?;
+        if cases.is_empty() && wholeness.gap().is_none() {
+            return Err(format!("{} holds no case", path.display()));
         }
-        run.is_cut_short |= run.is_open;
-        if run.cases.is_empty() { Err(format!("{name} holds no case")) } else { Ok(run) }
-    }
-
-    fn take(&mut self, line: Line) -> Result<(), String> {
-        match line {
-            Line::Start { format } if format > FORMAT_VERSION => {
-                return Err(format!(
-                    "format {format} is from a newer cclcheck; this one reads {FORMAT_VERSION}"
-                ));
-            }
-            Line::Start { .. } => self.is_cut_short |= std::mem::replace(&mut self.is_open, true),
-            Line::End { not_reached } => {
-                self.is_open = false;
-                self.is_cut_short |= not_reached > 0;
-            }
-            Line::Case { id, status, not_run, message, reason, bench } => {
-                self.speeds.extend(bench.map(|speed| (id.clone(), speed)));
-                let status = if not_run { Status::NotRun } else { status };
-                let entry = (status, message.or(reason).unwrap_or_default());
-                let known = self.cases.entry(id).or_insert(entry.clone());
-                *known = entry.max(known.clone());
-            }
-            Line::Other => {}
-        }
-        Ok(())
+        Ok(Self { speeds, cases, wholeness })
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Change {
     NewlyFailing,
+    Worse,
     NotRun,
     Slower,
     NewlySkipped,
@@ -130,14 +83,17 @@ enum Change {
 }
 
 impl Change {
-    fn between(before: Option<Status>, after: Option<Status>) -> Option<Self> {
+    fn between(before: Option<&Recorded>, after: Option<&Recorded>) -> Option<Self> {
         use Status::*;
-        let ran = |status| matches!(status, Some(Success | ExpectedFail | Fail | Timeout));
-        let failed = |status| matches!(status, Some(ExpectedFail | Fail | Timeout));
+        let was_mild = |it: &Recorded| !it.is_grave && !it.words.starts_with(NOT_TRIED);
+        let is_worse = before.is_some_and(was_mild) && after.is_some_and(|it| it.is_grave);
+        let (before, after) = (before.map(|it| it.status), after.map(|it| it.status));
+        let ran = |status| matches!(status, Some(Success | ExpectedFail | Fail));
+        let failed = |status| matches!(status, Some(ExpectedFail | Fail));
         match after {
-            Some(Fail | Timeout) if before == Some(ExpectedFail) => Some(Self::NewlyFailing),
+            Some(Fail) if before != Some(Fail) => Some(Self::NewlyFailing),
+            _ if failed(before) && is_worse => Some(Self::Worse),
             _ if failed(before) && failed(after) => Some(Self::StillFailing),
-            Some(Fail | Timeout) => Some(Self::NewlyFailing),
             Some(ExpectedFail) if before == Some(Success) => Some(Self::NewlyFailing),
             Some(Success) if failed(before) => Some(Self::Fixed),
             Some(NotRun) if before != Some(NotRun) => Some(Self::NotRun),
@@ -150,6 +106,7 @@ impl Change {
     fn words(self) -> &'static str {
         match self {
             Self::NewlyFailing => "newly failing",
+            Self::Worse => "now crashing or hanging",
             Self::NotRun => "given up on",
             Self::NewlySkipped => "newly skipped",
             Self::Missing => "missing from the second run",
@@ -166,7 +123,7 @@ pub struct Comparison {
     pub is_regression: bool,
 }
 
-/// With `strict`, a case that no longer runs is a regression too. `threshold` is the share by
+/// With `strict`, a case that the second run lacks is a regression too. `threshold` is the share by
 /// which a median must change.
 pub fn compare(
     before: &RecordedRun,
@@ -175,15 +132,16 @@ pub fn compare(
     threshold: f64,
 ) -> Result<Comparison, String> {
     let shared = before.cases.keys().filter(|id| after.cases.contains_key(*id)).count();
-    if shared == 0 {
+    let gap = after.wholeness.gap();
+    if shared == 0 && (gap.is_none() || before.cases.is_empty()) {
         return Err("the two runs have no case in common".to_owned());
     }
     let mut changes = BTreeMap::<Change, Vec<String>>::new();
     let only_after = after.cases.keys().filter(|id| !before.cases.contains_key(*id));
     for id in before.cases.keys().chain(only_after) {
         let (old, new) = (before.cases.get(id), after.cases.get(id));
-        if let Some(change) = Change::between(old.map(|case| case.0), new.map(|case| case.0)) {
-            let detail = new.filter(|case| !case.1.is_empty()).map(|case| format!(": {}", case.1));
+        if let Some(change) = Change::between(old, new) {
+            let detail = new.filter(|it| !it.words.is_empty()).map(|it| format!(": {}", it.words));
             changes
                 .entry(change)
                 .or_default()
@@ -210,10 +168,11 @@ pub fn compare(
             lines.extend((cases.len() > LISTED_OF_A_KIND).then(|| "  ...".to_owned()));
         }
     }
-    lines
-        .extend(after.is_cut_short.then(|| "the second run ended before its last case".to_owned()));
-    let worst_accepted = if strict { Change::Fixed } else { Change::NewlySkipped };
-    let is_regression = after.is_cut_short || changes.keys().any(|&change| change < worst_accepted);
+    let shard = after.wholeness.missing_shard().filter(|_| changes.contains_key(&Change::Missing));
+    let gap = gap.or(shard.map(|shard| format!("lacks the shard {shard}")));
+    lines.extend(gap.iter().map(|gap| printable(&format!("the second run {gap}"))));
+    let worst_accepted = if strict { Change::Fixed } else { Change::Missing };
+    let is_regression = gap.is_some() || changes.keys().any(|&change| change < worst_accepted);
     let verdict = if is_regression { "REGRESSION" } else { "no regression" };
     lines.push(format!("{verdict}; {} in both runs", counted(shared as u64, "case")));
     Ok(Comparison { text: lines.join("\n"), is_regression })

@@ -10,7 +10,8 @@ use super::describe::STAND_IN;
 use super::tally::{Standing, Tally, TestTally, Verdict};
 use super::{Output, bench, command, describe, devices};
 use crate::model::{
-    CaseResult, DeviceStatus, ErrCode, Event, Layout, Outcome, RunInfo, Timing, counted, printable,
+    CaseResult, DeviceStatus, ErrCode, Event, Layout, Outcome, RunInfo, Timing, counted, indented,
+    printable,
 };
 
 /// Further failures of the same kind get one line each.
@@ -62,9 +63,12 @@ impl Console {
         if info.stand_in {
             first += &format!(": {}", STAND_IN.yellow());
         }
+        let facts = describe::provenance(info);
+        let facts = Vec::from_iter(facts.iter().map(|(name, value)| format!("{name} {value}")));
         let mut lines = vec![first];
+        lines.extend((!facts.is_empty()).then(|| facts.join(", ").dimmed().to_string()));
         lines.extend(info.target.devices.iter().map(|device| match device.status {
-            DeviceStatus::Compatible => devices::device_line(device),
+            DeviceStatus::Compatible | DeviceStatus::NotChosen => devices::device_line(device),
             _ => devices::device_line(device).red().bold().to_string(),
         }));
         lines.extend(devices::tasks_line(&info.target));
@@ -72,7 +76,11 @@ impl Console {
         let (cases, tests) = (counted(planned, "case"), counted(info.tests.len() as u64, "test"));
         let extent =
             if info.is_open_ended { String::new() } else { format!("; {cases} in {tests}") };
-        lines.push(format!("seed {}{extent}", info.seed));
+        let suites = info.suite_words.windows(2).filter(|pair| pair[0] == "--suite");
+        let suites = Vec::from_iter(suites.map(|pair| printable(&pair[1]))).join(", ");
+        let is_told = !suites.is_empty() && !info.is_open_ended;
+        let source = if is_told { format!(" of {suites}") } else { String::new() };
+        lines.push(format!("seed {}{extent}{source}", info.seed));
         if self.options.is_bench {
             lines.extend(bench::header(info));
         }
@@ -86,7 +94,7 @@ impl Console {
         if *variables != self.variables {
             let pairs: Vec<_> =
                 variables.iter().map(|(name, value)| format!("{name}={value}")).collect();
-            line += &format!(", from here on with {}", pairs.join(" "));
+            line += &format!(", from here on with {}", printable(&pairs.join(" ")));
             self.variables = variables.clone();
         }
         vec![line.dimmed().to_string()]
@@ -107,7 +115,8 @@ impl Console {
                 lines.extend(
                     describe::details(&result.case, failure).iter().map(|line| format!("  {line}")),
                 );
-                lines.push(format!("  rerun: {}", command::rerun(&tally.info, &result.case)));
+                let rerun = command::rerun(&tally.info, result, None);
+                lines.push(format!("  rerun: {}", printable(&rerun)));
             }
         } else if let Some(reason) = &result.unexpected_pass {
             let flag = "UNEXPECTED PASS".yellow().bold();
@@ -132,13 +141,14 @@ impl Console {
         let reasons = describe::reasons_of_run(tally);
         lines.push(String::new());
         lines.extend(reasons.iter().map(|(reason, cases)| printable(&format!("{cases} {reason}"))));
-        lines.extend(describe::composed(tally));
+        lines.extend(describe::notes(tally));
         lines.extend(self.timing(tally));
         for finding in &tally.findings {
             let mut described = describe::finding(finding, &tally.info);
             described[0] = format!("\n{}", described[0].bold());
             lines.extend(described);
         }
+        lines.extend(tally.ending.flaw.iter().map(|flaw| format!("error: {}", indented(flaw))));
         lines.push(last_line(tally));
         lines
     }
@@ -203,15 +213,15 @@ impl Output for Console {
             Event::Case(result) => self.case(result, tally),
             Event::Rerun(id, recurrence) => {
                 self.progress.set_message("looking into the failures");
-                vec![format!("on fresh workers, {} is {recurrence}", printable(id))]
+                vec![printable(&format!("on fresh workers, {id} is {recurrence}"))]
             }
-            Event::Finding(_) => Vec::new(),
+            Event::Finding(_) | Event::Note(_) => Vec::new(),
             Event::Finished(_) => self.finish(tally),
         };
         self.print(&lines)
     }
 
-    fn could_not_run(&mut self, _: &str) -> io::Result<()> {
+    fn could_not_run(&mut self, _: &str, _: u8) -> io::Result<()> {
         self.progress.finish_and_clear();
         Ok(())
     }

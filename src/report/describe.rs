@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use super::command;
 use super::tally::{Tally, TestTally};
 use crate::model::{
-    Case, CaseResult, ErrCode, Failure, Finding, Outcome, RankReport, RankState, RunInfo, Symptom,
-    Timing, WrongData, counted, printable, rank_list,
+    Case, CaseResult, DeviceStatus, ErrCode, Failure, Finding, Outcome, RankReport, RankState,
+    RunInfo, Symptom, Timing, WrongData, counted, indented, printable, rank_list,
 };
 
 /// Beyond this many ranks with wrong data, the rest are only named.
@@ -26,7 +26,7 @@ pub fn headline(failure: &Failure) -> String {
         format!("rank {}: {}", report.rank, report.describe(symptom))
     };
     let telling = failure.causes().min_by_key(|(report, _)| !report.inside_call);
-    printable(&telling.map(cause).unwrap_or_default()).replace('\n', " ")
+    printable(&telling.map(cause).unwrap_or_default().replace('\n', " "))
 }
 
 /// A line or more for each rank, then the logs. A timeout lists every rank on its own.
@@ -71,12 +71,31 @@ pub fn details(case: &Case, failure: &Failure) -> Vec<String> {
         let absent: Vec<u32> = failure.causes().map(|(report, _)| report.rank).collect();
         lines.push(format!("{} never arrived where the others wait", rank_list(&absent)));
     }
+    lines.extend(sites(failure));
     lines.extend(failure.notes.iter().cloned());
     for log in &failure.logs {
         lines.push(format!("end of the output of {}:", rank_list(&log.ranks)));
         lines.extend(log.tail.lines().map(|line| format!("  | {line}")));
     }
-    lines.iter().map(|line| printable(line)).collect()
+    lines.iter().map(|line| indented(line)).collect()
+}
+
+/// A line for each host.
+fn sites(failure: &Failure) -> Vec<String> {
+    let mut hosts = BTreeMap::<&str, BTreeMap<_, Vec<u32>>>::new();
+    for report in &failure.ranks {
+        if let Some(site) = &report.site {
+            hosts.entry(&site.host).or_default().entry(&site.gpu).or_default().push(report.rank);
+        }
+    }
+    let on_gpu = |(gpu, ranks): (&Option<(u32, String)>, Vec<u32>)| match gpu {
+        Some((index, bus_id)) => format!("{} on GPU {index} ({bus_id})", rank_list(&ranks)),
+        None => rank_list(&ranks),
+    };
+    let line = |(host, gpus): (_, BTreeMap<_, _>)| {
+        format!("host {host}: {}", Vec::from_iter(gpus.into_iter().map(on_gpu)).join("; "))
+    };
+    hosts.into_iter().map(line).collect()
 }
 
 fn whereabouts(case: &Case, data: &WrongData) -> Option<String> {
@@ -122,7 +141,7 @@ pub fn finding_title(finding: &Finding) -> String {
 /// A group of failures, and how to see it small.
 pub fn finding(finding: &Finding, info: &RunInfo) -> Vec<String> {
     let mut lines = vec![finding_title(finding), format!("  first: {}", finding.first.case.id)];
-    lines.extend(finding.recurrence.map(|recurrence| format!("  on fresh workers: {recurrence}")));
+    lines.extend(finding.recurrence.iter().map(|again| format!("  on fresh workers: {again}")));
     let shrunk = finding.shrunk.as_ref().and_then(|(_, result)| failure_of(result));
     lines.extend(shrunk.map(|failure| format!("  shrunk: {}", headline(failure))));
     lines.push(format!("  rerun: {}", command::rerun_finding(info, finding)));
@@ -136,8 +155,9 @@ pub fn test_failures(test: &TestTally, tally: &Tally) -> String {
         let (id, Some(failure)) = (&result.case.id, failure_of(result)) else { continue };
         lines.push(format!("\n{} {}", failure.code(), printable(id)));
         lines.extend(details(&result.case, failure).iter().map(|line| format!("  {line}")));
-        lines.extend(tally.recurrences.get(id).map(|again| format!("  on fresh workers: {again}")));
-        lines.push(format!("  rerun: {}", command::rerun(&tally.info, &result.case)));
+        let again = tally.recurrences.get(id);
+        lines.extend(again.map(|again| printable(&format!("  on fresh workers: {again}"))));
+        lines.push(format!("  rerun: {}", printable(&command::rerun(&tally.info, result, again))));
     }
     let unlisted = test.counts.failed + test.counts.timed_out - test.failures.len() as u64;
     if unlisted > 0 {
@@ -159,10 +179,29 @@ pub fn reasons_of_run(tally: &Tally) -> BTreeMap<&str, u64> {
     reasons
 }
 
-pub fn composed(tally: &Tally) -> Option<String> {
+/// What a reader should know besides the results.
+pub fn notes(tally: &Tally) -> Vec<String> {
     let cases = counted(tally.composed, "case");
-    (tally.composed > 0)
-        .then(|| format!("{cases} built a collective that the library lacks from other calls"))
+    let composed = (tally.composed > 0)
+        .then(|| format!("{cases} built a collective that the library lacks from other calls"));
+    let warnings = tally.warnings.values().map(|(text, cases)| {
+        format!("in {}, the library warned: {text}", counted(*cases, "passing case"))
+    });
+    let all = composed.into_iter().chain(warnings).chain(tally.notes.iter().cloned());
+    all.map(|note| printable(&note)).collect()
+}
+
+/// When, where and with what each run was made.
+pub fn provenance(info: &RunInfo) -> Vec<(&'static str, String)> {
+    let mut facts = Vec::new();
+    for run in info.provenance.iter().filter(|run| !run.started.is_empty()) {
+        let variables = run.variables.iter().map(|(name, value)| command::assignment(name, value));
+        let variables = Vec::from_iter(variables).join(" ");
+        facts.extend([("started", run.started.clone()), ("host", run.host.clone())]);
+        facts.extend(run.library_sha256.clone().map(|hash| ("library_sha256", hash)));
+        facts.extend((!variables.is_empty()).then_some(("variables", variables)));
+    }
+    facts.into_iter().map(|(name, value)| (name, printable(&value))).collect()
 }
 
 pub fn time_spent(timing: &Timing) -> String {
@@ -174,7 +213,8 @@ pub fn time_spent(timing: &Timing) -> String {
 /// What follows the verdict: `10 passed, 2 failed in 1.5 s`.
 pub fn totals(tally: &Tally) -> String {
     let mut line = tally.counts.to_string();
-    let left_out = tally.info.target.devices.len() - tally.info.target.usable_devices().count();
+    let devices = tally.info.target.devices.iter();
+    let left_out = devices.filter(|it| it.status == DeviceStatus::Incompatible).count();
     for (count, what) in [
         (tally.unreached(), "not reached"),
         (tally.unexpected_passes, "passed unexpectedly"),

@@ -1,6 +1,6 @@
 //! The library and the devices in words.
 
-use crate::model::{Device, DeviceStatus, Flavor, Named, Target, byte_size, printable};
+use crate::model::{Device, DeviceStatus, Flavor, Named, Target, byte_size, indented, printable};
 
 pub fn library_line(target: &Target) -> String {
     let library = &target.library;
@@ -21,11 +21,11 @@ pub fn device_line(device: &Device) -> String {
             &format!("{}, {}, {total} ({free} free): ", properties.name, properties.architecture);
     }
     line += status.name();
-    if !device.is_in_use() {
+    if *status == DeviceStatus::Incompatible {
         line += ", LEFT OUT";
     }
     line.extend(problem.iter().map(|problem| format!(": {problem}")));
-    printable(&line)
+    indented(&line)
 }
 
 pub fn fp8_line(target: &Target) -> String {

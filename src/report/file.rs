@@ -7,33 +7,38 @@ use std::path::{Path, PathBuf};
 pub struct ReportFile {
     path: PathBuf,
     file: File,
+    /// False for a pipe, a device or a log that others write to, where nothing can be taken back.
+    pub is_rewritable: bool,
 }
 
 impl ReportFile {
-    /// Empties it at once, so that an older report cannot pass for this run's.
-    pub fn create(path: &Path) -> io::Result<Self> {
-        let file = File::create(path).map_err(|error| explain(path, &error))?;
-        Ok(Self { path: path.to_owned(), file })
+    /// `file` is empty, if it is rewritable.
+    pub fn new(path: &Path, file: File, is_rewritable: bool) -> Self {
+        Self { path: path.to_owned(), file, is_rewritable }
     }
 
-    /// False for a pipe or a device, where nothing can be taken back.
-    pub fn is_rewritable(&self) -> bool {
-        self.file.metadata().is_ok_and(|metadata| metadata.is_file())
-    }
-
+    /// All of the bytes or, if that can be helped, none: half a report can read as a pass.
     pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
-        self.file.write_all(bytes).map_err(|error| explain(&self.path, &error))
+        let start = if self.is_rewritable { self.file.stream_position().ok() } else { None };
+        self.file.write_all(bytes).map_err(|error| {
+            let _ = start.map(|start| self.cut_to(start));
+            self.explain(&error)
+        })
     }
 
     pub fn replace(&mut self, bytes: &[u8]) -> io::Result<()> {
-        if self.is_rewritable() {
-            let emptied = self.file.set_len(0).and_then(|()| self.file.rewind());
-            emptied.map_err(|error| explain(&self.path, &error))?;
+        if self.is_rewritable {
+            self.cut_to(0).map_err(|error| self.explain(&error))?;
         }
         self.append(bytes)
     }
-}
 
-fn explain(path: &Path, error: &io::Error) -> io::Error {
-    io::Error::new(error.kind(), format!("cannot write the report {}: {error}", path.display()))
+    fn cut_to(&mut self, length: u64) -> io::Result<()> {
+        self.file.set_len(length)?;
+        self.file.seek(io::SeekFrom::Start(length)).map(drop)
+    }
+
+    fn explain(&self, error: &io::Error) -> io::Error {
+        io::Error::other(format!("cannot write the report {}: {error}", self.path.display()))
+    }
 }

@@ -4,7 +4,8 @@ use std::io;
 
 use serde_json::{Value, json};
 
-use super::tally::{Tally, Verdict};
+use super::msccl::Verdicts;
+use super::tally::Tally;
 use super::{Output, ReportFile, command, describe};
 use crate::model::{
     CaseResult, ErrCode, Event, Failure, Finding, Outcome, RankReport, RankState, Recurrence,
@@ -32,6 +33,7 @@ impl Output for JsonLines {
             Event::Rerun(id, again) => {
                 json!({"event": "rerun", "id": id, "recurrence": again.word(), "detail": again.to_string()})
             }
+            Event::Note(note) => json!({"event": "note", "message": note}),
             Event::Finding(group) => finding(group, &tally.info),
             Event::Finished(ending) => json!({
                 "event": "end",
@@ -39,20 +41,24 @@ impl Output for JsonLines {
                 "exit_code": tally.verdict().exit_code(),
                 "counts": tally.counts,
                 "not_reached": tally.unreached(),
+                "error": ending.flaw,
                 "seconds": ending.elapsed.as_secs_f64(),
             }),
         })
     }
 
-    fn could_not_run(&mut self, reason: &str) -> io::Result<()> {
-        self.write(
-            &json!({"event": "error", "message": reason, "exit_code": Verdict::COULD_NOT_RUN}),
-        )
+    fn verdicts(&mut self, verdicts: &Verdicts) -> io::Result<()> {
+        verdicts.json().try_for_each(|line| self.write(&line))
+    }
+
+    fn could_not_run(&mut self, reason: &str, exit_code: u8) -> io::Result<()> {
+        self.write(&json!({"event": "error", "message": reason, "exit_code": exit_code}))
     }
 }
 
 fn start(info: &RunInfo, planned: u64) -> Value {
     let (target, library) = (&info.target, &info.target.library);
+    let tests = info.tests.iter().map(|(name, cases)| (name.clone(), json!(cases)));
     json!({
         "event": "start",
         "format": FORMAT_VERSION,
@@ -71,6 +77,8 @@ fn start(info: &RunInfo, planned: u64) -> Value {
         "tasks": target.tasks,
         "seed": info.seed,
         "cases": planned,
+        "tests": serde_json::Map::from_iter(tests),
+        "runs": info.provenance,
     })
 }
 
@@ -81,6 +89,16 @@ fn case(result: &CaseResult, info: &RunInfo) -> Value {
         "status": result.outcome.status(),
         "seconds": result.timing.total().as_secs_f64(),
     });
+    if let Some(program) = result.case.program() {
+        let calls = program.calls().map(|call| json!([call.collective, call.datatype, call.count]));
+        line["calls"] = calls.collect();
+    }
+    if !result.warnings.is_empty() {
+        line["warnings"] = json!(result.warnings);
+    }
+    if result.is_extra {
+        line["extra"] = json!(true);
+    }
     if let Some(measurement) = &result.measurement {
         line["bench"] = json!(measurement);
     }
@@ -102,14 +120,13 @@ fn case(result: &CaseResult, info: &RunInfo) -> Value {
         Outcome::Failed(_) => {}
     }
     if let Some(failure) = describe::failure_of(result) {
-        let logs = failure.logs.iter().map(|log| json!({"ranks": log.ranks, "tail": log.tail}));
         line["code"] = json!(failure.code());
         line["kind"] = json!(failure.signature());
         line["message"] = json!(describe::headline(failure));
         line["ranks"] = failure.ranks.iter().map(|report| rank(report, failure)).collect();
-        line["logs"] = logs.collect();
+        line["logs"] = json!(failure.logs);
         line["notes"] = json!(failure.notes);
-        line["rerun"] = json!(command::rerun(info, &result.case));
+        line["rerun"] = json!(command::rerun(info, result, None));
     }
     line
 }
@@ -120,14 +137,19 @@ fn rank(report: &RankReport, failure: &Failure) -> Value {
         RankState::Cancelled => ("cancelled", None),
         RankState::Cause(symptom) => ("cause", Some(symptom)),
     };
+    let gpu = report.site.as_ref().and_then(|site| site.gpu.as_ref());
     json!({
         "rank": report.rank,
+        "host": report.site.as_ref().map(|site| &site.host),
+        "device": gpu.map(|(index, _)| index),
+        "bus_id": gpu.map(|(_, bus_id)| bus_id),
         "code": failure.code_of(report),
         "role": role,
         "phase": report.phase,
         "last_call": report.last_call,
         "inside_call": report.inside_call,
         "runtime_call": report.runtime_call,
+        "waiting_for": report.waiting_for,
         "stalled_seconds": report.stalled.as_secs_f64(),
         "symptom": symptom,
     })
@@ -140,7 +162,8 @@ fn finding(finding: &Finding, info: &RunInfo) -> Value {
         "cases": finding.cases,
         "common": finding.common,
         "first": finding.first.case.id,
-        "recurrence": finding.recurrence.map(Recurrence::word),
+        "recurrence": finding.recurrence.as_ref().map(Recurrence::word),
+        "rerun": command::rerun_finding(info, finding),
         "shrunk": finding.shrunk.as_ref().map(|(case, _)| command::run_inline(info, case)),
     })
 }

@@ -1,12 +1,14 @@
 //! JUnit XML, with one `testcase` for each test as gtest writes it.
 
+use std::collections::HashMap;
 use std::io;
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
+use super::msccl::Verdicts;
 use super::tally::{Standing, Tally, TestTally, Verdict};
 use super::{Output, ReportFile, describe, devices};
-use crate::model::{ErrCode, Event, Failure, Symptom, printable};
+use crate::model::{ErrCode, Event, Failure, Symptom, printable, printable_lines};
 
 pub struct Junit(ReportFile);
 
@@ -14,10 +16,14 @@ impl Junit {
     /// Until the run ends the file holds an error, which is what a killed run leaves behind.
     pub fn new(file: ReportFile) -> io::Result<Self> {
         let mut junit = Self(file);
-        if junit.0.is_rewritable() {
-            junit.could_not_run("the run did not finish")?;
+        if junit.0.is_rewritable {
+            junit.write_error("the run did not finish")?;
         }
         Ok(junit)
+    }
+
+    fn write_error(&mut self, reason: &str) -> io::Result<()> {
+        self.write(Report::new("cclcheck").add_test_suite(run_error(reason)))
     }
 
     fn write(&mut self, report: &Report) -> io::Result<()> {
@@ -33,23 +39,26 @@ impl Output for Junit {
         }
     }
 
-    fn could_not_run(&mut self, reason: &str) -> io::Result<()> {
-        let mut report = Report::new("cclcheck");
-        report.add_test_suite(run_error(reason));
-        self.write(&report)
+    fn verdicts(&mut self, verdicts: &Verdicts) -> io::Result<()> {
+        self.write(&verdicts.junit())
+    }
+
+    fn could_not_run(&mut self, reason: &str, _: u8) -> io::Result<()> {
+        self.write_error(reason)
     }
 }
 
 fn report(tally: &Tally) -> Report {
-    let mut suites: Vec<TestSuite> = Vec::new();
+    let (mut suites, mut positions) = (Vec::<TestSuite>::new(), HashMap::new());
+    let library = devices::library_line(&tally.info.target);
+    let mut properties = vec![("library", library), ("seed", tally.info.seed.to_string())];
+    properties.extend(describe::provenance(&tally.info));
     for test in &tally.tests {
         let full_name = printable(&test.name);
         let (suite_name, name) = full_name.split_once('.').unwrap_or(("cclcheck", &full_name));
-        let position = suites.iter().position(|suite| suite.name.as_str() == suite_name);
-        let position = position.unwrap_or_else(|| {
+        let position = *positions.entry(suite_name.to_owned()).or_insert_with(|| {
             let mut suite = TestSuite::new(suite_name);
-            suite.add_property(("library", devices::library_line(&tally.info.target).as_str()));
-            suite.add_property(("seed", tally.info.seed.to_string().as_str()));
+            suite.add_properties(properties.iter().map(|(name, value)| (*name, &value[..])));
             suites.push(suite);
             suites.len() - 1
         });
@@ -60,9 +69,15 @@ fn report(tally: &Tally) -> Report {
         let suite = &mut suites[position];
         suite.set_time(suite.time.unwrap_or_default() + test.timing.total()).add_test_case(case);
     }
-    match tally.verdict() {
-        Verdict::Ran(_) => {}
-        other => suites.push(run_error(&other.to_string().to_lowercase())),
+    match (tally.verdict(), &tally.ending.flaw) {
+        (_, Some(flaw)) => suites.push(run_error(flaw)),
+        (Verdict::Ran(_), _) => {}
+        (other, _) => suites.push(run_error(&other.to_string().to_lowercase())),
+    }
+    let left_out = tally.info.target.devices.iter().filter(|it| it.problem.is_some());
+    let notes = Vec::from_iter(left_out.map(devices::device_line).chain(describe::notes(tally)));
+    if let Some(first) = suites.first_mut().filter(|_| !notes.is_empty()) {
+        first.set_system_out(notes.join("\n"));
     }
     let mut report = Report::new("cclcheck");
     report.set_time(tally.ending.elapsed).add_test_suites(suites);
@@ -70,7 +85,7 @@ fn report(tally: &Tally) -> Report {
 }
 
 fn status(test: &TestTally, tally: &Tally) -> TestCaseStatus {
-    let reasons = || describe::reasons(test).collect::<Vec<_>>().join("; ").replace('\n', " ");
+    let reasons = || describe::reasons(test).collect::<Vec<_>>().join("; ");
     let skipped = |reason: String| {
         let mut status = TestCaseStatus::skipped();
         status.set_message(reason);
@@ -99,7 +114,7 @@ fn status(test: &TestTally, tally: &Tally) -> TestCaseStatus {
 
 /// Keeps a run that did not really happen from showing as green.
 fn run_error(reason: &str) -> TestSuite {
-    let reason = printable(reason);
+    let reason = printable_lines(reason);
     let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
     status.set_message(reason.replace('\n', " ")).set_description(reason);
     let mut case = TestCase::new("Run", status);

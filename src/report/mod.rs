@@ -6,33 +6,45 @@ mod compare;
 mod console;
 mod describe;
 mod devices;
+mod exit;
 mod file;
 mod html;
 mod json;
 mod junit;
+mod merge;
 pub mod msccl;
+mod stored;
 mod tally;
 
 use std::io;
 
+pub use command::read as read_command;
 pub use compare::{RecordedRun, compare};
 pub use console::{Console, ConsoleOptions};
-pub use describe::{headline, test_failures};
+pub use describe::{headline, notes, test_failures};
 pub use devices::describe_target;
+pub use exit::{could_not_run_code, serve_git_bisect};
 pub use file::ReportFile;
 pub use html::Html;
 pub use json::JsonLines;
 pub use junit::Junit;
+pub use merge::merge;
+pub use stored::{Line, Status, read_lines};
 pub use tally::{Tally, Verdict};
 
 use crate::model::Event;
 
-pub trait Output {
+pub trait Output: Send {
     /// The tally has already counted the event.
     fn event(&mut self, event: &Event, tally: &Tally) -> io::Result<()>;
 
+    /// In place of a run's events.
+    fn verdicts(&mut self, _: &msccl::Verdicts) -> io::Result<()> {
+        Ok(())
+    }
+
     /// The run could not start, or could not be reported.
-    fn could_not_run(&mut self, reason: &str) -> io::Result<()>;
+    fn could_not_run(&mut self, reason: &str, exit_code: u8) -> io::Result<()>;
 }
 
 /// All of a run's outputs.
@@ -59,15 +71,20 @@ impl Reports {
         let error = &mut self.error;
         self.outputs.retain_mut(|output| {
             let Err(cause) = output.event(event, tally) else { return true };
+            let _ = output.could_not_run(&cause.to_string(), could_not_run_code());
             error.get_or_insert(cause.to_string());
             false
         });
     }
 
-    pub fn could_not_run(&mut self, reason: &str) {
+    pub fn verdicts(&mut self, verdicts: &msccl::Verdicts) -> io::Result<()> {
+        self.outputs.iter_mut().try_for_each(|output| output.verdicts(verdicts))
+    }
+
+    pub fn could_not_run(&mut self, reason: &str, exit_code: u8) {
         for output in &mut self.outputs {
-            // The reason also goes to standard error, and the exit code is already 3.
-            let _ = output.could_not_run(reason);
+            // The reason also goes to standard error, and the exit code already says so.
+            let _ = output.could_not_run(reason, exit_code);
         }
     }
 

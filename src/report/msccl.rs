@@ -1,20 +1,20 @@
 //! The verdicts of `msccl check` as text, JSON Lines and JUnit XML. A file is a case.
 
-use std::io;
 use std::time::Duration;
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::Verdict;
 use super::json::FORMAT_VERSION;
-use crate::model::{ErrCode, counted, named_enum, printable};
+use crate::model::{ErrCode, Named, counted, named_enum, printable};
 
 named_enum! {
     /// In rising order of badness.
     pub enum Soundness: "verdict" {
         Sound = "sound",
+        /// No error was found, but the file could not be verified.
+        Unproved = "unproved",
         Unsound = "unsound",
         Unreadable = "unreadable",
     }
@@ -24,8 +24,8 @@ impl Soundness {
     pub fn exit_code(self) -> u8 {
         match self {
             Self::Sound => ErrCode::Success as u8,
-            Self::Unsound => ErrCode::Fail as u8,
-            Self::Unreadable => Verdict::COULD_NOT_RUN,
+            Self::Unproved | Self::Unsound => ErrCode::Fail as u8,
+            Self::Unreadable => super::could_not_run_code(),
         }
     }
 }
@@ -64,7 +64,7 @@ impl CheckedFile {
         let description =
             self.description.as_ref().map_or(String::new(), |text| format!(" ({text})"));
         lines.push(format!("{}: {}{description}", self.path, self.soundness));
-        lines.iter().map(|line| one_line(line)).collect::<Vec<_>>().join("\n")
+        lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n")
     }
 
     fn line(&self, remark: &Remark) -> String {
@@ -74,10 +74,10 @@ impl CheckedFile {
 
     fn headline(&self) -> Option<String> {
         let first = self.remarks.first().filter(|_| self.soundness != Soundness::Sound);
-        first.map(|remark| one_line(&self.line(remark)))
+        first.map(|remark| printable(&self.line(remark)))
     }
 
-    pub fn json(&self) -> Value {
+    fn json(&self) -> Value {
         json!({
             "event": "case",
             "id": self.path,
@@ -102,60 +102,64 @@ impl CheckedFile {
                 .set_description(self.text());
             status
         });
-        let mut case = TestCase::new(one_line(&self.path), status);
+        let mut case = TestCase::new(printable(&self.path), status);
         case.set_classname("msccl").set_time(self.elapsed).set_system_out(self.text());
         case
     }
 }
 
-fn one_line(text: &str) -> String {
-    printable(text).replace('\n', "\\n")
+pub struct Verdicts {
+    pub files: Vec<CheckedFile>,
+    pub target: Option<&'static str>,
 }
 
-pub fn worst(files: &[CheckedFile]) -> Soundness {
-    files.iter().map(|file| file.soundness).max().unwrap_or(Soundness::Unreadable)
-}
+impl Verdicts {
+    pub fn worst(&self) -> Soundness {
+        self.files.iter().map(|file| file.soundness).max().unwrap_or(Soundness::Unreadable)
+    }
 
-fn counts(files: &[CheckedFile]) -> [usize; 3] {
-    [Soundness::Sound, Soundness::Unsound, Soundness::Unreadable]
-        .map(|soundness| files.iter().filter(|file| file.soundness == soundness).count())
-}
+    fn count(&self, soundness: Soundness) -> usize {
+        self.files.iter().filter(|file| file.soundness == soundness).count()
+    }
 
-pub fn summary(files: &[CheckedFile]) -> String {
-    let ([sound, unsound, unreadable], all) = (counts(files), counted(files.len() as u64, "file"));
-    format!("{all}: {sound} sound, {unsound} unsound, {unreadable} unreadable")
-}
+    fn elapsed(&self) -> Duration {
+        self.files.iter().map(|file| file.elapsed).sum()
+    }
 
-pub fn json_start(files: usize, target: Option<&str>) -> Value {
-    json!({
-        "event": "start",
-        "format": FORMAT_VERSION,
-        "cclcheck": env!("CARGO_PKG_VERSION"),
-        "target": target,
-        "cases": files,
-    })
-}
+    pub fn summary(&self) -> String {
+        let counts = Soundness::ALL.iter().map(|&soundness| (self.count(soundness), soundness));
+        let counts = counts.filter(|(count, _)| *count > 0);
+        let counts = Vec::from_iter(counts.map(|(count, word)| format!("{count} {word}")));
+        format!("{}: {}", counted(self.files.len() as u64, "file"), counts.join(", "))
+    }
 
-pub fn json_end(files: &[CheckedFile]) -> Value {
-    let [sound, unsound, unreadable] = counts(files);
-    json!({
-        "event": "end",
-        "verdict": worst(files),
-        "exit_code": worst(files).exit_code(),
-        "counts": {"sound": sound, "unsound": unsound, "unreadable": unreadable},
-        "not_reached": 0,
-        "seconds": elapsed(files).as_secs_f64(),
-    })
-}
+    pub(super) fn json(&self) -> impl Iterator<Item = Value> {
+        let start = json!({
+            "event": "start",
+            "format": FORMAT_VERSION,
+            "cclcheck": env!("CARGO_PKG_VERSION"),
+            "target": self.target,
+            "cases": self.files.len(),
+        });
+        let counts = Soundness::ALL.iter().map(|&it| (it.to_string(), json!(self.count(it))));
+        let end = json!({
+            "event": "end",
+            "verdict": self.worst(),
+            "exit_code": self.worst().exit_code(),
+            "counts": serde_json::Map::from_iter(counts),
+            "not_reached": 0,
+            "seconds": self.elapsed().as_secs_f64(),
+        });
+        [start].into_iter().chain(self.files.iter().map(CheckedFile::json)).chain([end])
+    }
 
-pub fn junit(files: &[CheckedFile]) -> io::Result<String> {
-    let mut suite = TestSuite::new("msccl");
-    suite.set_time(elapsed(files)).add_test_cases(files.iter().map(CheckedFile::test_case));
-    let mut report = Report::new("cclcheck");
-    report.set_time(elapsed(files)).add_test_suite(suite);
-    report.to_string().map_err(io::Error::other)
-}
-
-fn elapsed(files: &[CheckedFile]) -> Duration {
-    files.iter().map(|file| file.elapsed).sum()
+    pub(super) fn junit(&self) -> Report {
+        let mut suite = TestSuite::new("msccl");
+        suite
+            .set_time(self.elapsed())
+            .add_test_cases(self.files.iter().map(CheckedFile::test_case));
+        let mut report = Report::new("cclcheck");
+        report.set_time(self.elapsed()).add_test_suite(suite);
+        report
+    }
 }

@@ -8,6 +8,7 @@ use crate::model::{
 
 const FAILURES_KEPT_FOR_A_TEST: usize = 20;
 const REASONS_KEPT_FOR_A_TEST: usize = 20;
+const WARNINGS_KEPT: usize = 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 pub struct Counts {
@@ -107,10 +108,15 @@ impl TestTally {
             Outcome::Failed(_) if self.failures.len() < FAILURES_KEPT_FOR_A_TEST => {
                 return self.failures.push(result.clone());
             }
+            Outcome::Passed if let Some(reason) = &result.unexpected_pass => {
+                format!("passed unexpectedly, though listed as failing: {reason}")
+            }
             Outcome::Passed | Outcome::Failed(_) => return,
             Outcome::Skipped(reason) => format!("skipped: {reason}"),
             Outcome::NotRun(reason) => format!("not run: {reason}"),
-            Outcome::ExpectedFailure(_, reason) => format!("failed as expected: {reason}"),
+            Outcome::ExpectedFailure(failure, reason) => {
+                format!("failed as expected: {reason} ({})", failure.signature())
+            }
         };
         let fits =
             self.reasons.len() < REASONS_KEPT_FOR_A_TEST || self.reasons.contains_key(&reason);
@@ -124,18 +130,16 @@ impl TestTally {
 pub enum Verdict {
     Ran(ErrCode),
     NothingRan,
-    /// It stopped early without a failure, because an output could not be written.
+    /// No case failed, but not all that was asked for has run.
     Incomplete,
     Interrupted(i32),
 }
 
 impl Verdict {
-    pub const COULD_NOT_RUN: u8 = 3;
-
     pub fn exit_code(self) -> u8 {
         match self {
             Self::Ran(code) => code as u8,
-            Self::NothingRan | Self::Incomplete => Self::COULD_NOT_RUN,
+            Self::NothingRan | Self::Incomplete => super::could_not_run_code(),
             Self::Interrupted(signal) => 128 + signal as u8,
         }
     }
@@ -162,6 +166,9 @@ pub struct Tally {
     pub unexpected_passes: u64,
     pub recurrences: HashMap<String, Recurrence>,
     pub findings: Vec<Finding>,
+    pub notes: Vec<String>,
+    /// By their words without numbers: the first of them, and how many passing cases had one.
+    pub warnings: BTreeMap<String, (String, u64)>,
     pub ending: Ending,
     positions: HashMap<String, usize>,
 }
@@ -184,6 +191,8 @@ impl Tally {
             unexpected_passes: 0,
             recurrences: HashMap::new(),
             findings: Vec::new(),
+            notes: Vec::new(),
+            warnings: BTreeMap::new(),
             ending: Ending::default(),
         }
     }
@@ -195,17 +204,46 @@ impl Tally {
                 self.timing += result.timing;
                 self.composed += u64::from(result.composed);
                 self.unexpected_passes += u64::from(result.unexpected_pass.is_some());
-                let position = self.positions.get(result.case.test()).copied();
-                if let Some(position) = position.or(self.info.is_open_ended.then_some(0)) {
-                    self.tests[position].count(result);
+                self.count_warnings(&result.warnings);
+                let position = self.position_for(result);
+                if result.is_extra {
+                    self.planned += 1;
+                    self.tests[position].planned += 1;
                 }
+                self.tests[position].count(result);
             }
             Event::Rerun(id, recurrence) => {
-                self.recurrences.insert((*id).to_owned(), *recurrence);
+                self.recurrences.insert((*id).to_owned(), (*recurrence).clone());
             }
+            Event::Note(note) => self.notes.push((*note).to_owned()),
             Event::Finding(finding) => self.findings.push((*finding).clone()),
             Event::Finished(ending) => self.ending = (*ending).clone(),
             Event::Started(_) | Event::Layout(..) => {}
+        }
+    }
+
+    fn position_for(&mut self, result: &CaseResult) -> usize {
+        let name = result.case.test();
+        match self.positions.get(name) {
+            Some(&position) => position,
+            None if self.info.is_open_ended && !result.is_extra => 0,
+            None => {
+                self.positions.insert(name.to_owned(), self.tests.len());
+                self.tests.push(TestTally { name: name.to_owned(), ..TestTally::default() });
+                self.tests.len() - 1
+            }
+        }
+    }
+
+    fn count_warnings(&mut self, warnings: &[String]) {
+        let without_numbers = |text: &str| -> String {
+            text.split_whitespace().filter(|word| !word.contains(char::is_numeric)).collect()
+        };
+        let kinds = BTreeMap::from_iter(warnings.iter().map(|text| (without_numbers(text), text)));
+        for (kind, text) in kinds {
+            let fits = self.warnings.len() < WARNINGS_KEPT || self.warnings.contains_key(&kind);
+            let (kind, text) = if fits { (kind, &text[..]) } else { ("~".into(), "other things") };
+            self.warnings.entry(kind).or_insert((text.to_owned(), 0)).1 += 1;
         }
     }
 
@@ -219,9 +257,10 @@ impl Tally {
     }
 
     pub fn verdict(&self) -> Verdict {
+        let has_gap = self.unreached() + self.counts.not_run > 0 || self.ending.flaw.is_some();
         match (self.ending.interrupted, self.counts.code()) {
             (Some(signal), _) => Verdict::Interrupted(signal),
-            (_, Some(ErrCode::Success) | None) if self.unreached() > 0 => Verdict::Incomplete,
+            _ if has_gap && self.counts.failed + self.counts.timed_out == 0 => Verdict::Incomplete,
             (_, Some(code)) => Verdict::Ran(code),
             (_, None) => Verdict::NothingRan,
         }

@@ -24,6 +24,12 @@ pub fn expected_failures(path: &Path) -> Result<Vec<ExpectedFailure>, SuiteError
     parse(&path.display().to_string(), &load::bounded_bytes(path)?)
 }
 
+/// The files in `expected-failures/`.
+pub fn known_defects() -> Result<Vec<ExpectedFailure>, SuiteError> {
+    let nccl = parse("nccl.yaml", include_bytes!("../../expected-failures/nccl.yaml"))?;
+    Ok([nccl, parse("rccl.yaml", include_bytes!("../../expected-failures/rccl.yaml"))?].concat())
+}
+
 fn parse(origin: &str, bytes: &[u8]) -> Result<Vec<ExpectedFailure>, SuiteError> {
     let (source, documents) = read::documents(origin, bytes)?;
     entries(&documents).map_err(|problem| source.error(problem))

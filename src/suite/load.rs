@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::text::MAX_FILE_BYTES;
 use super::{Suite, SuiteError, parse};
@@ -53,7 +53,8 @@ pub(super) fn bounded_bytes(path: &Path) -> Result<Vec<u8>, SuiteError> {
     Ok(bytes)
 }
 
-fn directory(path: &Path) -> Result<Vec<Suite>, SuiteError> {
+/// The suite files of a directory, in order.
+pub fn files_in(path: &Path) -> Result<Vec<PathBuf>, SuiteError> {
     let mut files: Vec<_> = fs::read_dir(path)
         .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect())
         .map_err(|error| unreadable(path, error))?;
@@ -67,8 +68,12 @@ fn directory(path: &Path) -> Result<Vec<Suite>, SuiteError> {
         return Err(SuiteError::Source { origin: path.display().to_string(), message });
     }
     files.sort();
+    Ok(files)
+}
+
+fn directory(path: &Path) -> Result<Vec<Suite>, SuiteError> {
     let mut suites = Vec::new();
-    for path in files {
+    for path in files_in(path)? {
         suites.extend(file(&path)?);
     }
     Ok(suites)

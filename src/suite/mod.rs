@@ -14,6 +14,7 @@ mod template;
 #[cfg(test)]
 mod tests;
 mod text;
+mod tokens;
 mod tree;
 mod values;
 mod write;
@@ -21,9 +22,9 @@ mod write;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use expected::expected_failures;
+pub use expected::{expected_failures, known_defects};
 pub use fields::Key;
-pub use load::{for_selftest, load};
+pub use load::{files_in, for_selftest, load};
 pub use msccl::{MscclSource, msccl_suite};
 pub use number::{parse_duration, parse_number};
 pub use read::{function_test, inline, parse};
@@ -48,6 +49,8 @@ pub enum SuiteError {
 pub struct Suite {
     pub built_in: bool,
     pub tests: Vec<Test>,
+    /// Of its file, if it is the first there.
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug)]

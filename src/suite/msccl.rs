@@ -15,6 +15,8 @@ const IN_PLACE: &str = "in_place";
 const OWN_BYTES: (u64, u64) = (256, 256 << 10);
 /// An all-pairs file grows with the square of the ranks.
 const MOST_OWN_RANKS: u32 = 128;
+/// Only sums that round show that the ranks of an all-reduce add up in different orders.
+const HEAD: &str = "suite: Msccl\ndefaults: {inexact: both}\ntests:\n";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum MscclSource {
@@ -124,7 +126,7 @@ fn describe(name: String, source: String, xml: Vec<u8>) -> Result<MscclFile, Str
 /// What `--msccl` runs: a test for each file.
 pub fn msccl_suite(sources: &[String]) -> Result<Vec<Suite>, SuiteError> {
     let error = |message| SuiteError::Source { origin: "--msccl".into(), message };
-    let (mut text, mut names) = (String::from("suite: Msccl\ntests:\n"), HashSet::new());
+    let (mut text, mut names) = (String::from(HEAD), HashSet::new());
     for source in sources {
         for source in MscclSource::all_in(source, Path::new("")).map_err(error)? {
             let plain = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };

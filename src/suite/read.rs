@@ -2,6 +2,7 @@
 
 mod programs;
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
@@ -10,7 +11,7 @@ use super::fields::{Fields, key_among};
 use super::tree::{Kind, MAX_VALUES, Node, Problem, Source, too_many_values};
 use super::values::{distinct, flag, flags, mode_and_ranks, number_in, rank_count, words};
 use super::{
-    DISABLED, Job, Key, Layouts, MscclSource, Place, Suite, SuiteError, Sweep, Test, text,
+    DISABLED, Job, Key, Layouts, MscclSource, Place, Suite, SuiteError, Sweep, Test, text, tokens,
 };
 use crate::model::{
     BLOCKING_VARIABLE, Check, Init, MAX_RANKS, Mode, Named, REFERENCE_FP8_VARIABLE, Requirements,
@@ -31,8 +32,10 @@ named_enum! {
 /// The suites in a file's bytes. `origin` names the file in errors.
 pub fn parse(origin: &str, bytes: &[u8]) -> Result<Vec<Suite>, SuiteError> {
     read(origin, bytes, |reader, documents| {
-        let suites: Result<Vec<_>, _> = documents.iter().map(|node| reader.suite(node)).collect();
-        suites
+        let suites = documents.iter().map(|node| reader.suite(node));
+        let mut suites = suites.collect::<Result<Vec<_>, _>>()?;
+        suites[0].warnings.clone_from(&reader.source.warnings);
+        Ok(suites)
     })
 }
 
@@ -46,7 +49,7 @@ pub fn inline(text: &str) -> Result<Suite, SuiteError> {
         let fields = node.fields(Key::span(Key::Collective, Key::Description))?;
         let sweeps = vec![reader.sweep(node, None, &overlay(&Fields::new(), fields)?)?];
         let test = Test { name: "Inline.Case".into(), place: reader.place(node), sweeps };
-        Ok(Suite { built_in: false, tests: vec![test] })
+        Ok(Suite { built_in: false, tests: vec![test], warnings: reader.source.warnings.clone() })
     })
 }
 
@@ -59,9 +62,12 @@ pub fn function_test(name: &str) -> Result<Suite, SuiteError> {
     suite_name(suite).and(test_name(test)).map_err(error)?;
     let (layouts, requires) = Default::default();
     let sweeps = vec![Sweep { variant: None, layouts, requires, job: Job::Function }];
-    let place = Place { source: Arc::new(Source { origin, text: String::new() }), at: 0 };
+    let place = Place {
+        source: Arc::new(Source { origin, text: String::new(), warnings: Vec::new() }),
+        at: 0,
+    };
     let tests = vec![Test { name: name.into(), place, sweeps }];
-    Ok(Suite { built_in: false, tests })
+    Ok(Suite { built_in: false, tests, warnings: Vec::new() })
 }
 
 /// The documents that are not empty.
@@ -69,7 +75,9 @@ pub(super) fn documents(
     origin: &str,
     bytes: &[u8],
 ) -> Result<(Arc<Source>, Vec<Node>), SuiteError> {
-    let source = Arc::new(Source { origin: origin.into(), text: text::decode(origin, bytes)? });
+    let text = text::decode(origin, bytes)?;
+    let warnings = tokens::check(origin, &text)?;
+    let source = Arc::new(Source { origin: origin.into(), text, warnings });
     let mut documents = source.documents()?;
     documents.retain(|node| !matches!(node.kind, Kind::Empty));
     Ok((source, documents))
@@ -86,8 +94,8 @@ fn read<T>(
         let message = "it is empty".into();
         return Err(SuiteError::At { origin: origin.into(), line: 1, column: 1, message });
     }
-    let mut reader =
-        Reader { source: source.clone(), values: 0, sweeps: 0, effort: 0, names: HashMap::new() };
+    let (values, sweeps, effort, names, msccl_files) = Default::default();
+    let mut reader = Reader { source: source.clone(), values, sweeps, effort, names, msccl_files };
     build(&mut reader, &documents).map_err(|problem| source.error(problem))
 }
 
@@ -98,6 +106,8 @@ pub(super) struct Reader {
     sweeps: usize,
     effort: usize,
     names: HashMap<String, Place>,
+    /// By the text that names them, so that many tests can share them.
+    msccl_files: HashMap<String, Vec<MscclSource>>,
 }
 
 impl Reader {
@@ -123,7 +133,7 @@ impl Reader {
         }
         let tests = required(node, &fields, Key::Tests)?.items()?;
         let tests: Result<_, _> = tests.iter().map(|n| self.test(&name, n, &defaults)).collect();
-        Ok(Suite { tests: tests?, built_in: false })
+        Ok(Suite { tests: tests?, built_in: false, warnings: Vec::new() })
     }
 
     fn test(&mut self, suite: &str, node: &Node, defaults: &Fields) -> Result<Test, Problem> {
@@ -183,8 +193,31 @@ impl Reader {
         };
         let requires = fields.get(&Key::Requires).map(|node| requirements(node)).transpose()?;
         let requires = Arc::new(requires.unwrap_or_default());
+        let msccl = fields.get(&Key::Msccl).map(|node| self.msccl(node)).transpose()?;
+        Ok(Sweep { variant, layouts: layouts(fields, msccl.unwrap_or_default())?, requires, job })
+    }
+
+    fn msccl(&mut self, node: &Node) -> Result<Vec<MscclSource>, Problem> {
         let folder = Path::new(&self.source.origin).parent().unwrap_or(Path::new(""));
-        Ok(Sweep { variant, layouts: layouts(fields, folder)?, requires, job })
+        let (mut sources, mut by_name) = (Vec::new(), HashMap::new());
+        for leaf in node.leaves()? {
+            let named = match self.msccl_files.entry(leaf.text()?.to_owned()) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(leaf.read(|it| MscclSource::all_in(it, folder))?),
+            };
+            for source in named {
+                let name = source.name();
+                match by_name.insert(name.clone(), source.clone()) {
+                    None => sources.push(source.clone()),
+                    Some(other) if other == *source => {}
+                    Some(_) => {
+                        let clash = format!("two files are called `{name}`");
+                        return Err(node.problem(clash + ", so their cases would share ids"));
+                    }
+                }
+            }
+        }
+        self.spend(node, sources.len()).map(|()| sources)
     }
 }
 
@@ -261,15 +294,7 @@ fn suite_name(text: &str) -> Result<String, String> {
     test_name(text)
 }
 
-fn layouts(fields: &Fields, folder: &Path) -> Result<Layouts, Problem> {
-    let msccl =
-        list(fields, Key::Msccl, |text| MscclSource::all_in(text, folder))?.unwrap_or_default();
-    let mut names = HashSet::new();
-    if let Some(name) = msccl.iter().map(MscclSource::name).find(|name| !names.insert(name.clone()))
-    {
-        let message = format!("two files are called `{name}`, so their cases would share ids");
-        return Err(fields[&Key::Msccl].problem(message));
-    }
+fn layouts(fields: &Fields, msccl: Vec<MscclSource>) -> Result<Layouts, Problem> {
     let modes = list(fields, Key::Modes, words)?;
     let ranks = list(fields, Key::Ranks, |text| Ok(vec![rank_count(text)?]))?;
     let pairs = list(fields, Key::Layouts, |text| Ok(vec![mode_and_ranks(text)?]))?;

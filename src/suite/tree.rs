@@ -50,6 +50,7 @@ impl Node {
 pub struct Source {
     pub origin: String,
     pub text: String,
+    pub warnings: Vec<String>,
 }
 
 /// A node of a suite file, kept for errors that only show when the run is planned.

@@ -79,7 +79,9 @@ pub fn number_in(text: &str, range: RangeInclusive<u32>) -> Result<u32, String> 
 fn count(text: &str) -> Result<u64, String> {
     let count = Some(parse_number(text)?).filter(|&count| count <= MAX_COUNT);
     if text.trim_end().ends_with(['b', 'B']) && !text.contains(['x', 'X']) {
-        return Err(format!("`{text}` reads as bytes, but a count is in elements: drop the B"));
+        return Err(format!(
+            "`{text}` reads as bytes, but a count is in elements: divide by the type's size, as 1MiB of bf16 is 512Ki"
+        ));
     }
     count.ok_or_else(|| format!("count `{text}` is above the limit of 2^40 elements"))
 }

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::model::{
-    Digest, Function, Named, Origin, Phase, Promise, RankState, Symptom, rank_list, status,
+    Digest, Failure, Function, Named, Origin, Phase, Promise, RankState, Symptom, clipped,
+    rank_list, status,
 };
-use crate::wire::Status;
+use crate::wire::{Status, is_sanitizer_report};
 
 pub type Causes = BTreeMap<u32, Symptom>;
 
@@ -65,6 +66,26 @@ pub fn without_echoes(mut causes: Causes) -> Causes {
         causes.retain(|_, symptom| !is_echo(symptom));
     }
     causes
+}
+
+/// A sanitizer's report outweighs whatever else became of a worker, which no expected failure may
+/// then hide.
+pub fn heed_sanitizers(failure: &mut Failure) {
+    for log in &failure.logs {
+        let Some(line) = log.tail.lines().find(|line| is_sanitizer_report(line)) else { continue };
+        let is_cause =
+            |rank: &&u32| matches!(failure.ranks[**rank as usize].state, RankState::Cause(_));
+        let causes = Vec::from_iter(log.ranks.iter().filter(is_cause).copied());
+        let promise = Promise::SatisfiesSanitizers;
+        for &rank in if causes.is_empty() { &log.ranks[..1] } else { &causes } {
+            let report = &mut failure.ranks[rank as usize];
+            if let RankState::Cause(other @ (Symptom::WrongData(_) | Symptom::Hung)) = &report.state
+            {
+                failure.notes.push(format!("rank {rank} also: {}", report.describe(other)));
+            }
+            report.state = RankState::Cause(Symptom::Broken { promise, detail: clipped(line) });
+        }
+    }
 }
 
 pub fn state_of(rank: u32, causes: &Causes, statuses: &[Status]) -> RankState {

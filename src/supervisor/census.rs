@@ -184,6 +184,7 @@ fn of_call(call: &Call) -> Vec<String> {
         (call.datatype.is_fp8(), "an fp8 type"),
         (call.op == Op::Avg || call.op.is_premul(), SCALING),
         (call.count % 2 == 1, "an odd count"),
+        (bytes_of(call) > 16 << 20, "a call above 16 MiB"),
         (call.in_place, "in-place buffers"),
         (!call.in_place && collective.has_placement(), "out-of-place buffers"),
         (call.input_offset > 0, "a misaligned input"),

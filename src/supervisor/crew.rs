@@ -12,10 +12,11 @@ use super::blame::{self, Causes};
 use super::cluster::Link;
 use super::deadlines::{Deadlines, Watch, wait_until};
 use super::interrupt::interruption;
+use super::limits::NO_WORKER;
 use super::process::Process;
 use super::worker::{Life, Mail, Worker};
-use crate::model::{Failure, Phase, RankReport, RankState, Symptom, WorkerLog, rank_list};
-use crate::wire::{Command, Reply, Setup, Status};
+use crate::model::{Failure, Phase, RankReport, RankState, Site, Symptom, WorkerLog, rank_list};
+use crate::wire::{Command, Reply, Setup, Status, is_sanitizer_report};
 
 const TICK: Duration = Duration::from_millis(20);
 /// After the first failure, ranks that are still checking get this long to add theirs.
@@ -53,6 +54,8 @@ pub struct Crew {
     members: Vec<Member>,
     mail: Receiver<Mail>,
     watch: Watch,
+    /// By rank, if known.
+    pub sites: Vec<Site>,
     one_thread: bool,
     echoes_logs: bool,
     logs_tended: Instant,
@@ -65,6 +68,7 @@ impl Crew {
             members: Vec::new(),
             mail,
             watch: Watch::new(Vec::new()),
+            sites: Vec::new(),
             one_thread,
             echoes_logs: echo_logs,
             logs_tended: Instant::now(),
@@ -81,7 +85,7 @@ impl Crew {
                     crew.members.push(Member { process, ranks, finished: false });
                 }
                 Err(error) => {
-                    let symptom = Symptom::Harness(format!("cannot start a worker: {error}"));
+                    let symptom = Symptom::Harness(format!("{NO_WORKER}: {error}"));
                     return Err(Trouble::Failed(Failure::without_workers(Phase::Load, symptom)));
                 }
             }
@@ -100,6 +104,11 @@ impl Crew {
 
     pub fn broadcast(&self, command: &Command) {
         self.members.iter().for_each(|member| member.process.send(command.clone()));
+    }
+
+    /// As they were when the workers were last looked at.
+    pub fn last_statuses(&self) -> &[Status] {
+        &self.watch.statuses
     }
 
     fn statuses(&self) -> Vec<Status> {
@@ -138,8 +147,10 @@ impl Crew {
             self.keep_watch(deadlines)?;
         }
         let clean = Life::Ended(Symptom::Exited { code: 0 });
-        let unclean =
-            (0..self.size()).filter(|&number| self.members[number].process.life() != clean);
+        let unclean = (0..self.size()).filter(|&number| {
+            let process = &self.members[number].process;
+            process.life() != clean || process.log_tail().lines().any(is_sanitizer_report)
+        });
         let causes: Causes = unclean.flat_map(|number| self.causes_of_silence(number)).collect();
         if causes.is_empty() { Ok(()) } else { Err(self.fail(causes)) }
     }
@@ -264,6 +275,8 @@ impl Crew {
             inside_call: status.inside_call,
             runtime_call: status.runtime_call(),
             stalled: *stalled,
+            waiting_for: None,
+            site: self.sites.get(rank as usize).cloned(),
         };
         let ranks = (0..).zip(statuses.iter().zip(stalled)).map(report).collect();
         let remote = causes.keys().map(|&rank| (rank, &self.member_of(rank).process));
@@ -277,7 +290,9 @@ impl Crew {
         });
         let logs = logs.collect();
         self.members.clear();
-        Trouble::Failed(Failure { ranks, logs, notes })
+        let mut failure = Failure { ranks, logs, notes };
+        blame::heed_sanitizers(&mut failure);
+        Trouble::Failed(failure)
     }
 
     /// The ladder: cooperative abort, TERM, KILL. Says what did not go to plan.

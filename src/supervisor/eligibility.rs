@@ -53,7 +53,15 @@ pub fn check(case: &Case, target: &Target, placement: &Result<Placement, String>
     }
     let Some(program) = case.program() else { return Ok(()) };
     supports(program, case, target)?;
-    fits(program, case.layout.ranks, target, placement)
+    // With room for what the driver takes, so that a case that fits an idle GPU also runs there.
+    let room = |device: &Device| device.free_bytes.max(device.properties.total_bytes / 16 * 15);
+    fits(program, case.layout.ranks, target, placement, room)
+}
+
+/// For a case that [`check`] has let through. The machine could run it, so it is no skip.
+pub fn check_free_memory(case: &Case, target: &Target, placement: &Placement) -> Verdict {
+    let Some(program) = case.program() else { return Ok(()) };
+    fits(program, case.layout.ranks, target, placement, |device| device.free_bytes)
 }
 
 fn meets(requires: &Requirements, case: &Case, target: &Target) -> Verdict {
@@ -177,11 +185,17 @@ pub fn bytes_of_a_rank(program: &Program, ranks: u32) -> u64 {
     bytes.saturating_mul(if program.ordered { 2 } else { 1 })
 }
 
-fn fits(program: &Program, ranks: u32, target: &Target, placement: &Placement) -> Verdict {
+fn fits(
+    program: &Program,
+    ranks: u32,
+    target: &Target,
+    placement: &Placement,
+    room: fn(&Device) -> u64,
+) -> Verdict {
     let each = bytes_of_a_rank(program, ranks);
     placement.crowds.iter().try_for_each(|(device, ranks)| {
         let needed = each.saturating_mul(u64::from(*ranks));
-        need(needed as f64 <= device.free_bytes as f64 * USABLE_SHARE_OF_FREE_MEMORY, || {
+        need(needed as f64 <= room(device) as f64 * USABLE_SHARE_OF_FREE_MEMORY, || {
             let place = match target.runtime {
                 RuntimeKind::Host => "the host".to_owned(),
                 _ => format!("GPU {}", device.index),
@@ -247,7 +261,7 @@ mod tests {
         let task = |bus_id: &str| {
             let mut device = target.devices[0].clone();
             device.properties.bus_id = bus_id.to_owned();
-            Task { host: "node".to_owned(), device }
+            Task { host: "node".to_owned(), device, faulty: Vec::new() }
         };
         target.tasks = vec![task("a"), task("b"), task("b")];
         let reason = |min_gpus| {

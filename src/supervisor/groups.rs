@@ -19,6 +19,8 @@ const WIDEST_BAND: u64 = 4;
 const GAIN_OF_ALL_PARTS: f64 = 4.0;
 /// Or else one part this many times, which leaves the rest to a fault that strikes anywhere.
 const GAIN_OF_ONE_PART: f64 = 25.0;
+/// Or else each must have this many traits that no other has, such as a type and an op.
+const OWN_TRAITS: usize = 2;
 
 /// Also a lot: the failures of one kind that have the same traits.
 #[derive(Clone)]
@@ -207,7 +209,12 @@ fn causes(lots: Vec<Group>, census: &Census, may_look_ahead: bool) -> Vec<Vec<Gr
     let gains = || parts.iter().map(|part| fit(part).rate() / whole.rate());
     let is_sharper = gains().all(|gain| gain >= GAIN_OF_ALL_PARTS)
         || gains().any(|gain| gain >= GAIN_OF_ONE_PART);
-    if is_sharper && saved > price * (parts.len() - 1) as f64 {
+    let shared =
+        parts.iter().flat_map(|part| part.iter().map(|it| it.shared).reduce(Traits::shared_with));
+    let shared = Vec::from_iter(shared);
+    let is_own = |one: &Traits| shared.iter().filter(|&&all| one.are_all_in(all)).count() == 1;
+    let are_unlike = shared.iter().all(|all| all.each().filter(is_own).count() >= OWN_TRAITS);
+    if (is_sharper || are_unlike) && saved > price * (parts.len() - 1) as f64 {
         return parts;
     }
     vec![parts.into_iter().flatten().collect()]

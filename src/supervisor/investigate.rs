@@ -46,7 +46,7 @@ pub fn investigate(
             finding.recurrence =
                 recurrence(&mut trials, &group.first.case, &group.history, failure);
         }
-        if let Some(recurrence) = finding.recurrence {
+        if let Some(recurrence) = &finding.recurrence {
             sink(Event::Rerun(&group.first.case.id, recurrence))?;
         }
         let was_running = failure.causes().all(|(report, _)| report.phase > Phase::Init);
@@ -80,7 +80,7 @@ fn rerun_others(
         if let Some(again @ Recurrence::Reproducible { .. }) =
             recurrence(trials, case, &[], failure)
         {
-            sink(Event::Rerun(&case.id, again))?;
+            sink(Event::Rerun(&case.id, &again))?;
         }
     }
     ControlFlow::Continue(())
@@ -110,7 +110,8 @@ fn recurrence(
         if reruns == RERUNS && failed == 0 && !history.is_empty() {
             let in_order: Vec<&Case> = history.iter().chain([case]).collect();
             if (0..RERUNS).all(|_| fails(&in_order) == Some(true)) {
-                return Some(Recurrence::NeedsEarlierCases { earlier: history.len() as u32 });
+                let earlier = fewest_needed(in_order, |cases| fails(cases) == Some(true));
+                return Some(Recurrence::NeedsEarlierCases { earlier });
             }
         }
     }
@@ -119,4 +120,20 @@ fn recurrence(
         _ if failed == reruns => Some(Recurrence::Reproducible { runs: reruns + 1 }),
         _ => Some(Recurrence::Intermittent { failed: failed + 1, runs: reruns + 1 }),
     }
+}
+
+/// Drops ever shorter stretches of the cases before the last, for as long as it still fails.
+fn fewest_needed(mut cases: Vec<&Case>, mut fails: impl FnMut(&[&Case]) -> bool) -> Vec<String> {
+    let mut stretch = cases.len() - 1;
+    while stretch > 1 {
+        stretch = stretch.div_ceil(2);
+        let mut start = 0;
+        while start + 1 < cases.len() {
+            let end = (start + stretch).min(cases.len() - 1);
+            let fewer = [&cases[..start], &cases[end..]].concat();
+            if fewer.len() > 1 && fails(&fewer) { cases = fewer } else { start = end }
+        }
+    }
+    cases.pop();
+    cases.iter().map(|case| case.id.clone()).collect()
 }

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use crate::model::printable;
-use crate::wire::Output;
+use crate::wire::{Output, is_sanitizer_report};
 
 const SEARCHED_BYTES: u64 = 1 << 20;
 const KEPT_BYTES: usize = 8 << 10;
@@ -14,7 +14,7 @@ pub struct Log {
     pub echoes: bool,
 }
 
-fn shown(text: &str, hides_info: bool) -> impl DoubleEndedIterator<Item = &str> {
+fn shown(text: &str, hides_info: bool) -> impl Iterator<Item = &str> {
     let is_hidden = move |line: &str| hides_info && line.contains(" NCCL INFO ");
     text.lines().filter(move |line| !line.trim().is_empty() && !is_hidden(line))
 }
@@ -23,17 +23,22 @@ impl Log {
     pub fn tend(&mut self, hides_info: bool) {
         if self.echoes {
             let text = self.output.take_lines();
-            let lines: String = shown(&text, hides_info).flat_map(|line| [line, "\n"]).collect();
-            let _ = io::stderr().write_all(printable(&lines).as_bytes());
+            let lines: String =
+                shown(&text, hides_info).map(|line| format!("| {}\n", printable(line))).collect();
+            let _ = io::stderr().write_all(lines.as_bytes());
         }
         self.output.forget_old();
     }
 
     pub fn tail(&self, hides_info: bool) -> String {
         let text = self.output.last(SEARCHED_BYTES);
-        let mut lines: Vec<&str> = shown(&text, hides_info).rev().take(KEPT_LINES).collect();
-        lines.reverse();
-        let tail = lines.join("\n");
+        let lines = Vec::from_iter(shown(&text, hides_info));
+        // A sanitizer says first what matters most.
+        if let Some(start) = lines.iter().position(|line| is_sanitizer_report(line)) {
+            let report = lines[start..lines.len().min(start + KEPT_LINES)].join("\n");
+            return report[..report.floor_char_boundary(KEPT_BYTES)].to_owned();
+        }
+        let tail = lines[lines.len().saturating_sub(KEPT_LINES)..].join("\n");
         tail[tail.ceil_char_boundary(tail.len().saturating_sub(KEPT_BYTES))..].to_owned()
     }
 }

@@ -11,6 +11,9 @@ mod groups;
 mod head_start;
 mod interrupt;
 mod investigate;
+mod judge;
+mod lifeline;
+mod limits;
 mod log;
 mod msccl;
 mod patience;
@@ -43,6 +46,8 @@ pub struct Settings {
     pub runtime: Option<RuntimeKind>,
     /// Overrides what the library and the device imply.
     pub fp8: Option<Fp8Encoding>,
+    /// If not all are to be used.
+    pub devices: Option<Vec<u32>>,
     pub seed: u64,
     pub timeouts: Timeouts,
     /// The other tasks, under a launcher.

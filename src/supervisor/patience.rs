@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use super::census::{Census, Profile, Traits, suspect_calls};
-use crate::model::{Case, CaseResult, ErrCode, Failure, Outcome, Phase};
+use crate::model::{Case, CaseResult, ErrCode, Failure, NOT_TRIED, Outcome, Phase};
 
 const BUDGET: Duration = Duration::from_secs(60);
 /// Of the budget, and besides it: what the repeats of all patterns may cost.
@@ -123,7 +123,7 @@ impl Patience {
         let pattern = dear.filter(applies).find(|pattern| pattern.foretells(profile, census))?;
         Some(match &pattern.expected {
             Some(reason) => Outcome::Skipped(format!(
-                "not tried, as all cases like it failed as expected and cost new workers: {reason}"
+                "{NOT_TRIED}, as all cases like it failed as expected and cost new workers: {reason}"
             )),
             None => Outcome::NotRun(format!("all cases like it have failed: {}", pattern.kind)),
         })

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::switches::{self, Registration};
 use crate::model::{
     ALGORITHM_VARIABLE, Case, Device, Failure, Flavor, Layout, Mode, PROTOCOL_VARIABLE, Phase,
-    Symptom, Target, Version, counted,
+    Site, Symptom, Target, Version, counted, host_name,
 };
 
 /// From here on `NCCL_MULTI_RANK_GPU_ENABLE` exists.
@@ -17,6 +17,7 @@ const HOST_ID: &str = "NCCL_HOSTID";
 pub struct Placement {
     /// By rank.
     pub devices: Vec<u32>,
+    pub sites: Vec<Site>,
     /// Each device in use, with its number of ranks.
     pub crowds: Vec<(Device, u32)>,
     /// What cclcheck adds to the user's environment. `{rank}` in the host id stands for the rank.
@@ -47,13 +48,19 @@ impl Placement {
         user: impl Fn(&str) -> Option<String>,
     ) -> Result<Self, String> {
         let usable = in_order_of_use(target);
+        if usable.is_empty() {
+            return Err("no GPU works".to_owned());
+        }
+        let (own_host, on_gpu) = (host_name(), target.gpus().is_some());
         let in_tasks = layout.mode == Mode::Processes && !target.tasks.is_empty();
         if in_tasks && layout.ranks as usize > target.tasks.len() {
             return Err(format!("needs {} tasks of the launcher", layout.ranks));
         }
         let site_of = |rank: u32| match target.tasks.get(rank as usize).filter(|_| in_tasks) {
             Some(task) => (task.host.as_str(), &task.device),
-            None => ("", usable[(rank / layout.ranks_per_gpu) as usize % usable.len()]),
+            None => {
+                (own_host.as_str(), usable[(rank / layout.ranks_per_gpu) as usize % usable.len()])
+            }
         };
         let sites: Vec<_> = (0..layout.ranks).map(site_of).collect();
         let identity = |(host, device): &(&str, &Device)| {
@@ -64,8 +71,13 @@ impl Placement {
             crowds.entry(identity(site)).or_insert((site.1.clone(), 0)).1 += 1;
         }
         let chosen = |name: &str| layout.env.get(name).cloned().or_else(|| user(name));
+        let site = |(host, device): &(&str, &Device)| Site {
+            host: (*host).to_owned(),
+            gpu: on_gpu.then(|| (device.index, device.properties.bus_id.clone())),
+        };
         let mut placement = Self {
             devices: sites.iter().map(|(_, device)| device.index).collect(),
+            sites: sites.iter().map(site).collect(),
             crowds: crowds.into_values().collect(),
             from_suite: layout.env.clone(),
             algorithms: chosen(ALGORITHM_VARIABLE),
@@ -76,7 +88,6 @@ impl Placement {
             switches::wanted(layout, target.library.flavor, registration, placement.has_choice());
         let mut wanted: Vec<_> =
             switches.into_iter().map(|(name, value)| (name, value.to_owned())).collect();
-        let on_gpu = target.gpus().is_some();
         let on_one_host = sites.iter().all(|(host, _)| *host == sites[0].0);
         if on_gpu && on_one_host {
             wanted.push(("NCCL_SOCKET_IFNAME", "lo".to_owned()));
@@ -193,7 +204,14 @@ pub mod tests {
         };
         let features = Feature::ALL.iter().copied().collect();
         Target {
-            library: LibraryInfo { path: None, flavor: Flavor::Nccl, version, features },
+            library: LibraryInfo {
+                path: None,
+                flavor: Flavor::Nccl,
+                version,
+                features,
+                stamp: None,
+                sha256: None,
+            },
             runtime: RuntimeKind::Cuda,
             fp8: Fp8Encoding::Ocp,
             fp8_doubt: None,

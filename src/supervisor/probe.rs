@@ -1,15 +1,21 @@
 //! Learns what the library and the devices are, in a worker and under a deadline.
 
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::thread::JoinHandle;
+
+use sha2::{Digest, Sha256};
+
 use super::Settings;
 use super::crew::{Crew, Hire, Trouble};
 use super::deadlines::Deadlines;
 use super::placement::users_variable;
 use super::switches::TO_START;
 use crate::model::{
-    Device, DeviceProperties, DeviceStatus, Failure, Fp8Encoding, LibraryChoice, Named, Phase,
-    REFERENCE_FP8_VARIABLE, RuntimeKind, Target,
+    Device, DeviceStatus, Failure, Fp8Encoding, LibraryChoice, Named, Phase,
+    REFERENCE_FP8_VARIABLE, RuntimeKind, Target, counted,
 };
-use crate::wire::{Reply, Role, Setup};
+use crate::wire::{Reply, Role, Setup, Survey};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Depth {
@@ -23,8 +29,8 @@ pub enum Depth {
 
 /// The error says why nothing can run.
 pub fn probe(settings: &Settings, depth: Depth) -> Result<Target, String> {
-    let (target, devices, is_surveyed, encodings) = Default::default();
-    let mut probe = Probe { settings, depth, target, devices, is_surveyed, encodings };
+    let (target, devices, is_surveyed, encodings, hashing) = Default::default();
+    let mut probe = Probe { settings, depth, target, devices, is_surveyed, encodings, hashing };
     loop {
         let known = probe.known();
         let failure = match probe.ask_a_worker() {
@@ -33,6 +39,7 @@ pub fn probe(settings: &Settings, depth: Depth) -> Result<Target, String> {
             Err(Trouble::Interrupted) => return Err("interrupted".to_owned()),
             Err(Trouble::Failed(failure)) => failure,
         };
+        super::limits::check(&failure)?;
         let (phase, problem) = (failure.ranks[0].phase, describe(&failure, usize::MAX));
         let Some(target) = probe.target.as_mut().filter(|_| phase != Phase::Load) else {
             return Err(format!("cannot load the library: {problem}"));
@@ -46,22 +53,42 @@ pub fn probe(settings: &Settings, depth: Depth) -> Result<Target, String> {
             Some(tried) if phase == Phase::Init && index > known => {
                 (tried.status, tried.problem) = (DeviceStatus::LibraryFails, Some(problem));
             }
-            _ if index < probe.devices => target.devices.push(Device {
-                index,
-                properties: DeviceProperties::default(),
-                free_bytes: 0,
-                status: DeviceStatus::NonFunctional,
-                problem: Some(problem),
-            }),
+            _ if index < probe.devices => {
+                target.devices.push(Device::untried(
+                    index,
+                    DeviceStatus::NonFunctional,
+                    Some(problem),
+                ));
+            }
             _ => break,
         }
     }
     let mut target = probe.target.ok_or("the probe ended without finding a library")?;
+    if let Some(absent) = settings.devices.iter().flatten().find(|&&it| it >= probe.devices) {
+        let found = counted(probe.devices.into(), "device");
+        return Err(format!("--devices names device {absent}, but the runtime has {found}"));
+    }
+    target.library.sha256 = probe.hashing.and_then(|thread| thread.join().ok().flatten());
     (target.fp8, target.fp8_doubt) = match settings.fp8 {
         Some(chosen) => (chosen, None),
         None => encoding(&target, &probe.encodings),
     };
     Ok(target)
+}
+
+/// A library can have a gigabyte, so it is read while the devices are tried.
+fn start_hashing(path: String) -> Option<JoinHandle<Option<String>>> {
+    let hash = move || {
+        let (mut file, mut hash) =
+            (BufReader::with_capacity(1 << 20, File::open(path).ok()?), Sha256::new());
+        while let chunk @ [_, ..] = file.fill_buf().ok()? {
+            let length = chunk.len();
+            hash.update(chunk);
+            file.consume(length);
+        }
+        Some(hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
+    };
+    std::thread::Builder::new().spawn(hash).ok()
 }
 
 /// Each architecture tried, with what it gave.
@@ -110,6 +137,7 @@ struct Probe<'a> {
     devices: u32,
     is_surveyed: bool,
     encodings: Encodings,
+    hashing: Option<JoinHandle<Option<String>>>,
 }
 
 impl Probe<'_> {
@@ -125,11 +153,12 @@ impl Probe<'_> {
             runtime: settings.runtime,
             sabotage: settings.sabotage.clone(),
             plant: None,
-            role: Role::Probe {
+            role: Role::Probe(Survey {
+                chosen: settings.devices.clone(),
                 known: self.target.iter().flat_map(|target| target.devices.clone()).collect(),
                 tries_library: self.depth == Depth::Thorough,
                 tries_fp8: self.depth != Depth::ToList && settings.fp8.is_none(),
-            },
+            }),
         };
         let variables = TO_START.into_iter().chain([("NCCL_SOCKET_IFNAME", "lo")]);
         let unset = variables.filter(|(name, _)| users_variable(name).is_none());
@@ -143,6 +172,9 @@ impl Probe<'_> {
                 (Reply::Unusable(reason), _) => return Ok(Err(reason)),
                 (Reply::Loaded { library, runtime, devices }, target) => {
                     (self.devices, on_gpu) = (devices, runtime != RuntimeKind::Host);
+                    if target.is_none() && self.depth == Depth::ToRun {
+                        self.hashing = library.path.clone().and_then(start_hashing);
+                    }
                     let (fp8, (fp8_doubt, devices, tasks)) = (Fp8Encoding::Ocp, Default::default());
                     target.get_or_insert(Target {
                         library,

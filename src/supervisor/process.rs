@@ -15,6 +15,7 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 
 use super::deadlines::wait_until;
+use super::lifeline::Lifeline;
 use super::log::Log;
 use super::worker::{Life, Mail, Worker};
 use crate::model::{BLOCKING_VARIABLE, Symptom};
@@ -29,6 +30,7 @@ pub struct Process {
     outbox: Sender<Command>,
     board: Board,
     log: Log,
+    _lifeline: Lifeline,
 }
 
 impl Process {
@@ -60,7 +62,9 @@ impl Process {
             let _ = commands.iter().try_for_each(|command| wire::write_frame(&writer, &command));
         })?;
 
+        let lifeline = Lifeline::new()?;
         let child = std::process::Command::new(own_executable())
+            .envs(halting_sanitizers())
             .envs(variables)
             .env_remove(BLOCKING_VARIABLE)
             .env(wire::WORKER_VARIABLE, "1")
@@ -70,7 +74,8 @@ impl Process {
             // Keeps Ctrl-C away from it, and lets one signal reach whatever it has started.
             .process_group(0)
             .spawn()?;
-        Ok(Self { child, socket, outbox, board, log })
+        lifeline.tie(Pid::from_child(&child));
+        Ok(Self { child, socket, outbox, board, log, _lifeline: lifeline })
     }
 
     fn pid(&self) -> Pid {
@@ -146,6 +151,17 @@ impl Drop for Process {
         self.tend_log();
         let _ = self.child.try_wait();
     }
+}
+
+/// A sanitizer that reports to a file cannot be heard, so it must end the worker.
+fn halting_sanitizers() -> impl Iterator<Item = (&'static str, String)> {
+    ["ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS", "MSAN_OPTIONS"].into_iter().filter_map(
+        |name| {
+            let options =
+                std::env::var(name).ok().filter(|options| options.contains("log_path"))?;
+            Some((name, options + ":halt_on_error=1:exitcode=1"))
+        },
+    )
 }
 
 /// A parent may have left SIGCHLD ignored, and the kernel then discards how each worker ended.

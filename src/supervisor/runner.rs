@@ -4,55 +4,76 @@ use std::collections::VecDeque;
 use std::iter::Peekable;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::census::Census;
 use super::crew::Trouble;
 use super::groups::Failures;
 use super::head_start::HeadStart;
 use super::investigate::investigate;
+use super::judge::Judge;
 use super::patience::Patience;
 use super::placement::Placement;
 use super::refusals::Refusals;
 use super::switches::{self, Registration};
 use super::team::Team;
-use super::{Settings, choices, eligibility, interruption, stack_size};
+use super::trial::{Trial, Trials, is_in_teardown};
+use super::{Settings, choices, eligibility, interruption, limits, stack_size};
 use crate::model::{
-    Case, CaseResult, Event, Failure, Layout, Measurement, Outcome, Program, Symptom, Target,
-    Timing, Work,
+    Case, CaseResult, Event, Failure, Layout, Measurement, Outcome, Symptom, Target, Timing, Work,
 };
 use crate::wire::Pass;
+
+/// Longer than any deadline, which the workers have anyway.
+const TIME_FOR_A_TEARDOWN: Duration = Duration::from_secs(24 * 3600);
 
 /// Takes the run's events, and breaks when the run should stop.
 pub type Sink<'a> = &'a mut dyn FnMut(Event) -> ControlFlow<()>;
 
-pub fn run(cases: impl Iterator<Item = Case>, target: &Target, settings: &Settings, sink: Sink) {
+/// The error says why the run could not go on, through no fault of the library.
+pub fn run(
+    cases: impl Iterator<Item = Case>,
+    target: &Target,
+    settings: &Settings,
+    sink: Sink,
+) -> Result<(), String> {
     let mut runner = Runner {
         target,
         settings,
         sink,
+        judge: Judge::new(target, &settings.expected_failures),
         patience: Patience::new(settings.failure_budget),
         census: Census::default(),
         failures: Failures::default(),
         refusals: Refusals::default(),
         head_start: HeadStart::new(target, settings),
         has_miscalculated: false,
+        flaw: Ok(()),
     };
     let mut cases = switches::gathered(cases, target);
-    while let Some(first) = cases.peek().cloned() {
-        if runner.run_layout(&first, &mut cases).is_break() {
-            break;
-        }
+    let mut is_whole = true;
+    while is_whole && let Some(first) = cases.peek().cloned() {
+        is_whole = runner.run_layout(&first, &mut cases).is_continue();
     }
     drop(runner.head_start);
+    for note in runner.judge.idle_entries().iter().filter(|_| is_whole) {
+        let _ = (runner.sink)(Event::Note(note));
+    }
+    let flaw = runner.flaw.and(target.library.check_unchanged());
+    let settings = match flaw {
+        Ok(()) => settings,
+        Err(_) => &Settings { investigate_for: Duration::ZERO, ..settings.clone() },
+    };
     let groups = runner.failures.into_groups(&runner.census);
     let _ = investigate(&groups, &runner.census, target, settings, runner.sink);
+    flaw
 }
 
 struct Runner<'a> {
     target: &'a Target,
     settings: &'a Settings,
     sink: Sink<'a>,
+    judge: Judge<'a>,
     patience: Patience,
     census: Census,
     failures: Failures,
@@ -60,6 +81,7 @@ struct Runner<'a> {
     head_start: HeadStart<'a>,
     /// From then on, wrong data of that sort no longer costs the workers.
     has_miscalculated: bool,
+    flaw: Result<(), String>,
 }
 
 /// One layout's cases on their way through its workers.
@@ -72,6 +94,9 @@ struct LayoutRun<'a, Cases: Iterator<Item = Case>> {
     /// Cases that can run, oldest first. The team has been sent the first `sent` of them.
     queue: VecDeque<Case>,
     sent: usize,
+    last_passed: Option<Case>,
+    /// The last case, if it ended its workers early and the run can still pass.
+    without_teardown: Option<Case>,
 }
 
 impl Runner<'_> {
@@ -88,6 +113,8 @@ impl Runner<'_> {
             team: None,
             queue: VecDeque::new(),
             sent: 0,
+            last_passed: None,
+            without_teardown: None,
         };
         self.patience.next_layout();
         self.refusals = Refusals::default();
@@ -105,7 +132,31 @@ impl Runner<'_> {
             }
             self.fill_queue(&mut run, 1)?;
         }
-        Continue(())
+        self.try_teardown(run)
+    }
+
+    /// A failure here is reported for the case whose command reproduces it, a second time.
+    fn try_teardown(&mut self, run: LayoutRun<impl Iterator<Item = Case>>) -> ControlFlow<()> {
+        let Some(last) = run.without_teardown else { return Continue(()) };
+        let mut trials = Trials::new(self.target, self.settings, TIME_FOR_A_TEARDOWN);
+        let Trial::Failed(failure) = trials.teardown(&last, run.last_passed.as_ref()) else {
+            return Continue(());
+        };
+        self.check_machine(Some(&failure))?;
+        let case = run.last_passed.unwrap_or(last);
+        let result =
+            CaseResult { is_extra: true, ..self.judge.result(case, Some(failure), &run.placement) };
+        if let Outcome::Failed(failure) = &result.outcome {
+            self.census.note(&result.case, false);
+            self.failures.note(&mut self.census, &result, failure, Vec::new());
+        }
+        self.report(result)
+    }
+
+    fn check_machine(&mut self, failure: Option<&Failure>) -> ControlFlow<()> {
+        self.flaw =
+            self.target.library.check_unchanged().and(failure.map_or(Ok(()), limits::check));
+        if self.flaw.is_ok() { Continue(()) } else { Break(()) }
     }
 
     /// Takes cases until `wanted` are queued.
@@ -132,18 +183,20 @@ impl Runner<'_> {
     ) -> ControlFlow<()> {
         let Self { target, settings, .. } = *self;
         let eligible = eligibility::check(&case, target, &run.placement);
-        let is_listed = |reason: &str| {
-            let mut entries = settings.expected_failures.iter();
-            entries.any(|entry| entry.reason == reason && entry.covers(&case, target))
-        };
+        let is_listed = |reason: &str| self.judge.lists(&case, reason);
+        let lacks_memory =
+            || eligibility::check_free_memory(&case, target, run.placement.as_ref().ok()?).err();
         let outcome = match eligible.and_then(|()| self.refusals.check(&case)) {
             Err(reason) => Some(Outcome::Skipped(reason)),
             Ok(()) if case.work == Work::StackSize => {
                 return self.report(match stack_size::check(target, settings) {
-                    Outcome::Failed(failure) => self.judge(case, Some(failure), &run.placement),
+                    Outcome::Failed(failure) => {
+                        self.judge.result(case, Some(failure), &run.placement)
+                    }
                     other => CaseResult::new(case, other),
                 });
             }
+            Ok(()) if let Some(reason) = lacks_memory() => Some(Outcome::NotRun(reason)),
             Ok(()) => match settings.cluster.as_ref().filter(|_| run.team.is_none()) {
                 Some(cluster) if let Some(loss) = cluster.loss() => Some(Outcome::NotRun(loss)),
                 _ => self.patience.leave_out(&case, &mut self.census, is_listed),
@@ -159,6 +212,7 @@ impl Runner<'_> {
     fn run_next(&mut self, run: &mut LayoutRun<impl Iterator<Item = Case>>) -> ControlFlow<()> {
         let (case, start) = (run.queue[0].clone(), Instant::now());
         let (mut timing, mut measurement, mut unproven) = (Timing::default(), None, None);
+        let (mut warnings, starts_workers) = (Vec::new(), run.team.is_none());
         let attempt = self.attempt(run, &case, &mut timing)?;
         let placement = run.placement.as_ref().ok();
         let lost_workers = attempt.is_err();
@@ -170,7 +224,14 @@ impl Runner<'_> {
                 let of_choice = || choices::unproven(&case, placement?, &pass.choices);
                 unproven = pass.unproven.clone().or_else(of_choice);
                 self.patience.kept_workers();
-                (pass.failure(ranks), Vec::new(), false)
+                let mut failure = pass.failure(ranks);
+                let reports = failure.iter_mut().flat_map(|failure| &mut failure.ranks);
+                let sites = placement.into_iter().flat_map(|placement| &placement.sites);
+                reports.zip(sites).for_each(|(report, site)| report.site = Some(site.clone()));
+                if failure.is_none() && !provokes_warnings(&case) {
+                    warnings.extend(pass.warnings);
+                }
+                (failure, Vec::new(), false)
             }
             Err(Trouble::Interrupted) => return Break(()),
             Err(Trouble::Failed(mut failure)) => {
@@ -182,14 +243,23 @@ impl Runner<'_> {
                 (Some(failure), history.unwrap_or_default(), at_start)
             }
         };
+        if starts_workers || failure.is_some() {
+            self.check_machine(failure.as_ref())?;
+        }
+        let ended_early = !at_start && failure.as_ref().is_some_and(|it| !is_in_teardown(it));
         self.has_miscalculated |= failure.iter().flat_map(Failure::causes).any(|(_, symptom)| {
             matches!(symptom, Symptom::WrongData(_)) && symptom.leaves_library_sound()
         });
         let judged = match unproven.filter(|_| failure.is_none()) {
             Some(reason) => CaseResult::new(case, Outcome::Skipped(reason)),
-            None => self.judge(case, failure, &run.placement),
+            None => self.judge.result(case, failure, &run.placement),
         };
-        let result = CaseResult { timing, measurement, ..judged };
+        let result = CaseResult { timing, measurement, warnings, ..judged };
+        let can_pass = !matches!(result.outcome, Outcome::Failed(_));
+        run.without_teardown = (ended_early && can_pass).then(|| result.case.clone());
+        if matches!(result.outcome, Outcome::Passed) {
+            run.last_passed = Some(result.case.clone());
+        }
         self.refusals.note(&result);
         if !matches!(result.outcome, Outcome::Skipped(_)) {
             self.census.note(&result.case, matches!(result.outcome, Outcome::Passed));
@@ -246,8 +316,12 @@ impl Runner<'_> {
         let ran = team.await_case(case).and_then(|pass| {
             *timing += pass.timing;
             let start = Instant::now();
-            let finished =
-                if is_last { self.head_start.finish(team, run.cases.peek()) } else { Ok(()) };
+            // A failure there would take the place of this one.
+            let finished = if is_last && pass.failures.is_empty() {
+                self.head_start.finish(team, run.cases.peek())
+            } else {
+                Ok(())
+            };
             timing.startup += start.elapsed();
             finished.map(|()| pass)
         });
@@ -257,44 +331,18 @@ impl Runner<'_> {
         Continue(ran)
     }
 
-    fn judge(
-        &self,
-        case: Case,
-        failure: Option<Failure>,
-        placement: &Result<Placement, String>,
-    ) -> CaseResult {
-        let library = &self.target.library;
-        let composes =
-            |program: &Program| program.calls().any(|call| library.composes(call.collective));
-        let composed = case.program().is_some_and(composes);
-        let mut expected =
-            self.settings.expected_failures.iter().filter(|entry| entry.covers(&case, self.target));
-        let mut unexpected_pass = None;
-        let outcome = match (failure, placement) {
-            (None, _) => {
-                unexpected_pass =
-                    expected.find(|entry| !entry.may_pass).map(|entry| entry.reason.clone());
-                Outcome::Passed
-            }
-            (Some(failure), Ok(placement))
-                if let Some(reason) = eligibility::declined(&case, &failure, placement) =>
-            {
-                Outcome::Skipped(reason)
-            }
-            (Some(failure), _) => match expected.find(|entry| entry.accepts(&failure)) {
-                Some(entry) => Outcome::ExpectedFailure(failure, entry.reason.clone()),
-                None => Outcome::Failed(failure),
-            },
-        };
-        CaseResult { composed, unexpected_pass, ..CaseResult::new(case, outcome) }
-    }
-
     fn report(&mut self, result: CaseResult) -> ControlFlow<()> {
+        self.judge.note(&result.case);
         (self.sink)(Event::Case(&result))?;
         let failed = matches!(result.outcome, Outcome::Failed(_));
         let stops = (failed && self.settings.fail_fast) || interruption().is_some();
         if stops { Break(()) } else { Continue(()) }
     }
+}
+
+fn provokes_warnings(case: &Case) -> bool {
+    matches!(case.work, Work::Check(_))
+        || case.program().is_some_and(|it| it.bad_argument.is_some())
 }
 
 fn pause(case: &Case, team: &Team) {

@@ -1,13 +1,15 @@
 //! The workers of one layout, and the conversation that runs cases on them.
 
-use std::collections::{HashSet, VecDeque};
+use std::collections::{BTreeSet, HashSet, VecDeque};
 
 use super::blame::{self, Causes};
 use super::crew::{Crew, Hire, Trouble};
 use super::deadlines::Deadlines;
 use super::placement::Placement;
 use super::{Settings, choices};
-use crate::model::{Case, Collective, LibraryChoice, Mode, RuntimeKind, Split, Symptom, Target};
+use crate::model::{
+    Case, Collective, LibraryChoice, Mode, Named, Phase, RuntimeKind, Split, Symptom, Target,
+};
 use crate::wire::{Assignment, Command, Pass, Reply, Role, Setup};
 
 /// Cases sent ahead to a lone worker. It runs them strictly in turn, so a crash still belongs to
@@ -91,7 +93,8 @@ impl Team {
             Hire { task, ranks, variables: placement.variables_of(first_rank), setup }
         };
         let hires = (0..layout.ranks).step_by(size as usize).map(hire).collect();
-        let crew = Crew::start(hires, layout.mode == Mode::Single, settings.echo_logs)?;
+        let mut crew = Crew::start(hires, layout.mode == Mode::Single, settings.echo_logs)?;
+        crew.sites.clone_from(&placement.sites);
         let deadlines = if settings.interactive {
             Deadlines::NONE
         } else {
@@ -128,13 +131,15 @@ impl Team {
     /// Waits for the oldest case sent. It passes only if every worker says so.
     pub fn await_case(&mut self, case: &Case) -> Result<Pass, Trouble> {
         let (mut pass, may_connect) = (Pass::default(), self.may_connect(case));
-        self.hear_all(&self.deadlines.for_case(case, may_connect), |reply| match reply {
-            Reply::Passed(part) => {
-                pass.merge(std::mem::take(part));
-                true
-            }
-            _ => false,
-        })?;
+        let heard =
+            self.hear_all(&self.deadlines.for_case(case, may_connect), |reply| match reply {
+                Reply::Passed(part) => {
+                    pass.merge(std::mem::take(part));
+                    true
+                }
+                _ => false,
+            });
+        heard.map_err(|trouble| self.with_awaited_groups(trouble, case))?;
         if !pass.failures.iter().all(|(_, symptom)| symptom.leaves_library_sound()) {
             return Err(self.crew.fail_passed_case(pass.failures.into_iter().collect()));
         }
@@ -147,6 +152,22 @@ impl Team {
         }
         self.history.push_back(case.clone());
         Ok(pass)
+    }
+
+    /// With several calls under way, the last one that was made need not be the one that is stuck.
+    fn with_awaited_groups(&self, mut trouble: Trouble, case: &Case) -> Trouble {
+        let program = case.program().filter(|program| program.calls().nth(1).is_some());
+        if let (Trouble::Failed(failure), Some(program)) = (&mut trouble, program) {
+            let ranks = failure.ranks.iter_mut().zip(self.crew.last_statuses());
+            for (report, status) in ranks.filter(|(report, _)| report.phase == Phase::Wait) {
+                let number = status.finished_groups as usize;
+                let Some(group) = program.groups.get(number) else { continue };
+                let names = BTreeSet::from_iter(group.calls.iter().map(|it| it.collective.name()));
+                let (names, groups) = (Vec::from_iter(names).join(", "), program.groups.len());
+                report.waiting_for = Some(format!("{names} (group {} of {groups})", number + 1));
+            }
+        }
+        trouble
     }
 
     pub fn finish(&mut self) -> Result<(), Trouble> {

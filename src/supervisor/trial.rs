@@ -51,6 +51,18 @@ impl<'a> Trials<'a> {
         }
     }
 
+    /// Starts the workers that `case` needs and ends them, with `passed` in between.
+    pub fn teardown(&mut self, case: &Case, passed: Option<&Case>) -> Trial {
+        match (passed, Placement::for_case(case, self.target)) {
+            (Some(passed), _) => self.afresh(&[passed], true),
+            (None, Ok(placement)) => {
+                let team = Team::start(case, &placement, self.target, &self.settings);
+                outcome(team.and_then(|mut team| team.finish()))
+            }
+            (None, Err(_)) => Trial::Unknown,
+        }
+    }
+
     /// On the workers of the last trial where they fit, as starting costs far more than a case.
     pub fn run(&mut self, case: &Case) -> Trial {
         let placement = Placement::for_case(case, self.target);

@@ -24,7 +24,8 @@ const LAST_CALL: usize = 3;
 const INSIDE_CALL: usize = 4;
 const ATTENDED: usize = 5;
 const DYING: usize = 6;
-const RUNTIME_CALL: usize = 7;
+const FINISHED_GROUPS: usize = 7;
+const RUNTIME_CALL: usize = 8;
 
 /// Text, padded with zeros.
 type Name = [u64; 4];
@@ -42,6 +43,8 @@ pub struct Status {
     pub attended: bool,
     /// That thread is the one that crashed or called `exit`.
     pub dying: bool,
+    /// Of the program that it waits for.
+    pub finished_groups: u64,
     /// The function of the GPU runtime that has not returned.
     pub runtime_call: Name,
 }
@@ -55,6 +58,7 @@ impl Status {
         inside_call: false,
         attended: false,
         dying: false,
+        finished_groups: 0,
         runtime_call: [0; 4],
     };
 
@@ -158,6 +162,10 @@ impl Board {
         }
     }
 
+    pub fn note_finished_groups(&self, seat: usize, groups: usize) {
+        self.seat(seat)[FINISHED_GROUPS].store(groups as u64, Release);
+    }
+
     pub fn attend(&self, seat: usize, attended: bool) {
         self.seat(seat)[ATTENDED].store(attended.into(), Release);
     }
@@ -178,6 +186,7 @@ impl Board {
             inside_call: word(INSIDE_CALL) != 0,
             attended: word(ATTENDED) != 0,
             dying: word(DYING) != 0,
+            finished_groups: word(FINISHED_GROUPS),
             runtime_call: std::array::from_fn(|index| word(RUNTIME_CALL + index)),
         }
     }

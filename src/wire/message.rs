@@ -25,14 +25,19 @@ pub struct Setup {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Role {
-    Probe {
-        /// The first devices, as earlier probes found them.
-        known: Vec<Device>,
-        /// Make a communicator and a call on every device, even if all are alike.
-        tries_library: bool,
-        tries_fp8: bool,
-    },
+    Probe(Survey),
     Ranks(Assignment),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Survey {
+    /// The first devices, as earlier probes found them.
+    pub known: Vec<Device>,
+    /// If not all are to be tried.
+    pub chosen: Option<Vec<u32>>,
+    /// Make a communicator and a call on every device, even if all are alike.
+    pub tries_library: bool,
+    pub tries_fp8: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -100,6 +105,7 @@ pub struct Pass {
     /// Why the case, though its data is right, did not take the path that it is for.
     pub unproven: Option<String>,
     pub choices: BTreeSet<Choice>,
+    pub warnings: BTreeSet<String>,
 }
 
 impl Pass {
@@ -124,6 +130,8 @@ impl Pass {
         self.failures.extend(other.failures);
         self.unproven = self.unproven.take().or(other.unproven);
         self.choices.extend(other.choices);
+        self.warnings.extend(other.warnings);
+        self.laps.checked = self.laps.checked.or(other.laps.checked);
         if other.timing.total() > self.timing.total() {
             self.timing = other.timing;
         }

@@ -9,7 +9,7 @@ mod output;
 pub use board::{Board, Status};
 pub use frame::{read_frame, receive_descriptor, send_descriptor, write_frame};
 pub use message::*;
-pub use output::Output;
+pub use output::{NO_THREAD, Output, is_sanitizer_report};
 
 /// Set in a worker's environment. A variable, because `cargo test` owns the arguments.
 pub const WORKER_VARIABLE: &str = "CCLCHECK_WORKER";

@@ -10,6 +10,18 @@ use rustix::fs::{FallocateFlags, MemfdFlags, OFlags, SealFlags};
 /// Older output is given back to the system, read or not.
 const KEPT_BYTES: u64 = 16 << 20;
 
+/// How the standard library's panic starts.
+pub const NO_THREAD: &str = "failed to spawn thread";
+
+/// Whether a sanitizer's report begins with this line.
+pub fn is_sanitizer_report(line: &str) -> bool {
+    let names_one = |level| {
+        let tool = line.split_once(level).and_then(|(_, rest)| rest.split(':').next());
+        tool.is_some_and(|tool| tool.ends_with("Sanitizer"))
+    };
+    line.contains(": runtime error: ") || ["ERROR: ", "WARNING: "].into_iter().any(names_one)
+}
+
 pub struct Output {
     file: File,
     read_to: u64,

@@ -90,7 +90,8 @@ impl Rank {
     }
 
     pub fn arena(&self, memory: Memory) -> Span {
-        self.find_arena(memory).expect("the arena was made before the program ran")
+        let whole = self.find_arena(memory).expect("the arena was made before the program ran");
+        whole.slice(self.shift..whole.bytes)
     }
 
     fn replace_arena(&mut self, memory: Memory, bytes: usize) -> Result<(), Halt> {

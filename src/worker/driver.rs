@@ -208,6 +208,8 @@ impl Driver {
                 if waiting[rank.seat - first_seat] && rank.is_idle(lanes, PATIENCE)? {
                     waiting[rank.seat - first_seat] = false;
                     presence::enter(rank.seat..rank.seat + 1, next);
+                } else if waiting[rank.seat - first_seat] {
+                    rank.show_finished_groups()?;
                 }
                 Ok(())
             })?;

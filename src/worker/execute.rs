@@ -27,7 +27,7 @@ pub struct Run<'a> {
     pub program: &'a Program,
     key: u64,
     lanes: usize,
-    repetition: u32,
+    pub repetition: u32,
     /// Wrong data is noted, and does not end the case.
     goes_on: bool,
     pub pass: Pass,
@@ -53,11 +53,14 @@ impl Driver {
         goes_on: bool,
     ) -> Result<Pass, Stop> {
         let mut run = Run { goes_on, ..self.begin(case, program) };
+        if let Some(limit) = program.latency_limit {
+            self.with_program(&mut run, |driver, run| driver.hold_to_latency(run, limit))?;
+        }
         if let Some(check) = program.leak_check {
             self.watch_for_leaks(&mut run, check)?;
-        } else if let Some(limit) = program.latency_limit {
-            self.with_program(&mut run, |driver, run| driver.hold_to_latency(run, limit))?;
-        } else if let Err(stop) = self.run_repeats(&mut run, program.repeats) {
+        } else if program.latency_limit.is_none()
+            && let Err(stop) = self.run_repeats(&mut run, program.repeats)
+        {
             run.pass
                 .failures
                 .push((0, Symptom::CallFailed(self.recover_from_refusal(program, stop)?)));
@@ -167,7 +170,7 @@ impl Driver {
         if let Some(bad) = program.bad_argument {
             self.try_bad_argument(program, bad)?;
         }
-        Step::all(program).try_for_each(|step| self.launch_in_order(step, run))?;
+        self.launch_program(run)?;
         self.wait(run.lanes, Phase::Check)?;
         let in_library = enqueued.elapsed();
 
@@ -184,6 +187,28 @@ impl Driver {
         run.pass.timing.library += in_library;
         run.pass.timing.harness += start.elapsed() - in_library;
         Ok(in_library)
+    }
+
+    /// Many times as fast as checked runs.
+    pub fn repeat_unchecked(&mut self, run: &Run, times: u32) -> Result<(), Stop> {
+        self.fill(run)?;
+        self.enter(Phase::Enqueue);
+        (0..times).try_for_each(|_| self.launch_program(run))?;
+        self.wait(run.lanes, Phase::Check)
+    }
+
+    fn launch_program(&mut self, run: &Run) -> Result<(), Stop> {
+        let mut previous = None;
+        for step in Step::all(run.program) {
+            // After the meeting, so that a mark cannot get ahead of a peer's kernel on a queue.
+            self.meet_if_sharing()?;
+            match previous.replace(step) {
+                Some(previous) => self.each(|rank| rank.mark_end_of(previous))?,
+                None => self.ranks.iter_mut().for_each(Rank::forget_marks),
+            }
+            self.launch_in_order(step, run)?;
+        }
+        Ok(())
     }
 
     fn hold_back_late_rank(&mut self, run: &Run) -> Result<(), Stop> {
@@ -206,7 +231,6 @@ impl Driver {
 
     fn launch_in_order(&mut self, step: Step, run: &Run) -> Result<(), Stop> {
         let lanes = run.lanes;
-        self.meet_if_sharing()?;
         if step.program.ordered {
             self.each(|rank| rank.copy_on_streams(step, Way::In))?;
             self.meet_if_sharing()?;
@@ -235,17 +259,25 @@ impl Driver {
 
     /// Judges the median, so that one stall of a busy host is no failure.
     fn hold_to_latency(&mut self, run: &mut Run, limit: Duration) -> Result<(), Stop> {
-        let runs = (0..LATENCY_WARM_UPS + LATENCY_RUNS).map(|_| self.repeat(run));
+        let program = run.program;
+        let count = LATENCY_RUNS.max(program.repeats as usize);
+        let runs = (0..LATENCY_WARM_UPS + count).map(|_| self.repeat(run));
         let mut times = runs.collect::<Result<Vec<_>, _>>()?.split_off(LATENCY_WARM_UPS);
         times.sort();
-        let median = times[LATENCY_RUNS / 2];
+        let delays = if program.ordered { program.calls().count() as u32 } else { 0 };
+        let own = input_delay(program) * delays + program.late.map_or(Duration::ZERO, |_| LATE_BY);
+        let median = times[count / 2].saturating_sub(own);
         if median <= limit {
             return Ok(());
         }
-        let detail =
-            format!("the median of {LATENCY_RUNS} runs took {median:.1?}, above {limit:?}");
+        let detail = format!("the median of {count} runs took {median:.1?}, above {limit:?}");
         Err(self.blame_all(Halt::broken(Promise::IsFastEnough, detail)))
     }
+}
+
+/// A late rank's input must still come after its call.
+fn input_delay(program: &Program) -> Duration {
+    INPUT_DELAY + program.late.map_or(Duration::ZERO, |_| LATE_BY)
 }
 
 /// An ordered program keeps its data in a second half of the arena. Copies on each call's own
@@ -263,7 +295,7 @@ impl Rank {
         Image::new(run.program, scene)
     }
 
-    fn show(&mut self, run: &Run) {
+    pub fn show(&mut self, run: &Run) {
         self.image = Some(self.image_of(run, run.repetition));
     }
 
@@ -298,7 +330,7 @@ impl Rank {
             let (live, kept) = (live.slice(region.clone()), kept.slice(region));
             match way {
                 Way::In => {
-                    self.runtime().delay(stream, INPUT_DELAY)?;
+                    self.runtime().delay(stream, input_delay(step.program))?;
                     kept.copy_to(live, self.runtime(), stream)?;
                 }
                 Way::Out => live.copy_to(kept, self.runtime(), stream)?,

@@ -7,11 +7,17 @@ use std::time::{Duration, Instant};
 
 use super::driver::{Driver, Stop};
 use super::execute::Run;
+use super::heap::{self, ALLOCATOR, Allocator};
 use super::rank::{Halt, Rank};
-use crate::model::{LeakCheck, Phase, Promise, RuntimeKind};
+use crate::model::{LeakCheck, Mode, Phase, Promise, RuntimeKind};
 
 const ROUNDS: usize = 5;
 const RUNS_IN_A_ROUND: u32 = 64;
+/// A graph makes its calls only as it is captured.
+const CAPTURES_IN_A_ROUND: u32 = 16;
+/// A pool that grows in steps stands still in most short rounds.
+const RUNS_IN_A_LONG_ROUND: u32 = 1024;
+const RUNS_BEFORE_A_WAIT: u32 = 32;
 
 /// Other programs' use of a GPU comes in bursts; a leak takes about the same in each round.
 const MOST_UNEVEN_DEVICE_LEAK: u64 = 4;
@@ -27,6 +33,13 @@ enum Gauge {
 
 const GAUGES: [Gauge; 5] =
     [Gauge::Descriptors, Gauge::Threads, Gauge::Heap, Gauge::AddressSpace, Gauge::DeviceMemory];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Round {
+    Calls,
+    ManyCalls,
+    Communicators,
+}
 
 type Reading = [Option<u64>; GAUGES.len()];
 
@@ -45,18 +58,21 @@ impl Gauge {
         match self {
             Self::Descriptors => entries("/proc/self/fd"),
             Self::Threads => entries("/proc/self/task"),
-            Self::Heap => heap_bytes(),
+            Self::Heap => heap::bytes_in_use(),
+            // It holds on to freed memory for a long time.
+            Self::AddressSpace if matches!(*ALLOCATOR, Allocator::Sanitizer(_)) => None,
             Self::AddressSpace => mapped_bytes(),
             Self::DeviceMemory => device_bytes(rank),
         }
     }
 
     /// The least growth in a round that counts, in a process with this many ranks on GPUs.
-    fn least(self, check: LeakCheck, gpu_ranks: u64) -> u64 {
-        match (self, check) {
-            (Self::Heap, LeakCheck::Calls) => 1 << 10,
+    fn least(self, round: Round, gpu_ranks: u64) -> u64 {
+        match (self, round) {
+            (Self::Heap, Round::Calls) => 1 << 10,
+            (Self::Heap, Round::ManyCalls) => 16 << 10,
             // With NCCL on CUDA, a round of communicators leaves up to 5 KiB a rank on the heap.
-            (Self::Heap, LeakCheck::Communicators) => (4 << 10) + (6 << 10) * gpu_ranks,
+            (Self::Heap, Round::Communicators) => (4 << 10) + (6 << 10) * gpu_ranks,
             (Self::AddressSpace, _) => 64 << 10,
             _ => 1,
         }
@@ -65,19 +81,6 @@ impl Gauge {
 
 fn entries(folder: &str) -> Option<u64> {
     Some(std::fs::read_dir(folder).ok()?.count() as u64)
-}
-
-fn heap_bytes() -> Option<u64> {
-    // SAFETY: `mallinfo2` has no preconditions.
-    let heap = unsafe { libc::mallinfo2() };
-    Some((heap.uordblks + heap.hblkhd) as u64)
-}
-
-/// Small blocks that a thread has freed count as in use while glibc caches them, and a library that
-/// allocates in many sizes fills that cache over many rounds. A full one cannot grow.
-fn fill_allocator_cache() {
-    let sizes = (24..=1032).step_by(16).flat_map(|bytes| [bytes; 16]);
-    drop(std::hint::black_box(sizes.map(Vec::<u8>::with_capacity).collect::<Vec<_>>()));
 }
 
 fn mapped_bytes() -> Option<u64> {
@@ -92,13 +95,13 @@ fn device_bytes(rank: &Rank) -> Option<u64> {
 }
 
 /// What grew in every round, and by how much. The first reading comes after a round of warm-up.
-fn growth(readings: &[Reading], check: LeakCheck, gpu_ranks: u64) -> Vec<(Gauge, Vec<u64>)> {
+fn growth(readings: &[Reading], round: Round, gpu_ranks: u64) -> Vec<(Gauge, Vec<u64>)> {
     let leak = |(index, gauge): (usize, Gauge)| {
         let steps = readings.windows(2).map(|pair| pair[1][index]?.checked_sub(pair[0][index]?));
         let steps: Vec<u64> = steps.collect::<Option<_>>()?;
         let (least, most) = (*steps.iter().min()?, *steps.iter().max()?);
         let is_even = gauge != Gauge::DeviceMemory || most <= least * MOST_UNEVEN_DEVICE_LEAK;
-        (least >= gauge.least(check, gpu_ranks) && is_even).then_some((gauge, steps))
+        (least >= gauge.least(round, gpu_ranks) && is_even).then_some((gauge, steps))
     };
     GAUGES.into_iter().enumerate().filter_map(leak).collect()
 }
@@ -112,41 +115,76 @@ fn fills_by_itself(rank: &Rank) -> bool {
 
 impl Driver {
     pub fn watch_for_leaks(&mut self, run: &mut Run, check: LeakCheck) -> Result<(), Stop> {
+        if heap::bytes_in_use().is_none() {
+            self.context.note_unproven("this allocator's heap cannot be measured".to_owned());
+        }
+        let on_gpu = self.context.backend.runtime_kind != RuntimeKind::Host;
+        // Processes that share a GPU take milliseconds a call, and the other modes show the same.
+        let is_slow = on_gpu && self.context.assignment.layout.mode == Mode::Processes;
+        let rounds = match check {
+            LeakCheck::Calls if is_slow => &[Round::Calls][..],
+            LeakCheck::Calls => &[Round::Calls, Round::ManyCalls],
+            LeakCheck::Communicators => &[Round::Communicators],
+        };
+        rounds.iter().try_for_each(|&round| self.watch(run, round))
+    }
+
+    /// Gives what it has done, in words.
+    fn run_round(&mut self, run: &mut Run, round: Round, is_first: bool) -> Result<String, Stop> {
+        let runs = RUNS_IN_A_ROUND.max(run.program.repeats);
+        match round {
+            Round::Calls => {
+                let has_graph = run.program.groups.iter().any(|group| group.graph);
+                let parts = if has_graph { CAPTURES_IN_A_ROUND } else { 1 };
+                (0..parts).try_for_each(|_| self.run_repeats(run, runs.div_ceil(parts)))?;
+                Ok(format!("{runs} runs"))
+            }
+            Round::ManyCalls => {
+                let waits = if is_first { 1 } else { RUNS_IN_A_LONG_ROUND / RUNS_BEFORE_A_WAIT };
+                self.with_program(run, |driver, run| {
+                    (0..waits).try_for_each(|_| driver.repeat_unchecked(run, RUNS_BEFORE_A_WAIT))
+                })?;
+                Ok(format!("{RUNS_IN_A_LONG_ROUND} runs"))
+            }
+            Round::Communicators => {
+                self.run_on_new_world(run, Ending::Destroy)?;
+                // The warm-up has no need of an abort, which takes NCCL half a second.
+                if !is_first {
+                    self.run_on_new_world(run, Ending::Abort)?;
+                }
+                Ok("one destroyed and one aborted communicator".to_owned())
+            }
+        }
+    }
+
+    fn watch(&mut self, run: &mut Run, round: Round) -> Result<(), Stop> {
         let mut readings = vec![Vec::new(); self.ranks.len()];
         let first_seat = self.ranks[0].seat;
         let on_gpu = self.context.backend.runtime_kind != RuntimeKind::Host;
         let gpu_ranks = if on_gpu { self.context.assignment.devices.len() as u64 } else { 0 };
-        // A round can take seconds on a GPU, and one without growth settles the matter.
-        let fewest_rounds = if on_gpu { 1 } else { 3 };
-        let start = Instant::now();
-        for round in 0..=ROUNDS {
-            match check {
-                LeakCheck::Calls => self.run_repeats(run, RUNS_IN_A_ROUND)?,
-                LeakCheck::Communicators => {
-                    self.run_on_new_world(run, Ending::Destroy)?;
-                    // The warm-up has no need of an abort, which takes NCCL half a second.
-                    if round > 0 {
-                        self.run_on_new_world(run, Ending::Abort)?;
-                    }
-                }
-            }
+        // A round can take seconds, and one without growth settles the matter.
+        let fewest_rounds = if on_gpu || round == Round::ManyCalls { 1 } else { 3 };
+        let (start, timed) = (Instant::now(), run.pass.timing.total());
+        let mut work = String::new();
+        for number in 0..=ROUNDS {
+            work = self.run_round(run, round, number == 0)?;
             self.measure(|rank| {
                 readings[rank.seat - first_seat].push(GAUGES.map(|gauge| gauge.read(rank)));
             })?;
             let suspects = |rank: &Rank| {
-                !growth(&readings[rank.seat - first_seat], check, gpu_ranks).is_empty()
+                !growth(&readings[rank.seat - first_seat], round, gpu_ranks).is_empty()
             };
-            if round >= fewest_rounds && !self.holds_on_any_rank(suspects)? {
+            if number >= fewest_rounds && !self.holds_on_any_rank(suspects)? {
                 break;
             }
         }
-        run.pass.timing.startup += start.elapsed().saturating_sub(run.pass.timing.total());
-        let round = match check {
-            LeakCheck::Calls => format!("{RUNS_IN_A_ROUND} runs"),
-            LeakCheck::Communicators => "one destroyed and one aborted communicator".to_owned(),
-        };
+        let untimed = start.elapsed().saturating_sub(run.pass.timing.total() - timed);
+        match round {
+            Round::ManyCalls => run.pass.timing.library += untimed,
+            _ => run.pass.timing.startup += untimed,
+        }
         self.each(|rank| {
-            let mut grown = growth(&readings[rank.seat - first_seat], check, gpu_ranks);
+            let mut grown = growth(&readings[rank.seat - first_seat], round, gpu_ranks);
             grown.retain(|(gauge, _)| *gauge != Gauge::DeviceMemory || !fills_by_itself(rank));
             if grown.is_empty() {
                 return Ok(());
@@ -155,14 +193,14 @@ impl Driver {
                 .iter()
                 .map(|(gauge, steps)| format!("{} grew by {steps:?}", gauge.name()))
                 .collect();
-            let detail = format!("in {ROUNDS} rounds of {round}, {}", grown.join("; "));
+            let detail = format!("in {ROUNDS} rounds of {work}, {}", grown.join("; "));
             Err(Halt::broken(Promise::DoesNotLeak, detail))
         })
     }
 
     /// The gauges are the whole process's, so the other threads stand still meanwhile.
     fn measure(&mut self, mut read: impl FnMut(&Rank)) -> Result<(), Stop> {
-        fill_allocator_cache();
+        heap::settle_cache_of_thread();
         self.meet()?;
         self.each(|rank| {
             read(rank);
@@ -178,7 +216,7 @@ impl Driver {
             self.ranks.iter_mut().map(|rank| std::mem::take(&mut rank.comms)).collect();
         self.enter(Phase::Init);
         self.connect(id)?;
-        self.run_repeats(run, 1)?;
+        self.run_repeats(run, run.program.repeats)?;
         self.meet()?;
         self.enter(Phase::Destroy);
         self.side_by_side(|rank| match ending {
@@ -207,7 +245,7 @@ mod tests {
 
     #[test]
     fn only_growth_in_every_round_is_a_leak() {
-        let leaks = |counts| growth(&descriptors(counts), LeakCheck::Calls, 0);
+        let leaks = |counts| growth(&descriptors(counts), Round::Calls, 0);
         assert_eq!(leaks(&[5, 7, 9, 10]), [(Gauge::Descriptors, vec![2, 2, 1])]);
         assert!(leaks(&[5, 50, 90, 90]).is_empty());
         assert!(leaks(&[5, 6, 5, 6]).is_empty());
@@ -216,7 +254,7 @@ mod tests {
     #[test]
     fn another_program_starting_on_the_gpu_is_no_leak() {
         let leaks = |used: [u64; 4]| {
-            growth(&used.map(|mib| [None, None, None, None, Some(mib << 20)]), LeakCheck::Calls, 1)
+            growth(&used.map(|mib| [None, None, None, None, Some(mib << 20)]), Round::Calls, 1)
                 .len()
         };
         assert_eq!((leaks([0, 8, 16, 22]), leaks([0, 58, 108, 716])), (1, 0));

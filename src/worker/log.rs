@@ -7,8 +7,8 @@ use std::os::fd::AsFd;
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use super::presence;
-use crate::model::{Choice, lock};
-use crate::wire::Output;
+use crate::model::{Choice, clipped, lock};
+use crate::wire::{Output, is_sanitizer_report};
 
 const LEVEL: &str = "NCCL_DEBUG";
 const SUBSYSTEMS: &str = "NCCL_DEBUG_SUBSYS";
@@ -28,6 +28,7 @@ const MSCCL_DROPPED: &str = "so disabling MSCCL";
 const ADVICE: [&str; 3] = ["iommu=pt", "NUMA auto balancing", "LL cutoff points"];
 
 const MOST_WARNINGS: usize = 1000;
+const MOST_REPORTED_FOR_A_CASE: usize = 8;
 
 static LOG: OnceLock<Mutex<Log>> = OnceLock::new();
 
@@ -41,6 +42,15 @@ pub struct Heard {
     /// Why the library will not use the MSCCL file.
     pub msccl_refusal: Option<String>,
     in_case: InCase,
+    unreported: Remarks,
+}
+
+/// What is heard at start-up goes with the first case.
+#[derive(Default)]
+pub struct Remarks {
+    pub warnings: BTreeSet<String>,
+    /// The first line of the first report.
+    pub sanitizer: Option<String>,
 }
 
 #[derive(Default)]
@@ -126,6 +136,10 @@ pub fn end_case() -> InCase {
     std::mem::take(&mut read().heard.in_case)
 }
 
+pub fn take_remarks() -> Remarks {
+    std::mem::take(&mut read().heard.unreported)
+}
+
 impl Heard {
     fn hear(&mut self, line: &str) {
         if let Some((start, text)) = line.split_once(INFO) {
@@ -135,7 +149,10 @@ impl Heard {
             }
             self.in_case.choices.extend(Choice::from_log(text));
         } else if let Some((_, text)) = line.split_once(WARNING) {
-            let text = text.trim().to_owned();
+            let text = clipped(text.trim());
+            if self.unreported.warnings.len() < MOST_REPORTED_FOR_A_CASE {
+                self.unreported.warnings.insert(text.clone());
+            }
             if text.contains(MSCCL_DROPPED) {
                 self.msccl_refusal = text.split(", so ").next().map(str::to_owned);
             }
@@ -146,7 +163,9 @@ impl Heard {
         } else if let Some((_, text)) = line.split_once(FATAL)
             && self.in_case.fatal.len() < MOST_WARNINGS
         {
-            self.in_case.fatal.insert(text.trim().to_owned());
+            self.in_case.fatal.insert(clipped(text.trim()));
+        } else if is_sanitizer_report(line) {
+            self.unreported.sanitizer.get_or_insert(clipped(line));
         }
     }
 
@@ -154,7 +173,8 @@ impl Heard {
     /// only if the log shows that it was given again.
     fn reason(&self, warning: &str, before: Option<&str>) -> Option<String> {
         if !self.in_case.fatal.is_empty() {
-            return Some(Vec::from_iter(self.in_case.fatal.iter().map(String::as_str)).join(" "));
+            let lines = Vec::from_iter(self.in_case.fatal.iter().map(String::as_str));
+            return Some(clipped(&lines.join(" ")));
         }
         let first_line = warning.lines().next()?.trim();
         if ADVICE.iter().any(|words| first_line.contains(words)) {

@@ -9,10 +9,12 @@ mod communicators;
 mod driver;
 mod execute;
 mod handover;
+mod heap;
 mod launch;
 mod leak;
 mod lockstep;
 mod log;
+mod marks;
 mod msccl;
 mod presence;
 mod probe;
@@ -26,11 +28,11 @@ mod transfer;
 use std::sync::Arc;
 
 use crate::faults;
-use crate::model::{LibraryInfo, Phase, RuntimeKind};
+use crate::model::{FileStamp, LibraryInfo, Phase, RuntimeKind};
 use crate::native::abi::Table;
 use crate::native::library::{Library, Observer};
-use crate::native::loader;
 use crate::native::runtime::Runtime;
+use crate::native::{loader, releases};
 use crate::wire::{Command, Reply, Role, Setup};
 use channel::Channel;
 
@@ -40,12 +42,15 @@ pub struct Equipment {
     pub functions: &'static [(String, api::TestFunction)],
 }
 
+type Symbols = dyn Fn(&str) -> Option<usize> + Send + Sync;
+
 /// The library and its runtime, ready to be called.
 struct Backend {
     library: Library,
     info: LibraryInfo,
     runtime: Arc<dyn Runtime>,
     runtime_kind: RuntimeKind,
+    symbols: Box<Symbols>,
     functions: &'static [(String, api::TestFunction)],
 }
 
@@ -64,21 +69,31 @@ pub fn main(equipment: &Equipment) -> ! {
     };
     let Some(Command::Setup(setup)) = channel.receive() else { presence::leave_now() };
     sabotage::install(&setup);
+    leave_if_a_thread_cannot_start();
     presence::enter_all(Phase::Load);
     match (load(&setup, equipment), setup.role) {
         (Err(reason), _) => channel.send(&Reply::Unusable(reason)),
-        (Ok(backend), Role::Probe { known, tries_library, tries_fp8 }) => {
-            probe::run(&backend, &channel, known, tries_library, tries_fp8);
-        }
+        (Ok(backend), Role::Probe(survey)) => probe::run(&backend, &channel, survey),
         (Ok(backend), Role::Ranks(assignment)) => serve::run(backend, channel, assignment),
     }
     presence::leave_now()
 }
 
+/// The threads that did start would wait for it for ever. The supervisor finds the cause in the log.
+fn leave_if_a_thread_cannot_start() {
+    let print = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        print(panic);
+        if panic.payload_as_str().is_some_and(|text| text.starts_with(crate::wire::NO_THREAD)) {
+            presence::leave_now();
+        }
+    }));
+}
+
 fn load(setup: &Setup, equipment: &Equipment) -> Result<Backend, String> {
     let assignment = match &setup.role {
         Role::Ranks(assignment) => Some(assignment),
-        Role::Probe { .. } => None,
+        Role::Probe(_) => None,
     };
     let xml = assignment.filter(|own| own.layout.msccl.is_some()).map(|own| &own.msccl_xml[..]);
     let mut subsystems = if xml.is_some() { msccl::SUBSYSTEMS.to_vec() } else { Vec::new() };
@@ -95,12 +110,20 @@ fn load(setup: &Setup, equipment: &Equipment) -> Result<Backend, String> {
         Library::new(table, Observer { note_call: presence::note_call, reason: log::reason });
     let version = library.version().map_err(|error| error.to_string())?;
     let features = library.features();
-    let info = LibraryInfo { path: loaded.path, flavor: loaded.flavor, version, features };
+    let (path, flavor, object) = (loaded.path, loaded.flavor, loaded.object);
+    releases::check(&loaded.table, flavor, version)?;
+    let stamp = path.as_deref().and_then(FileStamp::of);
+    let info = LibraryInfo { path, flavor, version, features, stamp, sha256: None };
+    let symbols = move |name: &str| match object {
+        Some(object) => loader::symbol(object, name),
+        None => table.address_of(name),
+    };
     Ok(Backend {
         library,
         info,
         runtime: loaded.runtime,
         runtime_kind: loaded.runtime_kind,
+        symbols: Box::new(symbols),
         functions: equipment.functions,
     })
 }

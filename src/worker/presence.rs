@@ -102,6 +102,10 @@ pub fn note_call(function: Option<Function>) {
     for_attended(|board, seat| board.note_call(seat, function));
 }
 
+pub fn note_finished_groups(groups: usize) {
+    for_attended(|board, seat| board.note_finished_groups(seat, groups));
+}
+
 pub fn hide_info_lines() {
     BOARD.get().inspect(|board| board.hide_info());
 }

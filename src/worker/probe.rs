@@ -1,33 +1,28 @@
 //! Finds out what state each device is in by really using it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::c_int;
 use std::time::Duration;
 
 use super::channel::Channel;
 use super::{Backend, presence};
 use crate::model::{
-    CallError, Datatype, Device, DeviceProperties, DeviceStatus, Fp8Encoding, Op, Origin, Phase,
-    RuntimeKind, derive_key,
+    CallError, Datatype, Device, DeviceStatus, Fp8Encoding, Op, Origin, Phase, RuntimeKind,
+    derive_key,
 };
 use crate::native::abi;
 use crate::native::library::{Comm, Place, Scalar, Slot};
 use crate::native::memory::{Allocation, Staging};
 use crate::native::request::{Entry, Request};
 use crate::native::runtime::{Result, Space, Stream};
-use crate::wire::Reply;
+use crate::wire::{Reply, Survey};
 
 const TRIAL_BYTES: usize = 4096;
 /// The supervisor keeps the real deadline.
 const FOR_EVER: Duration = Duration::MAX;
 
-pub fn run(
-    backend: &Backend,
-    channel: &Channel,
-    mut known: Vec<Device>,
-    tries_library: bool,
-    tries_fp8: bool,
-) {
+pub fn run(backend: &Backend, channel: &Channel, survey: Survey) {
+    let Survey { mut known, chosen, tries_library, tries_fp8 } = survey;
     let devices = match backend.runtime.device_count() {
         Ok(devices) => devices,
         Err(error) => {
@@ -40,11 +35,15 @@ pub fn run(
     let architecture =
         |index| backend.runtime.properties(index).ok().map(|found| found.architecture);
     // Where all devices are alike, the cases themselves show a library that cannot use them.
-    let tries_library =
-        tries_library || (1..devices).any(|index| architecture(index) != architecture(0));
+    let is_chosen = |index: &u32| chosen.as_ref().is_none_or(|chosen| chosen.contains(index));
+    let architectures = BTreeSet::from_iter((0..devices).filter(is_chosen).map(architecture));
+    let tries_library = tries_library || architectures.len() > 1;
     for index in known.len() as u32..devices {
         presence::enter_all(Phase::Probe);
-        let mut device = examine(backend, index);
+        let mut device = match is_chosen(&index) {
+            true => examine(backend, index),
+            false => Device::untried(index, DeviceStatus::NotChosen, None),
+        };
         channel.send(&Reply::Device(device.clone()));
         if tries_library && device.status == DeviceStatus::Compatible {
             // The phase tells the supervisor that what goes wrong now is the library's doing.
@@ -114,13 +113,7 @@ fn try_library(backend: &Backend, device: u32) -> (DeviceStatus, Option<String>)
 
 fn examine(backend: &Backend, index: u32) -> Device {
     let runtime = &backend.runtime;
-    let mut device = Device {
-        index,
-        properties: DeviceProperties::default(),
-        free_bytes: 0,
-        status: DeviceStatus::Compatible,
-        problem: None,
-    };
+    let mut device = Device::untried(index, DeviceStatus::Compatible, None);
     let sent: Vec<u8> =
         (0..TRIAL_BYTES as u64).map(|at| derive_key(index.into(), at) as u8).collect();
     let mut trial = || {

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use super::arena::Arena;
 use super::communicators::Communicators;
+use super::marks::Marks;
 use super::presence;
 use super::serve::Context;
-use crate::model::{CallError, Promise, Symptom};
+use crate::model::{CallError, Promise, Symptom, clipped};
 use crate::native::library::{Comm, Library};
 use crate::native::memory::Staging;
 use crate::native::runtime::{Event, Graph, Runtime, Stream};
@@ -36,7 +37,7 @@ impl From<CallError> for Halt {
 
 pub fn panic_message(panic: &(dyn Any + Send)) -> String {
     let text = panic.downcast_ref::<&str>().copied();
-    text.or(panic.downcast_ref::<String>().map(String::as_str)).unwrap_or("panicked").to_owned()
+    clipped(text.or(panic.downcast_ref::<String>().map(String::as_str)).unwrap_or("panicked"))
 }
 
 /// A stream, with the event by which other streams wait for it.
@@ -56,6 +57,9 @@ pub struct Rank {
     /// Two, so that one is copied while the other is filled or checked.
     pub staging: Vec<Staging>,
     pub arenas: Vec<Arena>,
+    /// Where in its arena the program's memory starts.
+    pub shift: usize,
+    pub marks: Marks,
     /// The running program's graphs, by group.
     pub graphs: Vec<(usize, Graph)>,
     pub is_capturing: bool,
@@ -75,6 +79,8 @@ impl Rank {
             lanes: Vec::new(),
             staging: Vec::new(),
             arenas: Vec::new(),
+            shift: 0,
+            marks: Marks::default(),
             graphs: Vec::new(),
             is_capturing: false,
             image: None,
@@ -165,6 +171,8 @@ impl Rank {
         self.destroy_communicators()?;
         self.free_arenas()?;
         self.staging.drain(..).try_for_each(Staging::free)?;
+        let mut marks = std::mem::take(&mut self.marks).events.into_iter();
+        marks.try_for_each(|event| self.runtime().destroy_event(event))?;
         for lane in std::mem::take(&mut self.lanes) {
             self.runtime().destroy_event(lane.event)?;
             self.runtime().destroy_stream(lane.stream)?;

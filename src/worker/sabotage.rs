@@ -19,7 +19,7 @@ static PLANTED: OnceLock<Planted> = OnceLock::new();
 
 pub fn install(setup: &Setup) {
     let (first_rank, case) = match &setup.role {
-        Role::Probe { .. } => (0, None),
+        Role::Probe(_) => (0, None),
         Role::Ranks(assignment) => (assignment.first_rank, Some(assignment.first_case.clone())),
     };
     if !setup.sabotage.is_empty() {

@@ -7,9 +7,10 @@ use super::channel::Channel;
 use super::driver::{Driver, Stop};
 use super::handover::Handover;
 use super::lockstep::Lockstep;
+use super::log::Remarks;
 use super::rank::{Halt, PATIENCE};
 use super::{Backend, log, presence, sabotage};
-use crate::model::{Init, Mode, Phase, RuntimeKind, Symptom, Work, lock};
+use crate::model::{Init, Mode, Phase, Promise, RuntimeKind, Symptom, Work, lock};
 use crate::native::abi::UniqueId;
 use crate::wire::{Assignment, Command, Pass, Reply};
 
@@ -30,6 +31,16 @@ pub struct Context {
 impl Context {
     pub fn report(&self, failures: Vec<(u32, Symptom)>) {
         self.channel.send(&Reply::Failed(failures));
+    }
+
+    fn close_case(&self) -> Pass {
+        let (choices, Remarks { warnings, sanitizer }) =
+            (log::end_case().choices, log::take_remarks());
+        let mut pass = Pass { choices, warnings, ..std::mem::take(&mut *lock(&self.pass)) };
+        let promise = Promise::SatisfiesSanitizers;
+        let report = sanitizer.map(|detail| Symptom::Broken { promise, detail });
+        pass.failures.extend(report.map(|symptom| (self.assignment.first_rank, symptom)));
+        pass
     }
 
     /// The case goes on and its data is checked, but it did not take the path that it is for.
@@ -103,10 +114,7 @@ fn serve(driver: &mut Driver) -> Result<std::convert::Infallible, Stop> {
             _ => return Err(unexpected(driver, &command)),
         };
         lock(&context.pass).merge(pass);
-        command = next_command(driver, || {
-            let choices = log::end_case().choices;
-            Some(Reply::Passed(Pass { choices, ..std::mem::take(&mut *lock(&context.pass)) }))
-        })?;
+        command = next_command(driver, || Some(Reply::Passed(context.close_case())))?;
     }
     driver.finish()?;
     driver.enter(Phase::Exit);

@@ -6,13 +6,16 @@ use super::driver::{Driver, Stop};
 use super::execute::Run;
 use super::launch::Step;
 use super::rank::Rank;
-use crate::model::{Case, Collective, Phase, Program, Stopwatch};
+use crate::model::{Case, Checked, Collective, Phase, Program, Stopwatch};
 use crate::native::runtime::Event;
 use crate::wire::Pass;
 
 /// Iterations enqueued before a wait, which bounds the events and shows the supervisor progress.
 const BATCH: u32 = 128;
 const OVERHEAD_RUNS: usize = 3;
+/// Above this, checking every call would take far longer than timing it.
+const LARGEST_CHECKED_EACH_TIME: usize = 1 << 20;
+const PAGE: usize = 4096;
 
 impl Driver {
     pub fn time_program(
@@ -27,13 +30,24 @@ impl Driver {
             if watch.overhead {
                 driver.time_overhead(run)?;
             }
+            let bytes = driver.bytes_of_last_run();
+            if watch.graph_launches == 0 && bytes <= LARGEST_CHECKED_EACH_TIME {
+                let stride = bytes.next_multiple_of(PAGE);
+                let launches = watch.warm_ups.max(watch.iterations).min(BATCH) as usize + 1;
+                driver.enter(Phase::Allocate);
+                driver.meet()?;
+                driver.ensure_arena(program.memory, stride * launches)?;
+                driver.meet()?;
+                run.pass.laps.checked = Some(Checked::All);
+                return driver.time_iterations(run, watch, Some(stride));
+            }
             driver.fill(run)?;
-            driver.time_iterations(run, watch)?;
-            // Out of place, every iteration gives the same result, so the timed calls are checked too.
-            if program
+            driver.time_iterations(run, watch, None)?;
+            let keeps_input = program
                 .calls()
-                .all(|call| !call.in_place && call.collective != Collective::LegacyBroadcast)
-            {
+                .all(|call| !call.in_place && call.collective != Collective::LegacyBroadcast);
+            run.pass.laps.checked = Some(if keeps_input { Checked::Last } else { Checked::None });
+            if keeps_input {
                 driver.every(|rank| rank.check(run))?;
             }
             Ok(())
@@ -41,7 +55,13 @@ impl Driver {
         Ok(run.pass)
     }
 
-    fn time_iterations(&mut self, run: &mut Run, watch: Stopwatch) -> Result<(), Stop> {
+    /// With a `stride`, each launch of a batch has memory of its own, that far from the next.
+    fn time_iterations(
+        &mut self,
+        run: &mut Run,
+        watch: Stopwatch,
+        stride: Option<usize>,
+    ) -> Result<(), Stop> {
         let Some(step) = Step::all(run.program).next() else { return Ok(()) };
         let start = Instant::now();
         let mut events: Vec<Vec<Event>> = Vec::new();
@@ -51,18 +71,18 @@ impl Driver {
             );
             Ok(())
         })?;
-        self.laps(&events, watch.warm_ups, |driver| driver.launch(step))?;
+        self.laps(run, stride, &events, watch.warm_ups, |driver| driver.launch(step))?;
         let laps = if watch.graph_launches == 0 {
-            self.laps(&events, watch.iterations, |driver| driver.launch(step))?
+            self.laps(run, stride, &events, watch.iterations, |driver| driver.launch(step))?
         } else {
             self.meet()?;
             self.enter(Phase::Enqueue);
             self.capture(step, watch.iterations)?;
             self.meet()?;
             // The first launch also loads the graph onto the device.
-            self.laps(&events, 1, |driver| driver.replay(step))?;
-            let mut laps =
-                self.laps(&events, watch.graph_launches, |driver| driver.replay(step))?;
+            self.laps(run, stride, &events, 1, |driver| driver.replay(step))?;
+            let mut laps = self
+                .laps(run, stride, &events, watch.graph_launches, |driver| driver.replay(step))?;
             laps.iter_mut().flatten().for_each(|time| *time /= watch.iterations as f32);
             laps
         };
@@ -78,6 +98,8 @@ impl Driver {
     /// For each of this thread's ranks, the microseconds that each of `count` launches took.
     fn laps(
         &mut self,
+        run: &mut Run,
+        stride: Option<usize>,
         events: &[Vec<Event>],
         count: u32,
         launch: impl Fn(&mut Self) -> Result<(), Stop>,
@@ -86,10 +108,23 @@ impl Driver {
         let mut laps = vec![Vec::new(); self.ranks.len()];
         for done in (0..count).step_by(BATCH as usize) {
             let batch = BATCH.min(count - done) as usize;
+            let first = run.repetition;
+            let turn_to = |driver: &mut Self, run: &mut Run, lap: usize| {
+                if let Some(stride) = stride {
+                    driver.ranks.iter_mut().for_each(|rank| rank.shift = lap * stride);
+                    run.repetition = first + lap as u32;
+                }
+            };
+            let own_places = 0..stride.map_or(0, |_| batch + 1);
+            for lap in own_places.clone() {
+                turn_to(self, run, lap);
+                self.fill(run)?;
+            }
             self.enter(Phase::Enqueue);
             self.meet_if_sharing()?;
             // The launch before the first event is not timed: it lines the ranks up.
             (0..=batch).try_for_each(|lap| {
+                turn_to(self, run, lap);
                 launch(self)?;
                 self.each(|rank| {
                     let event = events[rank.seat - first_seat][lap];
@@ -104,6 +139,13 @@ impl Driver {
                 }
                 Ok(())
             })?;
+            for lap in own_places.clone() {
+                turn_to(self, run, lap);
+                self.ranks.iter_mut().for_each(|rank| rank.show(run));
+                self.every(|rank| rank.check(run))?;
+            }
+            turn_to(self, run, 0);
+            run.repetition += own_places.end as u32;
         }
         Ok(laps)
     }
@@ -126,8 +168,12 @@ impl Driver {
         self.meet().map(|()| start.elapsed())
     }
 
+    fn bytes_of_last_run(&self) -> usize {
+        self.ranks[0].previous_image.as_ref().map_or(0, |image| image.bytes()) as usize
+    }
+
     fn copy_up_and_down(&mut self, run: &Run) -> Result<(), Stop> {
-        let bytes = self.ranks[0].previous_image.as_ref().map_or(0, |image| image.bytes()) as usize;
+        let bytes = self.bytes_of_last_run();
         let span = |rank: &Rank| rank.arena(run.program.memory).slice(0..bytes);
         self.enter(Phase::Fill);
         self.each(|rank| rank.upload(span(rank), |_, _| {}))?;

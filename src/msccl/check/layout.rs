@@ -66,7 +66,8 @@ impl Layout {
             None => {
                 report.add(Kind::Unproved, header, || {
                     format!(
-                        "the result of `{word}` cannot be verified: the file does not define it"
+                        "the result of `{word}` cannot be verified: the file does not define it; \
+                         --collective can name what it is meant to be"
                     )
                 });
                 (u32::MAX, u32::MAX)

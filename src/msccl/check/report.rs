@@ -103,6 +103,12 @@ impl Report {
         self.findings.iter().all(|finding| finding.severity() != Severity::Error)
     }
 
+    /// Whether nothing is wrong with the file, as far as it could be verified.
+    pub fn is_only_unproved(&self) -> bool {
+        let mut errors = self.findings.iter().filter(|it| it.severity() == Severity::Error);
+        !self.is_sound() && errors.all(|finding| finding.kind == Kind::Unproved)
+    }
+
     pub(super) fn add(&mut self, kind: Kind, place: Place, message: impl FnOnce() -> String) {
         if self.is_full(kind) {
             return;

@@ -33,7 +33,7 @@ fn group(finding: &Finding, tally: &Tally) -> String {
         rows.push(("Diagnosis", text(&describe::headline(failure)) + &whole));
         rows.extend(strips(failure).map(|strips| ("Where", strips)));
     }
-    rows.extend(finding.recurrence.map(|recurrence| ("Fresh workers", recurrence.to_string())));
+    rows.extend(finding.recurrence.iter().map(|again| ("Fresh workers", text(&again.to_string()))));
     let shrunk = finding.shrunk.as_ref().and_then(|(_, result)| describe::failure_of(result));
     rows.extend(shrunk.map(|failure| ("Shrunk", text(&describe::headline(failure)))));
     rows.push(("Rerun", markup::command(&command::rerun_finding(&tally.info, finding))));
@@ -47,8 +47,9 @@ fn case(result: &CaseResult, tally: &Tally) -> String {
     };
     let mut rows = vec![("Ranks", lines(describe::details(&result.case, failure)))];
     rows.extend(strips(failure).map(|strips| ("Where", strips)));
-    rows.extend(tally.recurrences.get(id).map(|again| ("Fresh workers", again.to_string())));
-    rows.push(("Rerun", markup::command(&command::rerun(&tally.info, &result.case))));
+    let again = tally.recurrences.get(id);
+    rows.extend(again.map(|again| ("Fresh workers", text(&again.to_string()))));
+    rows.push(("Rerun", markup::command(&command::rerun(&tally.info, result, again))));
     let (code, kind) = (failure.code(), text(&failure.signature()));
     folded(&format!("{code} <code>{}</code>: {kind}", text(id)), &facts(&rows))
 }

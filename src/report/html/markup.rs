@@ -1,7 +1,7 @@
 //! The pieces that every section is made of. Only [`text`], [`lines`] and [`command`] take plain
 //! text; all other arguments are markup.
 
-use crate::model::printable;
+use crate::model::printable_lines;
 
 const LONGEST_TEXT: usize = 1000;
 const LONGEST_BLOCK: usize = 12_000;
@@ -15,14 +15,15 @@ pub mod room {
     pub const CHARTS: usize = 600_000;
     pub const LAYOUTS: usize = 80_000;
     pub const GRIDS: usize = 350_000;
-    pub const REASONS: usize = 50_000;
+    pub const REASONS: usize = 30_000;
+    pub const NOTES: usize = 20_000;
     pub const TESTS: usize = 150_000;
 }
 
 /// Gives what it has so far as an error once that is longer than `limit`.
 fn escape(plain: &str, limit: usize) -> Result<String, String> {
     let mut escaped = String::new();
-    for character in printable(plain).chars() {
+    for character in printable_lines(plain).chars() {
         match character {
             _ if escaped.len() > limit => return Err(escaped),
             '&' => escaped += "&amp;",

@@ -15,7 +15,7 @@ mod tests;
 use std::io;
 
 use super::{Output, ReportFile, Tally};
-use crate::model::Event;
+use crate::model::{Event, HTML_MARK};
 use markup::{Tone, banner, lines};
 
 pub struct Html {
@@ -25,13 +25,10 @@ pub struct Html {
 }
 
 impl Html {
-    /// Near the start of every page.
-    pub const MARK: &str = r#"<meta name="generator" content="cclcheck">"#;
-
     /// Until the run ends the page says so, which is what a killed run leaves behind.
     pub fn new(file: ReportFile) -> io::Result<Self> {
         let mut html = Self { file, grids: Default::default(), charts: Default::default() };
-        if html.file.is_rewritable() {
+        if html.file.is_rewritable {
             html.no_result("NO RESULT", "the run did not finish")?;
         }
         Ok(html)
@@ -47,7 +44,7 @@ impl Html {
              <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
              <title>cclcheck: {title}</title>\n<style>\n{}</style></head>\n\
              <body><font face=\"sans-serif\">\n{body}</font></body></html>\n",
-            Self::MARK,
+            HTML_MARK,
             include_str!("style.css")
         );
         self.file.replace(page.as_bytes())
@@ -78,7 +75,7 @@ impl Output for Html {
         }
     }
 
-    fn could_not_run(&mut self, reason: &str) -> io::Result<()> {
+    fn could_not_run(&mut self, reason: &str, _: u8) -> io::Result<()> {
         self.no_result("COULD NOT RUN", reason)
     }
 }

@@ -22,13 +22,14 @@ pub fn verdict(tally: &Tally) -> String {
     if tally.info.stand_in {
         content += &format!("<p><b>There is {}.</b></p>", describe::STAND_IN);
     }
+    content.extend(tally.ending.flaw.iter().map(|flaw| format!("<p><b>{}</b></p>", text(flaw))));
     banner(tone, &verdict.to_string(), &content)
 }
 
 pub fn set_up(tally: &Tally) -> String {
     let (info, target) = (&tally.info, &tally.info.target);
     let device = |device: &Device| match (device.status, text(&devices::device_line(device))) {
-        (DeviceStatus::Compatible, line) => format!("{line}<br>"),
+        (DeviceStatus::Compatible | DeviceStatus::NotChosen, line) => format!("{line}<br>"),
         (_, line) => format!("<font color=\"#cf222e\"><b>{line}</b></font><br>"),
     };
     let (devices, more) =
@@ -45,7 +46,13 @@ pub fn set_up(tally: &Tally) -> String {
     let mut rows = vec![("Library", library), ("Devices", devices + &more)];
     rows.extend(devices::tasks_line(target).map(|line| ("Hosts", text(&line))));
     rows.extend([("Run", run), ("Time", describe::time_spent(&tally.timing))]);
-    rows.extend(describe::composed(tally).map(|note| ("Note", note)));
+    let made =
+        describe::provenance(info).into_iter().map(|(name, value)| format!("{name} {value}"));
+    for (name, lines) in [("Made", made.collect()), ("Notes", describe::notes(tally))] {
+        let each = lines.iter().map(|line| format!("{}<br>", text(line)));
+        let (shown, more) = fit(room::NOTES, lines.len() as u64, each);
+        rows.extend((!lines.is_empty()).then(|| (name, shown + &more)));
+    }
     format!("<h2>Set-up</h2>\n{}", facts(&rows))
 }
 

@@ -1,7 +1,6 @@
 //! Pages made from hand-written events.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::Html;
 use crate::model::*;
@@ -22,7 +21,14 @@ fn info(text: &str, tests: Vec<(String, u64)>) -> RunInfo {
         problem: Some(text.into()),
     };
     let (path, features) = (Some(text.to_owned()), Default::default());
-    let library = LibraryInfo { path, flavor: Flavor::Nccl, version: Version(2, 28, 9), features };
+    let library = LibraryInfo {
+        path,
+        flavor: Flavor::Nccl,
+        version: Version(2, 28, 9),
+        features,
+        stamp: None,
+        sha256: None,
+    };
     let (runtime, fp8) = (RuntimeKind::Cuda, Fp8Encoding::Ocp);
     RunInfo {
         target: Target {
@@ -39,6 +45,11 @@ fn info(text: &str, tests: Vec<(String, u64)>) -> RunInfo {
         is_open_ended: false,
         command: vec![text.into()],
         suite_words: vec![text.into()],
+        provenance: vec![Provenance {
+            started: text.into(),
+            variables: [(text.into(), text.into())].into(),
+            ..Provenance::default()
+        }],
     }
 }
 
@@ -92,6 +103,7 @@ fn timed(mut result: CaseResult, bytes: u64, median_us: f64) -> CaseResult {
         slowest_rank: 0,
         algorithm_gb_s: median_us,
         bus_gb_s: median_us,
+        checked: None,
         checked_run_us: None,
         copies_us: None,
     });
@@ -101,11 +113,11 @@ fn timed(mut result: CaseResult, bytes: u64, median_us: f64) -> CaseResult {
 fn page(info: &RunInfo, cases: impl IntoIterator<Item = CaseResult>, found: &[Finding]) -> String {
     let file = tempfile::NamedTempFile::new().unwrap();
     let mut reports = Reports::default();
-    reports.add(Html::new(ReportFile::create(file.path()).unwrap()).unwrap());
+    reports.add(Html::new(ReportFile::new(file.path(), file.reopen().unwrap(), true)).unwrap());
     reports.event(&Event::Started(info));
     cases.into_iter().for_each(|result| reports.event(&Event::Case(&result)));
     found.iter().for_each(|finding| reports.event(&Event::Finding(finding)));
-    reports.event(&Event::Finished(&Ending { elapsed: Duration::ZERO, interrupted: None }));
+    reports.event(&Event::Finished(&Ending::default()));
     let page = std::fs::read_to_string(file.path()).unwrap();
     // But for its line breaks the body is XML, which shows that every tag is closed.
     let body = &page[page.find("<body>").unwrap()..page.rfind("</html>").unwrap()];

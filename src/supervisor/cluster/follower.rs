@@ -9,7 +9,8 @@ use rustix::process::Signal;
 use super::link::{describe_loss, spawn_writer};
 use super::message::{Greeting, Order, Readiness, Report, View};
 use super::{longest_silence, rendezvous, time_to_arrive};
-use crate::model::{Launch, LibraryChoice, Symptom};
+use crate::model::{Launch, LibraryChoice, LibraryInfo, Symptom};
+use crate::supervisor::limits::NO_WORKER;
 use crate::supervisor::process::Process;
 use crate::supervisor::worker::{Life, Mail, Worker};
 use crate::supervisor::{Settings, interruption};
@@ -28,7 +29,7 @@ pub fn follow(
     own: Result<Readiness, String>,
     settings: &Settings,
 ) -> Result<u8, String> {
-    let path = own.as_ref().ok().and_then(|own| own.target.library.path.clone());
+    let library = own.as_ref().ok().map(|own| own.target.library.clone());
     let leader =
         rendezvous::visit(launch, &Greeting::new(launch, own), time_to_arrive(settings.timeouts))?;
     // Longer than the leader waits, so that it is the leader that reports a cut.
@@ -46,7 +47,6 @@ pub fn follow(
         spawn_writer(leader.try_clone()?, Report::Ping)
     };
     let reports = connect().map_err(|error| format!("task {}: {error}", launch.task))?;
-    let library = path.map_or(LibraryChoice::Reference, LibraryChoice::Path);
     let mut keeper = Keeper {
         library,
         echo_logs: settings.echo_logs,
@@ -81,7 +81,7 @@ pub fn follow(
 
 struct Keeper {
     /// The same library may lie elsewhere on this host.
-    library: LibraryChoice,
+    library: Option<LibraryInfo>,
     echo_logs: bool,
     mail: Sender<Mail>,
     reports: Sender<Report>,
@@ -94,8 +94,10 @@ impl Keeper {
     fn obey(&mut self, order: Order) {
         match (order, &self.worker) {
             (Order::Spawn { serial, variables }, _) => {
-                let worker =
-                    Process::spawn(1, &variables, self.echo_logs, serial, self.mail.clone());
+                let unchanged = self.library.iter().try_for_each(LibraryInfo::check_unchanged);
+                let worker = unchanged.map_err(io::Error::other).and_then(|()| {
+                    Process::spawn(1, &variables, self.echo_logs, serial, self.mail.clone())
+                });
                 if worker.is_err() {
                     let _ = self.mail.send((serial, None));
                 }
@@ -103,7 +105,8 @@ impl Keeper {
             }
             (Order::Pass(mut command), Some(Ok(worker))) => {
                 if let Command::Setup(setup) = &mut *command {
-                    setup.library = self.library.clone();
+                    let path = self.library.as_ref().and_then(|library| library.path.clone());
+                    setup.library = path.map_or(LibraryChoice::Reference, LibraryChoice::Path);
                 }
                 worker.send(*command);
             }
@@ -121,7 +124,7 @@ impl Keeper {
         let view = match &mut self.worker {
             None => return,
             Some(Err(error)) => {
-                let life = Life::Ended(Symptom::Harness(format!("cannot start a worker: {error}")));
+                let life = Life::Ended(Symptom::Harness(format!("{NO_WORKER}: {error}")));
                 View { life, ..View::before_start() }
             }
             Some(Ok(worker)) => {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::model::{Launch, Target};
+use crate::model::{Launch, Target, host_name};
 use crate::supervisor::worker::Life;
 use crate::wire::{Command, Reply, Status};
 
@@ -40,12 +40,11 @@ pub struct Greeting {
 
 impl Greeting {
     pub fn new(launch: &Launch, readiness: Result<Readiness, String>) -> Self {
-        let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         Self {
             task: launch.task,
             tasks: launch.tasks,
             local_task: launch.local_task,
-            host,
+            host: host_name(),
             readiness,
         }
     }

@@ -47,10 +47,10 @@ impl Cluster {
         own: Result<Readiness, String>,
         timeouts: Timeouts,
     ) -> (Self, Result<Vec<Task>, String>) {
-        let (arrivals, complete) =
-            rendezvous::host(launch, time_to_arrive(timeouts), longest_silence(timeouts));
-        let (links, greetings): (Vec<_>, Vec<_>) = arrivals.into_iter().unzip();
         let own = Greeting::new(launch, own);
+        let (arrivals, complete) =
+            rendezvous::host(launch, &own, time_to_arrive(timeouts), longest_silence(timeouts));
+        let (links, greetings): (Vec<_>, Vec<_>) = arrivals.into_iter().unzip();
         let agreed = agree(&own, &greetings);
         (Self { links }, agreed.and_then(|tasks| complete.map(|()| tasks)))
     }
@@ -77,33 +77,40 @@ impl Cluster {
     }
 }
 
+/// How a task's job differs from the leader's, if both can run.
+fn difference(own: &Greeting, other: &Greeting) -> Option<String> {
+    let (ours, theirs) = (own.readiness.as_ref().ok()?, other.readiness.as_ref().ok()?);
+    let facts = |greeting: &Greeting, Readiness { target, plan }: &Readiness| {
+        let (library, runtime, fp8) = (&target.library, target.runtime, target.fp8);
+        // Another host may have another build of the same release.
+        let file = library.sha256.clone().filter(|_| own.host == other.host);
+        [
+            ("number of tasks", greeting.tasks.to_string()),
+            (
+                "library",
+                format!("{} {} ({runtime} runtime, {fp8} fp8)", library.flavor, library.version),
+            ),
+            ("set of library features", format!("{:?}", library.features)),
+            ("library file", file.unwrap_or("none".to_owned())),
+            ("plan", plan.clone()),
+        ]
+    };
+    let mut pairs = facts(own, ours).into_iter().zip(facts(other, theirs));
+    let ((what, ours), (_, theirs)) = pairs.find(|(ours, theirs)| ours != theirs)?;
+    Some(format!(
+        "task {} on {} has another {what}: {theirs}, but task 0 on {} has {ours}",
+        other.task, other.host, own.host
+    ))
+}
+
 fn agree(own: &Greeting, others: &[Greeting]) -> Result<Vec<Task>, String> {
     let ours = own.readiness.as_ref().map_err(String::clone)?;
     let task_of = |greeting: &Greeting| {
         let name = format!("task {} on {}", greeting.task, greeting.host);
         let theirs =
             greeting.readiness.as_ref().map_err(|reason| format!("{name} cannot run: {reason}"))?;
-        let library = |readiness: &Readiness| {
-            let target = &readiness.target;
-            let library = &target.library;
-            format!(
-                "{} {} ({} runtime, {} fp8)",
-                library.flavor, library.version, target.runtime, target.fp8
-            )
-        };
-        let features = |readiness: &Readiness| format!("{:?}", readiness.target.library.features);
-        for (what, theirs, ours) in [
-            ("number of tasks", greeting.tasks.to_string(), own.tasks.to_string()),
-            ("library", library(theirs), library(ours)),
-            ("set of library features", features(theirs), features(ours)),
-            ("plan", theirs.plan.clone(), ours.plan.clone()),
-        ] {
-            if theirs != ours {
-                return Err(format!(
-                    "{name} has another {what}: {theirs}, but task 0 on {} has {ours}",
-                    own.host
-                ));
-            }
+        if let Some(difference) = difference(own, greeting) {
+            return Err(difference);
         }
         if ours.target.library.flavor == Flavor::Reference && greeting.host != own.host {
             return Err(format!("{name}: the reference needs all ranks on one machine"));
@@ -113,7 +120,8 @@ fn agree(own: &Greeting, others: &[Greeting]) -> Result<Vec<Task>, String> {
             .cycle()
             .nth(greeting.local_task as usize)
             .ok_or(format!("{name} has no device"))?;
-        Ok(Task { host: greeting.host.clone(), device: device.clone() })
+        let faulty = theirs.target.devices.iter().filter(|it| it.is_faulty()).cloned().collect();
+        Ok(Task { host: greeting.host.clone(), device: device.clone(), faulty })
     };
     let (tasks, problems): (Vec<_>, Vec<_>) =
         [own].into_iter().chain(others).map(task_of).partition(Result::is_ok);

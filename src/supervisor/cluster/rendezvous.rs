@@ -23,23 +23,26 @@ type Arrival = (Arc<Link>, Greeting);
 /// Those who came, in task order, and whether that was everyone.
 pub fn host(
     launch: &Launch,
+    own: &Greeting,
     patience: Duration,
     silence: Duration,
 ) -> (Vec<Arrival>, Result<(), String>) {
     let mut arrivals = BTreeMap::new();
-    let complete = receive_all(launch, patience, silence, &mut arrivals);
+    let complete = receive_all(launch, own, patience, silence, &mut arrivals);
     (arrivals.into_values().collect(), complete)
 }
 
 fn receive_all(
     launch: &Launch,
+    own: &Greeting,
     patience: Duration,
     silence: Duration,
     arrivals: &mut BTreeMap<u32, Arrival>,
 ) -> Result<(), String> {
     let (secret, listener) = (Arc::new(Secret::of(launch)?), listen(&launch.rendezvous.clone()?)?);
+    refuse_twin(launch, own, &secret, &listener)?;
     let (sender, admitted) = mpsc::channel();
-    let (start, mut refused) = (Instant::now(), 0);
+    let (start, mut hint) = (Instant::now(), String::new());
     while arrivals.len() + 1 < launch.tasks as usize {
         while Arc::strong_count(&secret) <= MOST_AT_THE_DOOR
             && let Ok((peer, _)) = listener.accept()
@@ -49,7 +52,18 @@ fn receive_all(
                 .spawn(move || sender.send(receive(peer, &secret)).is_ok());
         }
         match admitted.recv_timeout(PAUSE) {
+            // It may belong to another job on this host, and goes on to the next port.
+            Ok(Ok((peer, greeting)))
+                if launch.is_anonymous
+                    && let Some(difference) = super::difference(own, &greeting) =>
+            {
+                let _ = write_frame(&peer, &false);
+                if greeting.task > 0 {
+                    hint = format!("; {difference}");
+                }
+            }
             Ok(Ok((peer, greeting))) => {
+                let _ = write_frame(&peer, &true);
                 let (task, host) = (greeting.task, greeting.host.clone());
                 if task == 0 || arrivals.contains_key(&task) {
                     return Err(format!("two tasks say that they are task {task}, one on {host}"));
@@ -58,13 +72,14 @@ fn receive_all(
                     Link::open(peer, task, host, silence).map_err(|error| error.to_string())?;
                 arrivals.insert(task, (link, greeting));
             }
-            Ok(Err(error)) => refused += u32::from(error.kind() == io::ErrorKind::PermissionDenied),
-            Err(_) => {}
+            Ok(Err(error)) if error.kind() == io::ErrorKind::PermissionDenied => {
+                hint = "; a peer with another secret was refused".to_owned();
+            }
+            _ => {}
         }
         if start.elapsed() > patience || interruption().is_some() {
             let absent = (1..launch.tasks).filter(|task| !arrivals.contains_key(task));
             let absent: Vec<String> = absent.map(|task| format!("task {task}")).collect();
-            let hint = if refused > 0 { "; a peer with another secret was refused" } else { "" };
             return Err(format!(
                 "{} never arrived in {:.0?}{hint}",
                 absent.join(", "),
@@ -73,6 +88,41 @@ fn receive_all(
         }
     }
     Ok(())
+}
+
+/// The tasks of two jobs that are alike in everything could not be told apart, so both end.
+fn refuse_twin(
+    launch: &Launch,
+    own: &Greeting,
+    secret: &Secret,
+    listener: &TcpListener,
+) -> Result<(), String> {
+    let Rendezvous { host, ports, .. } = launch.rendezvous.clone()?;
+    let own_port = listener.local_addr().map_or(0, |address| address.port());
+    let mut taken = ports.into_iter().take_while(|&port| port != own_port);
+    if launch.is_anonymous
+        && own.readiness.is_ok()
+        && taken.any(|port| knock(&host, port, secret, own).is_ok())
+    {
+        return Err(
+            "a job just like this one is starting here; give each a --rendezvous port".into()
+        );
+    }
+    Ok(())
+}
+
+fn knock(host: &str, port: u16, secret: &Secret, greeting: &Greeting) -> io::Result<TcpStream> {
+    let mut leader = Err(io::ErrorKind::AddrNotAvailable.into());
+    for address in (host, port).to_socket_addrs()? {
+        leader = leader.or_else(|_| TcpStream::connect_timeout(&address, TIME_TO_CONNECT));
+    }
+    let leader: TcpStream = leader?;
+    secret.apply(&leader)?;
+    let (version, task, host) = (VERSION.to_owned(), greeting.task, greeting.host.clone());
+    write_frame(&leader, &Introduction { version, task, host })?;
+    write_frame(&leader, greeting)?;
+    let is_welcome: bool = read_frame(&leader)?;
+    is_welcome.then_some(leader).ok_or(io::Error::other("that one has another library or plan"))
 }
 
 fn listen(rendezvous: &Rendezvous) -> Result<TcpListener, String> {
@@ -108,21 +158,10 @@ pub fn visit(
 ) -> Result<TcpStream, String> {
     let (secret, Rendezvous { host, ports, .. }) =
         (Secret::of(launch)?, launch.rendezvous.clone()?);
-    let attempt = |port: u16| {
-        let mut leader = Err(io::ErrorKind::AddrNotAvailable.into());
-        for address in (host.as_str(), port).to_socket_addrs()? {
-            leader = leader.or_else(|_| TcpStream::connect_timeout(&address, TIME_TO_CONNECT));
-        }
-        let leader: TcpStream = leader?;
-        secret.apply(&leader)?;
-        let (version, task, host) = (VERSION.to_owned(), greeting.task, greeting.host.clone());
-        write_frame(&leader, &Introduction { version, task, host })?;
-        write_frame(&leader, greeting).map(|()| leader)
-    };
     let start = Instant::now();
     let mut reason = io::Error::from(io::ErrorKind::ConnectionRefused);
     for &port in ports.iter().cycle() {
-        match attempt(port) {
+        match knock(&host, port, &secret, greeting) {
             Ok(leader) => return Ok(leader),
             Err(error) if error.kind() == io::ErrorKind::ConnectionRefused => {}
             Err(error) => reason = error,

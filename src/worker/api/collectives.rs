@@ -5,7 +5,6 @@ use crate::model::{self, Phase};
 use crate::native::abi;
 use crate::native::request::{Entry, Request};
 use crate::worker::presence;
-use crate::worker::rank::PATIENCE;
 
 /// A reduction operator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -171,7 +170,7 @@ impl Communicator<'_> {
             let (library, seats) = (rank.library(), rank.seat..rank.seat + 1);
             let address =
                 |array: Option<&DeviceArray<T>>| array.map_or(0, |array| array.span.address);
-            presence::enter(seats.clone(), Phase::Enqueue);
+            presence::enter(seats, Phase::Enqueue);
             library.group_start()?;
             for part in parts {
                 library.enqueue(&Request {
@@ -188,12 +187,9 @@ impl Communicator<'_> {
                     )
                 })?;
             }
-            library.group_end()?;
-            presence::enter(seats.clone(), Phase::Wait);
-            while !rank.is_idle(1, PATIENCE)? {}
-            presence::enter(seats, Phase::Check);
-            Ok(())
-        })
+            Ok(library.group_end()?)
+        })?;
+        self.wait()
     }
 }
 

@@ -7,7 +7,7 @@ use crate::worker::rank::{Halt, Rank};
 
 /// One rank's end of a communicator. Every collective returns once its result is in place.
 pub struct Communicator<'rank> {
-    rank: RefCell<&'rank mut Rank>,
+    pub(super) rank: RefCell<&'rank mut Rank>,
     pub(super) allocations: RefCell<Vec<Allocation>>,
     fatal: RefCell<Option<Halt>>,
 }

@@ -14,6 +14,9 @@ pub enum Error {
     /// Another rank failed or hung.
     #[error("cancelled")]
     Cancelled,
+    /// The test cannot run here, for this reason. Every rank must return it at the same point.
+    #[error("skipped: {0}")]
+    Skipped(String),
     /// The test's own verdict.
     #[error("{0}")]
     Failed(String),

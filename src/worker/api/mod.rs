@@ -4,6 +4,7 @@ mod array;
 mod collectives;
 mod communicator;
 mod error;
+mod raw;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
@@ -16,16 +17,16 @@ pub use error::Error;
 
 use super::driver::{Driver, Stop};
 use super::rank::{Halt, panic_message};
-use crate::model::{Phase, Promise, Symptom};
+use crate::model::{Phase, Promise, Symptom, clipped};
 use crate::wire::Pass;
 
-pub type TestFunction = fn(&Communicator) -> Result<(), Error>;
+pub type TestFunction = Box<dyn Fn(&Communicator) -> Result<(), Error> + Send + Sync>;
 
 impl Driver {
     /// A function waits for its peers, so each rank gets a thread even in `single` mode.
     pub(super) fn run_function(&mut self, name: &str) -> Result<Pass, Stop> {
         let registered = self.context.backend.functions.iter().find(|(known, _)| known == name);
-        let Some(&(_, function)) = registered else {
+        let Some((_, function)) = registered else {
             let message = format!("no function is registered as {name}");
             return Err(self.blame_all(Halt::Failed(Symptom::Harness(message))));
         };
@@ -33,7 +34,7 @@ impl Driver {
         let arrays = Mutex::new(Vec::new());
         self.enter(Phase::Check);
         self.side_by_side(|rank| {
-            let seat = rank.seat;
+            let (seat, context) = (rank.seat, rank.context);
             let communicator = Communicator::new(rank);
             let result = catch_unwind(AssertUnwindSafe(|| function(&communicator)));
             let (allocations, fatal) = communicator.close();
@@ -42,8 +43,12 @@ impl Driver {
             match (fatal, result) {
                 (Some(halt), _) => Err(halt),
                 (None, Ok(Ok(()))) => Ok(()),
+                (None, Ok(Err(Error::Skipped(reason)))) => {
+                    context.note_unproven(clipped(&reason));
+                    Ok(())
+                }
                 (None, Ok(Err(error))) => {
-                    Err(Halt::broken(Promise::PassesUserTest, error.to_string()))
+                    Err(Halt::broken(Promise::PassesUserTest, clipped(&error.to_string())))
                 }
                 (None, Err(panic)) => {
                     Err(Halt::broken(Promise::PassesUserTest, panic_message(&*panic)))

@@ -1,0 +1,47 @@
+//! Where and how a run was made.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Provenance {
+    /// In RFC 3339.
+    pub started: String,
+    pub host: String,
+    pub library_sha256: Option<String>,
+    /// Those of the user's that bear on the result.
+    pub variables: BTreeMap<String, String>,
+    /// Counting from 1, and of how many.
+    pub shard: Option<(usize, usize)>,
+}
+
+/// Where a rank ran.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Site {
+    pub host: String,
+    /// Its number and its bus id; none on the host runtime.
+    pub gpu: Option<(u32, String)>,
+}
+
+pub fn host_name() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// Differs once a file has been replaced or written to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileStamp {
+    inode: u64,
+    bytes: u64,
+    modified: (i64, i64),
+}
+
+impl FileStamp {
+    pub fn of(path: &str) -> Option<Self> {
+        let file = std::fs::metadata(path).ok()?;
+        let modified = (file.mtime(), file.mtime_nsec());
+        Some(Self { inode: file.ino(), bytes: file.len(), modified })
+    }
+}

@@ -1,0 +1,35 @@
+//! Failures that the machine's limits cause, and that say nothing about the library.
+
+use signal_hook::consts::{SIGXCPU, SIGXFSZ};
+
+use crate::model::{Failure, Origin, Phase, RankReport, Symptom};
+use crate::wire::NO_THREAD;
+
+pub const NO_WORKER: &str = "cannot start a worker";
+
+const NO_DESCRIPTOR: &str = "Too many open files";
+/// Also `EAGAIN`, which is how a lack of threads shows.
+const IN_ERRORS: [&str; 4] =
+    [NO_WORKER, NO_DESCRIPTOR, "File too large", "Resource temporarily unavailable"];
+
+/// Why the run cannot go on, if that is what happened.
+pub fn check(failure: &Failure) -> Result<(), String> {
+    let tells = |text: &str| IN_ERRORS.iter().any(|words| text.contains(words));
+    let is_limit = |(report, symptom): &(&RankReport, &Symptom)| match symptom {
+        Symptom::Harness(message) => tells(message),
+        Symptom::CallFailed(error) => {
+            let is_ours = (error.origin, report.phase) == (Origin::Runtime, Phase::Allocate);
+            tells(&error.message) || (is_ours && error.message.contains("out of memory"))
+        }
+        Symptom::Crashed { signal } => [SIGXFSZ, SIGXCPU].contains(signal),
+        _ => false,
+    };
+    let cause = failure.causes().find(is_limit).map(|(report, symptom)| report.describe(symptom));
+    let has_wrong_data = failure.causes().any(|(_, it)| matches!(it, Symptom::WrongData(_)));
+    let mut lines = failure.logs.iter().flat_map(|log| log.tail.lines());
+    let logged = lines.find(|line| line.contains(NO_THREAD) || line.contains(NO_DESCRIPTOR));
+    match cause.or(logged.map(str::to_owned)).filter(|_| !has_wrong_data) {
+        Some(cause) => Err(format!("this machine cannot go on (see `ulimit -a`): {cause}")),
+        None => Ok(()),
+    }
+}
