@@ -2,7 +2,8 @@
 # Installs the Debian packages that the checks need, where they are missing.
 set -euo pipefail
 
-packages=(gcc groovy iproute2 openmpi-bin libamdhip64-dev libxml2-utils libc6-dev llvm python3-jsonschema shellcheck)
+packages=(gcc groovy iproute2 openmpi-bin libamdhip64-dev libxml2-utils libc6-dev libjemalloc2
+    libtcmalloc-minimal4 llvm python3-jsonschema shellcheck)
 
 missing=()
 for package in "${packages[@]}"; do

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Strikes many short runs with seeded faults and signals, and fails on a false pass, a run that
-# does not end, or a process or file left behind.
+# Strikes many short runs of `run`, `bench` and `explore` with seeded faults and signals, and fails
+# on a false pass, a run that does not end, a broken report, or a process or file left behind.
 #
 #   scripts/soak.sh [RUNS] [SEED] [JOBS]        LOAD=1 also keeps every core busy
 set -euo pipefail
@@ -30,8 +30,16 @@ within() {
 }
 
 has_passed_a_case() { grep -qs '"success"' "$1"; }
+has_failed_a_case() { grep -qs '"status":"\(fail\|timeout\)"' "$1"; }
 has_ended() { ! kill -0 "$1" 2>/dev/null; }
 session_is_empty() { ! pgrep --session "$1" --runstates D,R,S,T >/dev/null; }
+
+# Both can be read, and neither reads as a pass.
+reports_are_sound() {
+    local text
+    xmllint --noout "$2" && grep -q '<failure\|<error' "$2" || return 1
+    ! text=$("$cclcheck" report "$1" 2>&1) && [[ $text != *'not a line'* ]]
+}
 
 # Prints one line: the verdict, the fault, and for a hang how many ms late it was reported.
 soak_one() {
@@ -40,10 +48,25 @@ soak_one() {
     pick single threads processes && mode=$picked
     pick 2 3 4 && ranks=$picked
     pick all_reduce all_gather reduce_scatter broadcast all_to_all send_recv
-    local command=("$cclcheck" run --library reference --json "$json" --fail-fast --investigate-for 0
-        --timeout "$timeout_s" --case "{collective: $picked, counts: $((RANDOM + 1))}"
-        --mode "$mode" --ranks "$ranks")
+    local collective=$picked size=$((RANDOM + 1)) junit=$work/$1.xml subcommand endless=()
+    pick run bench explore && subcommand=$picked
+    local command=("$cclcheck" "$subcommand" --library reference --json "$json" --junit "$junit"
+        --timeout "$timeout_s" --mode "$mode" --ranks "$ranks" --seed "$number")
     pick mishap mishap worker supervisor && fault=$picked
+    case $subcommand/$fault in
+    run/*)
+        command+=(--fail-fast --investigate-for 0 --case "{collective: $collective, counts: $size}")
+        endless=(--gtest_repeat=-1)
+        ;;
+    bench/*)
+        command+=("$collective" -b "$size" -i 64 -n 2 -w 0)
+        [[ $fault == mishap ]] && command+=(-e "$size") || endless=(-e $((size + 300000)))
+        ;;
+    explore/*)
+        command+=(--shrink-for 0 --save "$work/$number.yaml")
+        [[ $fault == mishap ]] && command+=(--for 10ms) || endless=(--for 1h)
+        ;;
+    esac
     if [[ $fault == mishap ]]; then
         pick hang crash exit stop kill && fault=$picked
         expected=1
@@ -52,7 +75,7 @@ soak_one() {
         fault=$fault:$picked:$((RANDOM % ranks))
         command+=(--sabotage "$fault")
     else
-        command+=(--gtest_repeat=-1)
+        command+=("${endless[@]}")
         if [[ $fault == worker ]]; then pick KILL TERM SEGV STOP; else pick INT TERM KILL; fi
         signal=$picked
         expected=$((128 + $(kill -l "$signal")))
@@ -69,6 +92,11 @@ soak_one() {
         local targets=("$supervisor")
         [[ $fault == supervisor ]] || mapfile -t targets < <(pgrep --parent "$supervisor")
         ((${#targets[@]})) && pick "${targets[@]}" && kill -s "$signal" "$picked" || verdict=ended-early
+        # It has no --fail-fast.
+        if [[ $subcommand/$fault == bench/worker ]]; then
+            within 30000 has_failed_a_case "$json" || verdict=unnoticed
+            kill -TERM "$supervisor" && expected=143
+        fi
         fault=$fault:$signal
     fi
     within 30000 has_ended "$supervisor" || { verdict=hang && kill -KILL "$supervisor"; }
@@ -79,13 +107,14 @@ soak_one() {
     elif ((status != expected)) && [[ $verdict == ok ]]; then
         verdict=exit-$status
     elif ((status == 2)); then
-        late=$(grep -o '"status":"timeout","seconds":[0-9.]*' "$json" |
+        late=$(grep -om1 '"status":"timeout","seconds":[0-9.]*' "$json" |
             awk -F: -v timeout="$timeout_s" '{ printf "%d", ($3 - timeout) * 1000 }')
     fi
     within 2000 session_is_empty "$supervisor" || verdict=orphan
-    echo "$verdict $fault/$mode/r$ranks ${late:--}"
+    reports_are_sound "$json" "$junit" || verdict=broken-report
+    echo "$verdict $subcommand/$fault/$mode/r$ranks ${late:--}"
     [[ $verdict == ok ]] || cat "$work/$number.log" >&2
-    rm -f "$json" "$work/$number.log"
+    rm -f "$work/$number".*
 }
 
 mkdir "$work/tmp"

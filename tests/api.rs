@@ -1,5 +1,6 @@
 //! The Rust API. This program is both the tests and, started again, the harness under test.
 
+use std::ffi::{c_int, c_void};
 use std::process::{Command, ExitCode};
 
 use cclcheck::{Communicator, Error, Harness, Op};
@@ -60,6 +61,38 @@ fn library_error_is_ignored(comm: &Communicator) -> Result<(), Error> {
     Ok(())
 }
 
+fn an_unknown_entry_point(comm: &Communicator, name: &str, root: c_int) -> Result<(), Error> {
+    type Bcast =
+        unsafe extern "C" fn(*mut c_void, usize, c_int, c_int, *mut c_void, *mut c_void) -> c_int;
+    let data = comm.array(&[comm.rank() as i32])?;
+    // SAFETY: the function has this signature, and the array has one element.
+    let result = unsafe {
+        let bcast = std::mem::transmute::<*mut c_void, Bcast>(comm.symbol(name)?);
+        bcast(data.as_ptr(), 1, data.datatype(), root, comm.raw(), comm.stream())
+    };
+    comm.check(name, result)?;
+    comm.wait()?;
+    assert_eq!(data.to_vec()?, [root]);
+    Ok(())
+}
+
+/// This program as a target of `cargo test`.
+fn under_libtest() -> Result<(), libtest_mimic::Failed> {
+    let report = tempfile::NamedTempFile::new()?;
+    let run = |words: &[&str], code| -> std::io::Result<String> {
+        let mut command = Command::new(std::env::current_exe()?);
+        command.env_clear().env(AS_HARNESS, "libtest").env("CCLCHECK_LIBRARY", "reference");
+        let output = command.env("CCLCHECK_JUNIT", report.path()).args(words).output()?;
+        assert_eq!(output.status.code(), Some(code), "{output:?}");
+        std::fs::read_to_string(report.path())
+    };
+    let junit = run(&["Api.Raw"], 101)?;
+    assert!(junit.contains(r#"tests="3" skipped="1" failures="1""#), "{junit}");
+    assert!(run(&["--exact", "Api.Raw/threads/r5"], 0)?.contains("1 passed"));
+    assert!(run(&["--exact", "Api.Raw/nowhere"], 3)?.contains("no case matches"));
+    Ok(())
+}
+
 fn expect(test: &'static str, timeout: &'static str, code: i32, text: &'static str) -> Trial {
     Trial::test(test, move || {
         for mode in ["single", "threads", "processes"] {
@@ -78,14 +111,18 @@ fn expect(test: &'static str, timeout: &'static str, code: i32, text: &'static s
 }
 
 fn main() -> ExitCode {
-    if std::env::var_os(AS_HARNESS).is_some() {
-        return Harness::new()
+    if let Some(way) = std::env::var_os(AS_HARNESS) {
+        let raw = |name, root| move |comm: &Communicator| an_unknown_entry_point(comm, name, root);
+        let harness = Harness::new()
+            .test("Api.Raw", raw("ncclBcast", 1))
+            .test("Api.RawRefused", raw("ncclBcast", 99))
+            .test("Api.RawAbsent", raw("ncclFuture", 1))
             .test("Api.Collectives", collectives_give_their_results)
             .test("Api.BadArguments", bad_arguments_never_reach_the_library)
             .test("Api.Panic", rank_one_panics)
             .test("Api.Hang", rank_one_stays_away)
-            .test("Api.IgnoredError", library_error_is_ignored)
-            .main();
+            .test("Api.IgnoredError", library_error_is_ignored);
+        return if way == "libtest" { harness.test_main() } else { harness.main() };
     }
     let trials = vec![
         expect("Api.Collectives", "30s", 0, "1 passed"),
@@ -93,6 +130,10 @@ fn main() -> ExitCode {
         expect("Api.Panic", "30s", 1, "rank 1: TEST_FAIL: test function failed: assertion"),
         expect("Api.Hang", "500ms", 2, "in phase wait"),
         expect("Api.IgnoredError", "30s", 1, "returned 5"),
+        expect("Api.Raw/", "30s", 0, "1 passed"),
+        expect("Api.RawRefused", "30s", 1, "ncclBcast returned 4"),
+        expect("Api.RawAbsent", "30s", 3, "skipped: the library lacks ncclFuture"),
+        Trial::test("under_libtest", under_libtest),
     ];
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }

@@ -122,25 +122,70 @@ fn devices_have_their_status() {
     ];
     let devices = expected.map(|(condition, _)| format!("gfx942/{condition}")).join(",");
     let ran = Rocm::new(6).cclcheck(&devices, &[], "devices --startup-timeout 3s");
-    let lines: Vec<_> = ran.exits(3).text.lines().filter(|l| l.starts_with("device ")).collect();
+    let lines: Vec<_> = ran.exits(1).text.lines().filter(|l| l.starts_with("device ")).collect();
     assert_eq!(lines.len(), expected.len(), "{}", ran.text);
     for (line, (condition, status)) in lines.iter().zip(expected) {
         assert!(line.contains(&format!(": {status}")), "{condition}: {line}");
-        let is_in_use = ["compatible", "library fails"].contains(&status);
-        assert_eq!(line.contains("LEFT OUT"), !is_in_use, "{condition}: {line}");
+        assert_eq!(line.contains("LEFT OUT"), status == "incompatible", "{condition}: {line}");
     }
     ran.says("(SIGSEGV) in phase init, inside ncclAllReduce").says("lacks uncached memory");
 }
 
 #[test]
-fn a_run_leaves_bad_devices_out_loudly() {
-    let devices = "gfx942/busy,gfx942,gfx1030/no_image,gfx942/broken,gfx942";
-    let ran = Rocm::new(6).cclcheck(devices, &[], "run --suite rccl AllReduce.OutOfPlace --exact");
-    for status in ["unavailable", "incompatible", "non-functional"] {
-        ran.exits(0).says(&format!("{status}, LEFT OUT"));
+fn only_an_incompatible_device_is_left_out_unasked() {
+    let rocm = Rocm::new(6);
+    let run = |third: &str, variables: &[(&str, &str)], words: &str| {
+        let words = format!("run --suite rccl AllReduce.OutOfPlace --exact{words}");
+        rocm.cclcheck(&format!("gfx942,gfx942,{third}"), variables, &words)
+    };
+    let ran = run("gfx1030/no_image", &[], "");
+    ran.exits(0).says("incompatible, LEFT OUT");
+    assert!(cases(&ran).all(|case| !case["id"].to_string().contains("/r3/")));
+    run("gfx1030/no_image", &[], " --devices 0,2").exits(3).says("no code for");
+    run("gfx942/busy", &[], "").exits(3).says("a device is busy");
+    for condition in ["garbling", "broken"] {
+        let ran = run(&format!("gfx942/{condition}"), &[], "");
+        ran.exits(1).says("TEST_FAIL Devices.Probe/device2").says("faulty GPU: device 2");
+        assert_eq!(cases(&ran).filter(|case| case["status"] != "success").count(), 1);
     }
-    assert_eq!(cases(&ran).filter_map(|case| case["ranks"].as_u64()).max(), Some(2));
-    assert!(cases(&ran).all(|case| case["status"] == "success"));
+    run("gfx942/garbling", &[], " --devices 0,1").exits(0).says("device 2: not chosen");
+    run("gfx942", &[], " --devices 1,3").exits(3).says("names device 3");
+    run("gfx942", &[("UT_MIN_GPUS", "4")], "").exits(3).says("UT_MIN_GPUS=4, but only 3 GPUs");
+}
+
+#[test]
+fn a_failure_says_where_each_rank_ran() {
+    let words =
+        "run --case {collective:\tbarrier,ranks:\t2,modes:\tsingle} --sabotage crash:wait:1";
+    let ran = Rocm::new(6).cclcheck("gfx942,gfx942,gfx942", &[], &format!("{words} --devices 0,2"));
+    ran.exits(1).says("; rank 1 on GPU 2 (");
+    let rank = &cases(&ran).next().unwrap()["ranks"][1];
+    assert!(
+        rank["device"] == 2 && rank["host"].is_string() && rank["bus_id"].is_string(),
+        "{rank}"
+    );
+}
+
+#[test]
+fn a_case_that_only_lacks_free_memory_is_not_run() {
+    let (rocm, case) = (Rocm::new(6), "collective:\tbroadcast,ranks:\t1,modes:\tsingle");
+    let run = |count| {
+        rocm.cclcheck(
+            "gfx942/crowded",
+            &[],
+            &format!("run --case {{{case},counts:\t[1,\t{count}]}}"),
+        )
+    };
+    run("16Mi").exits(3).says("1 passed, 1 not run");
+    run("1Gi").exits(0).says("1 passed, 1 skipped");
+}
+
+#[test]
+fn the_reference_does_not_stand_in_for_an_installed_library() {
+    let rocm = Rocm::new(6);
+    let output = rocm.command(env!("CARGO_BIN_EXE_cclcheck"), "").arg("list").output().unwrap();
+    let text = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.code() == Some(3) && text.contains("--library reference"), "{text}");
 }
 
 #[test]

@@ -38,7 +38,8 @@ pub struct Laps {
     pub checked: Option<Checked>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Measurement {
     pub bytes: u64,
     pub median_us: f64,

@@ -7,6 +7,8 @@ mod id;
 mod layouts;
 mod msccl;
 mod pairwise;
+#[cfg(test)]
+mod property_tests;
 mod random;
 mod selection;
 mod shard;

@@ -71,7 +71,10 @@ fn types_and_ops_narrow_and_never_add() {
     });
     let keys = "collective: [reduce, gather], types: [u8, i8], ops: [sum, max], counts: 1";
     assert_eq!(tokens(keys, &selection), "reduce/u8/max/n1 gather/u8/n1");
-    assert_eq!(tokens("collective: reduce", &selection), "");
+    let emptied = plan("collective: reduce", &selection, None).unwrap();
+    assert!(
+        matches!(&Vec::from_iter(emptied.cases())[..], [case] if matches!(case.work, Work::Impossible(_)))
+    );
 }
 
 #[test]
@@ -203,4 +206,12 @@ fn a_function_runs_on_the_default_layouts() {
     let expected = ["My.Test/single/r2", "My.Test/processes/r2"];
     assert_eq!(cases, expected.map(|id| (id.to_owned(), Work::Function)));
     assert!(function_test("NoDot").is_err() && function_test("A.b/c").is_err());
+}
+
+#[test]
+fn generated_msccl_files_are_limited() {
+    let keys =
+        "msccl: 'own:all_pairs', modes: single, ranks: [120, 121, 122, 123, 124, 125, 126, 127]";
+    let error = plan(keys, &Selection::default(), None).unwrap_err().to_string();
+    assert!(error.contains("generated MSCCL files are over the limit"), "{error}");
 }

@@ -89,6 +89,9 @@ fn sites(failure: &Failure) -> Vec<String> {
         }
     }
     let on_gpu = |(gpu, ranks): (&Option<(u32, String)>, Vec<u32>)| match gpu {
+        Some((index, bus_id)) if bus_id.is_empty() => {
+            format!("{} on GPU {index}", rank_list(&ranks))
+        }
         Some((index, bus_id)) => format!("{} on GPU {index} ({bus_id})", rank_list(&ranks)),
         None => rank_list(&ranks),
     };

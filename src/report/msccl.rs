@@ -128,7 +128,7 @@ impl Verdicts {
 
     pub fn summary(&self) -> String {
         let counts = Soundness::ALL.iter().map(|&soundness| (self.count(soundness), soundness));
-        let counts = counts.filter(|(count, _)| *count > 0);
+        let counts = counts.filter(|&counted| counted != (0, Soundness::Unproved));
         let counts = Vec::from_iter(counts.map(|(count, word)| format!("{count} {word}")));
         format!("{}: {}", counted(self.files.len() as u64, "file"), counts.join(", "))
     }

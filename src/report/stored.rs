@@ -13,6 +13,7 @@ use crate::model::{
     Phase, Provenance, RuntimeKind, Symptom, Task, WorkerLog,
 };
 
+const CUT_SHORT: &str = "ended before its last case";
 const MAX_LINE_BYTES: u64 = 64 << 20;
 
 #[derive(Deserialize)]
@@ -156,11 +157,11 @@ impl Wholeness {
                 for (index, total) in start.runs.iter().filter_map(|run| run.shard) {
                     self.shards.entry(total).or_default().insert(index);
                 }
-                std::mem::replace(&mut self.is_open, true).then(|| "was killed".to_owned())
+                std::mem::replace(&mut self.is_open, true).then(|| CUT_SHORT.to_owned())
             }
             Line::End(end) => {
                 self.is_open = false;
-                let early = (end.not_reached > 0).then(|| "ended before its last case".to_owned());
+                let early = (end.not_reached > 0).then(|| CUT_SHORT.to_owned());
                 let interrupted = (end.exit_code > 128).then(|| "was interrupted".to_owned());
                 end.error.as_ref().map(|it| format!("broke off: {it}")).or(interrupted).or(early)
             }
@@ -172,7 +173,7 @@ impl Wholeness {
 
     /// What became of a run that did not end as it should: `was interrupted`.
     pub fn gap(&self) -> Option<String> {
-        self.gap.clone().or(self.is_open.then(|| "was killed".to_owned()))
+        self.gap.clone().or(self.is_open.then(|| CUT_SHORT.to_owned()))
     }
 
     /// `2/3`.

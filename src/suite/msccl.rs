@@ -15,8 +15,6 @@ const IN_PLACE: &str = "in_place";
 const OWN_BYTES: (u64, u64) = (256, 256 << 10);
 /// An all-pairs file grows with the square of the ranks.
 const MOST_OWN_RANKS: u32 = 128;
-/// Only sums that round show that the ranks of an all-reduce add up in different orders.
-const HEAD: &str = "suite: Msccl\ndefaults: {inexact: both}\ntests:\n";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum MscclSource {
@@ -126,7 +124,7 @@ fn describe(name: String, source: String, xml: Vec<u8>) -> Result<MscclFile, Str
 /// What `--msccl` runs: a test for each file.
 pub fn msccl_suite(sources: &[String]) -> Result<Vec<Suite>, SuiteError> {
     let error = |message| SuiteError::Source { origin: "--msccl".into(), message };
-    let (mut text, mut names) = (String::from(HEAD), HashSet::new());
+    let (mut text, mut names) = (String::from("suite: Msccl\ntests:\n"), HashSet::new());
     for source in sources {
         for source in MscclSource::all_in(source, Path::new("")).map_err(error)? {
             let plain = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
@@ -141,7 +139,11 @@ pub fn msccl_suite(sources: &[String]) -> Result<Vec<Suite>, SuiteError> {
                 MscclSource::File(file) => file.source.clone(),
                 own => own.name(),
             };
-            text += &format!("  - {{name: {}, msccl: {}}}\n", quote(&name), quote(&word));
+            // Only sums that round show that the ranks add up in different orders.
+            let has_order = matches!(&source, MscclSource::File(file)
+                if file.collective == Collective::AllReduce && file.ranks > 2);
+            let inexact = if has_order { ", inexact: both" } else { "" };
+            text += &format!("  - {{name: {}, msccl: {}{inexact}}}\n", quote(&name), quote(&word));
         }
     }
     parse("--msccl", text.as_bytes())

@@ -236,3 +236,15 @@ fn the_examples_in_the_manual_work() {
     let sizes: Vec<_> = blocks.map(|rest| cases(rest.split("```").next().unwrap()).len()).collect();
     assert_eq!(sizes, [96, 42]);
 }
+
+#[test]
+fn only_real_brackets_count_as_nesting() {
+    let test = |number| {
+        format!("  - name: T{number}\n    description: in [0, n)\n    collective: barrier\n")
+    };
+    let text = format!("suite: S\ntests:\n{}", String::from_iter((0..70).map(test)));
+    assert_eq!(parse("s.yaml", text.as_bytes()).unwrap()[0].tests.len(), 70);
+    let hidden = format!("{{x-a: a \"b, x-b: {}{}}}", "[".repeat(90_000), "]".repeat(90_000));
+    let error = parse("s.yaml", hidden.as_bytes()).unwrap_err().to_string();
+    assert!(error.contains("brackets nest deeper"), "{error}");
+}

@@ -170,3 +170,18 @@ fn shards_divide_the_plan() {
     assert_eq!(sandbox.statuses().len(), 3);
     sandbox.suite("--shard 0/2").exits(3);
 }
+
+#[test]
+fn two_jobs_without_an_id_or_a_port_keep_their_own_tasks() {
+    let sandbox = Sandbox::new();
+    sandbox.library("good.so", "", &[]);
+    sandbox.library("bad.so", "ALL_REDUCE(return 3)", &[]);
+    let start = |(task, name): (u32, &str)| {
+        let words = format!("--library ./{name}.so --rendezvous 127.0.0.1 --investigate-for 0");
+        let mut command = sandbox.cclcheck(&format!("run --suite suite.yaml {words}"));
+        command.env("CCLCHECK_TASK", task.to_string()).env("CCLCHECK_TASKS", "2");
+        command.env("HOME", sandbox.path("")).stdout(Stdio::null()).spawn().unwrap()
+    };
+    let tasks = [(0, "good"), (1, "bad"), (0, "bad"), (1, "good")].map(start);
+    assert_eq!(tasks.map(|mut task| task.wait().unwrap().code()), [0, 1, 1, 0].map(Some));
+}

@@ -117,8 +117,13 @@ fn compare_finds_regressions_fixes_and_new_skips() {
     );
     assert_holds(&compare("bad good", 0), &["1 fixed"]);
     assert_holds(&compare("bad bad", 0), &["1 still failing"]);
-    assert_holds(&compare("good skipping", 0), &["1 newly skipped"]);
-    compare("good skipping --strict", 1);
+    assert_holds(&compare("good skipping", 1), &["1 newly skipped"]);
+    let failed_start = r#"{"event":"error","message":"no library","exit_code":3}"#;
+    sandbox.write("failed-shard", &format!("{good}{failed_start}\n"));
+    assert_holds(&compare("good failed-shard", 1), &["could not run: no library"]);
+    record("crashing", "crash", 1);
+    assert_holds(&compare("bad crashing", 1), &["1 now crashing or hanging"]);
+    compare("crashing bad", 0);
     assert_holds(&compare("good cut", 1), &["ended before its last case"]);
     assert_holds(&compare("known bad", 1), &["1 newly failing"]);
     assert_holds(&compare("bad known", 0), &["1 still failing"]);
@@ -141,7 +146,9 @@ fn an_expected_failure_hides_nothing_else() {
     let crash = "kind: killed by signal 11 (SIGSEGV)";
     with(crash, "--sabotage crash:fill:0", 0);
     with(crash, "--sabotage crash:destroy:1", 0);
-    with("library: reference", "--sabotage crash:fill:0", 0);
+    with("library: reference", "--sabotage crash:fill:0", 1);
+    with("library: reference", "--sabotage exit:fill:0", 1);
+    with("library: reference", "--sabotage hang:wait:0 --timeout 1s --startup-timeout 30s", 2);
     with("library: reference", "--sabotage crash:destroy:1", 1);
     with("library: reference", "--sabotage crash:init:1", 1);
 }

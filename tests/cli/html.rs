@@ -54,7 +54,7 @@ fn an_older_page_never_outlives_a_failed_start() {
 #[test]
 fn a_killed_run_leaves_a_page_that_says_so() {
     let sandbox = Sandbox::new();
-    sandbox.write("run.html", "TEST_SUCCESS");
+    sandbox.suite("--html run.html").exits(0);
     let mut command = sandbox.suite("--html run.html --sabotage hang:init:1 --timeout 60s");
     let mut run = command.stdout(std::process::Stdio::null()).spawn().unwrap();
     wait_until("a worker runs", || sandbox.processes().len() > 1);

@@ -101,3 +101,27 @@ fn a_report_never_overwrites_an_input() {
     assert_holds(&text, &["already in use"]);
     assert_eq!(sandbox.read("files/good.xml"), BROADCAST);
 }
+
+#[test]
+fn a_report_among_the_files_is_not_taken_for_one() {
+    let sandbox = with_files();
+    for _ in 0..2 {
+        let text = sandbox.cclcheck("msccl check files --junit files/report.xml").exits(1);
+        assert_holds(&text, &["2 files: 1 sound, 1 unsound"]);
+    }
+}
+
+#[test]
+fn a_custom_file_is_unproved_until_its_collective_is_named_and_copy_is_ignored() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.xml", &BROADCAST.replace("broadcast", "custom"));
+    let text = sandbox.cclcheck("msccl check a.xml").exits(1);
+    assert_holds(&text, &["a.xml: unproved", "--collective"]);
+    sandbox.cclcheck("msccl check a.xml --collective broadcast").exits(0);
+    assert_holds(
+        &sandbox.cclcheck("msccl check a.xml --collective reduce").exits(1),
+        &[": unsound"],
+    );
+    sandbox.write("a.xml", &BROADCAST.replacen("<tb", "<copy i_off=\"0\" o_off=\"0\"/><tb", 1));
+    assert_holds(&sandbox.cclcheck("msccl check a.xml").exits(0), &["executors ignore <copy>"]);
+}

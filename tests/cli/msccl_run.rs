@@ -196,3 +196,43 @@ fn a_file_runs_whatever_it_is_called() {
     let listed = sandbox.cclcheck("list --msccl DISABLED_a.xml --mode threads").exits(0);
     assert_holds(&listed, &["Msccl.disabled_a/threads/r2/"]);
 }
+
+#[test]
+fn an_all_reduce_whose_ranks_add_in_different_orders_fails() {
+    let step = |number, kind, from, to| {
+        format!(
+            r#"<step s="{number}" type="{kind}" srcbuf="{from}" srcoff="0" dstbuf="{to}" dstoff="0"
+               cnt="1" depid="-1" deps="-1" hasdep="0"/>"#
+        )
+    };
+    // Each rank's input goes round the ring, and each rank adds them as they come.
+    let steps = [
+        ("s", "i", "s"),
+        ("r", "i", "s"),
+        ("s", "s", "s"),
+        ("cpy", "i", "o"),
+        ("re", "s", "o"),
+        ("r", "i", "s"),
+        ("re", "s", "o"),
+    ];
+    let steps =
+        String::from_iter(steps.iter().enumerate().map(|(at, it)| step(at, it.0, it.1, it.2)));
+    let gpu = |rank: u32| {
+        let (next, last) = ((rank + 1) % 3, (rank + 2) % 3);
+        format!(
+            r#"<gpu id="{rank}" i_chunks="1" o_chunks="1" s_chunks="1">
+               <tb id="0" send="{next}" recv="{last}" chan="0">{steps}</tb></gpu>"#
+        )
+    };
+    let header = LIMITED.replace("\"4\"", "\"1\"");
+    let gpus = String::from_iter((0..3).map(gpu));
+    let xml = format!(
+        r#"<algo ngpus="3" nchannels="1" coll="allreduce" inplace="0" {header}>{gpus}</algo>"#
+    );
+    let sandbox = Sandbox::new();
+    assert_holds(
+        &run(&sandbox, &xml, "--mode threads --investigate-for 0").exits(1),
+        &["ranks disagree"],
+    );
+    assert!(ids_with(&sandbox, "fail").iter().all(|id| id.contains("/inexact/")));
+}

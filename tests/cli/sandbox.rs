@@ -13,6 +13,23 @@ pub const MODES: [&str; 3] = ["single", "threads", "processes"];
 pub const THREE_COUNTS: &str =
     "{suite: T, tests: [{name: Sum, collective: all_reduce, counts: [100, 384, 500], ranks: 3}]}";
 
+/// `ALL_REDUCE(statements)` runs them before the reference's all-reduce.
+const PRELUDE: &str = r"
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#define ALL_REDUCE(...) \
+  int ncclAllReduce(const void *in, void *out, size_t n, int type, int op, void *comm, void *s) { \
+    __VA_ARGS__; \
+    return ((__typeof__(ncclAllReduce) *)dlsym(RTLD_NEXT, __func__))(in, out, n, type, op, comm, s); \
+  }
+";
+
+pub const ONE_SUM: &str = "collective: all_reduce, ranks: 2, modes: threads";
+
 pub fn reference_library() -> PathBuf {
     std::env::current_exe().unwrap().with_file_name("libcclcheck.so")
 }
@@ -92,6 +109,28 @@ impl Sandbox {
     pub fn faulty(&self, fault: &str, words: &str) -> Command {
         let mut command = self.suite(words);
         wrapped(&mut command, fault);
+        command
+    }
+
+    /// Compiles `source` into a library that has the reference's functions besides its own.
+    pub fn library(&self, name: &str, source: &str, flags: &[&str]) {
+        let (file, reference) = (format!("{name}.c"), reference_library());
+        self.write(&file, &format!("{PRELUDE}{source}"));
+        let flags = [flags, &["-Wl,--no-as-needed", reference.to_str().unwrap()]].concat();
+        compile(&self.path(&file), &self.path(name), &flags);
+    }
+
+    /// `$0` is the binary.
+    pub fn shell(&self, script: &str) -> Command {
+        let mut command = self.program("bash");
+        command.args(["-c", script, env!("CARGO_BIN_EXE_cclcheck")]);
+        command
+    }
+
+    /// Runs one test that is written in place, and writes `run.jsonl`.
+    pub fn case(&self, keys: &str, words: &str) -> Command {
+        let mut command = self.cclcheck(&format!("run --json run.jsonl {words}"));
+        command.args(["--case", &format!("{{{keys}}}")]);
         command
     }
 

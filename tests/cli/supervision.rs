@@ -136,10 +136,10 @@ fn a_mishap_while_aborting_changes_nothing() {
 }
 
 #[test]
-fn a_mishap_in_the_probe_leaves_the_device_out() {
+fn a_mishap_in_the_probe_fails_the_run() {
     for (mishap, ..) in MISHAPS {
         let sandbox = Sandbox::new();
-        let text = sandbox.suite(&format!("--timeout 1s --sabotage {mishap}:probe:0")).exits(3);
+        let text = sandbox.suite(&format!("--timeout 1s --sabotage {mishap}:probe:0")).exits(1);
         assert_holds(&text, &["non-functional", "in phase probe"]);
         assert_eq!(sandbox.processes(), [0u32; 0]);
     }

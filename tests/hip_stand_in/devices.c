@@ -102,6 +102,7 @@ int hipDeviceGetPCIBusId(char *text, int length, int device) {
 int hipMemGetInfo(size_t *free, size_t *total) {
     *total = DEVICE_BYTES;
     *free = device_is(current, "busy") ? 0 : DEVICE_BYTES - devices[current].used;
+    if (device_is(current, "crowded")) *free = 64 << 20;
     return OK;
 }
 
