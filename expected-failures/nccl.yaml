@@ -9,6 +9,7 @@
   from: 2.28.3
   before: 2.32.4
   kind: library error 4
+  phase: enqueue
 
 # The id of a random program does not name its calls.
 - cases: ["*/avg/*/window*", "Explore.*/window*"]
@@ -17,6 +18,7 @@
   from: 2.32.3
   before: 2.32.4
   kind: library error 1
+  phase: enqueue
   may_pass: true
 
 - cases: "*/managed/register"
@@ -25,6 +27,7 @@
   from: 2.32.3
   before: 2.32.4
   kind: library error 1
+  phase: allocate
 
 - cases: ["*/r1/*/avg/*", "*/r1/*/premul_*"]
   reason: on one rank, NCCL leaves the tail of a float avg or a PreMulSum unwritten at some counts

@@ -11,6 +11,7 @@
   before: 2.27.8
   architectures: gfx942
   kind: killed by signal 6 (SIGABRT)
+  phase: enqueue
   may_pass: true
 
 # A few elements are too little for a diagnosis.
@@ -18,11 +19,13 @@
   cases: "*/e?m?/avg/*"
   reason: RCCL's avg of fp8 is half the right value
   kind: [half the right value, wrong values]
+  phase: check
 
 - <<: *rccl
   cases: ["*/e?m?/sum/*", "*/e?m?/premul_*"]
   reason: RCCL adds single fp8 elements wrongly, at the tail or off alignment
   kind: wrong values
+  phase: check
 
 - &anywhere
   cases: ["*/r1/*/avg/*", "*/r1/*/premul_*"]
@@ -63,6 +66,7 @@
           "*/reduce_scatter/*/bad_null_comm*", "*/all_to_all/*/bad_null_comm*"]
   reason: RCCL reads a null communicator before it checks it
   kind: killed by signal 11 (SIGSEGV)
+  phase: enqueue
   may_pass: false
 
 - <<: *anywhere
@@ -80,6 +84,7 @@
   cases: "*/streams3/graph*"
   reason: HIP crashes as it ends the capture of one group on three streams
   kind: killed by signal 11 (SIGSEGV)
+  phase: enqueue
 
 - <<: *anywhere
   cases: "*/streams?/graph/ordered*"

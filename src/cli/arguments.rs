@@ -1,6 +1,6 @@
 //! The flags.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -163,6 +163,9 @@ pub struct SelectionArguments {
     /// The seed that each of those cases had.
     #[arg(skip)]
     pub seeds: BTreeMap<String, u64>,
+    /// Those that are there only because a failure may depend on them.
+    #[arg(skip)]
+    pub preludes: BTreeSet<String>,
     /// Only the cases with these datatypes [env: UT_DATATYPES]
     #[arg(long, value_name = "LIST", value_parser = config::names::<Datatype>)]
     pub datatypes: Option<List<Datatype>>,

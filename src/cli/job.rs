@@ -1,6 +1,6 @@
 //! Flags and variables, resolved into what is to be run. A flag beats a variable.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
 use super::algorithms::TuningArguments;
@@ -8,7 +8,7 @@ use super::arguments::{self, RunArguments, SelectionArguments};
 use super::{cluster, target};
 use crate::config::Variables;
 use crate::config::gtest::{self, Shard};
-use crate::model::{RunInfo, Target, counted};
+use crate::model::{Part, RunInfo, Target, counted};
 use crate::plan::{self, Plan, Selection};
 use crate::suite::{self, Suite, SuiteError, Test};
 use crate::supervisor::Settings;
@@ -36,6 +36,7 @@ impl Job {
         settings.investigate_hangs = arguments.investigate_for.is_some();
         settings.fail_fast = arguments.fail_fast || arguments.gtest.fail_fast == Some(true);
         settings.fresh |= arguments.fresh;
+        settings.preludes.clone_from(&chosen.preludes);
 
         let (suites, suite_words) =
             load_suites(arguments, &variables).map_err(|error| error.to_string())?;
@@ -186,11 +187,19 @@ impl Job {
     }
 
     pub fn info(&self, target: &Target, plan: &Plan, repeats: u64) -> RunInfo {
-        let tests = plan.tests().iter().map(|test| (test.name.clone(), test.cases * repeats));
+        let mut preludes = HashMap::<String, u64>::new();
+        if !self.settings.preludes.is_empty() {
+            let cases = plan.cases().filter(|case| self.settings.preludes.contains(&case.id));
+            cases.for_each(|case| *preludes.entry(case.test().to_owned()).or_default() += 1);
+        }
+        let tests = plan.tests().iter().filter_map(|test| {
+            let cases = test.cases - preludes.get(&test.name).unwrap_or(&0);
+            (cases > 0).then(|| (test.name.clone(), cases * repeats))
+        });
         let words = self.suite_words.clone();
         let mut info = target::run_info("run", &self.settings, target, tests.collect(), words);
-        info.provenance[0].shard =
-            self.shard.or(self.gtest_shard).map(|it| (it.index + 1, it.total));
+        let part = |Shard { index, total }| Part { index: index + 1, total, plan: plan.key };
+        info.provenance[0].shard = self.shard.or(self.gtest_shard).map(part);
         info
     }
 }

@@ -105,8 +105,9 @@ fn finish(exit: Exit) -> ExitCode {
     code.into()
 }
 
-/// Prints the reason, if there is one.
+/// The last thing that a command does. Prints the reason, if there is one.
 fn exit_code(exit: Exit) -> u8 {
+    supervisor::end_strays();
     exit.unwrap_or_else(|reason| {
         let _ = writeln!(io::stderr(), "error: {}", indented(&reason));
         code_of_error()

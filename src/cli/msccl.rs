@@ -39,7 +39,10 @@ pub fn run(Command::Check(arguments): &Command, reports: &mut Reports) -> Exit {
         return Err("`msccl check` has no --html; use --junit or --json".to_owned());
     }
     let mut verdicts = Verdicts { files: Vec::new(), target: arguments.target.map(Named::name) };
-    for path in &arguments.paths {
+    // A pattern such as *.xml also finds the last report.
+    for path in
+        arguments.paths.iter().filter(|&path| Some(path) != arguments.reports.junit.as_ref())
+    {
         let found = msccl::files(path).map(|files| Vec::from_iter(files.into_iter().map(Ok)));
         for file in found.unwrap_or_else(|error| vec![Err(error)]) {
             let file = file.and_then(|path| check(&path, arguments)).unwrap_or_else(unreadable);

@@ -55,6 +55,7 @@ impl Opener {
         if kind == ReportKind::Junit && path.as_os_str().as_encoded_bytes().ends_with(b"/") {
             return self.open(kind, &new_file_in(path)?);
         }
+        let path = if path == "-" { Path::new("/dev/stdout") } else { path };
         // A terminal or /dev/null can take any number of writers.
         let existing = std::fs::metadata(path).ok().filter(|it| !it.file_type().is_char_device());
         if let Some(existing) = existing.as_ref().map(identity) {

@@ -1,6 +1,6 @@
 //! `--rerun-failed`: the command that all the failures' own commands add up to.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -18,6 +18,7 @@ const MOST_EARLIER: usize = 256;
 struct Failures {
     /// By id.
     seeds: BTreeMap<String, u64>,
+    preludes: BTreeSet<String>,
     set_up: Option<SetUp>,
 }
 
@@ -36,7 +37,8 @@ pub fn resolve(cli: &mut Cli) -> Result<(), String> {
         Some(_) => return Ok(()),
     };
     let Some(path) = arguments.selection.rerun_failed.clone() else { return Ok(()) };
-    let Failures { seeds, set_up: Some(SetUp { mut variables, flags }) } = read(&path)? else {
+    let Failures { seeds, preludes, set_up: Some(SetUp { mut variables, flags }) } = read(&path)?
+    else {
         return Err(format!("{} holds no failed case to rerun", path.display()));
     };
     variables.retain(|name, _| std::env::var_os(name).is_none());
@@ -52,6 +54,7 @@ pub fn resolve(cli: &mut Cli) -> Result<(), String> {
     *arguments = with_flags(&flags)?;
     (arguments.selection.filters, arguments.selection.exact) =
         (seeds.keys().cloned().collect(), true);
+    arguments.selection.preludes = preludes;
     if arguments.seed.is_none() {
         arguments.seed = seeds.values().next().copied();
         arguments.selection.seeds = seeds;
@@ -79,13 +82,13 @@ fn read(path: &Path) -> Result<Failures, String> {
     let (mut failures, mut seed_of_run) = (Failures::default(), 0);
     // The cases that passed, and for each failure those that its workers had run.
     let (mut passed, mut workers_began) = (Vec::new(), 0);
-    let (mut histories, mut dependent_kinds) = (Vec::new(), HashSet::new());
+    let (mut histories, mut failing_alone) = (Vec::new(), HashSet::new());
     let wholeness = report::read_lines(&[path], |line| {
         match line {
             Line::Start(start) => seed_of_run = start.seed,
             Line::Layout { .. } => workers_began = passed.len(),
-            Line::Group(group) if group.recurrence.as_deref() == Some(Recurrence::DEPENDENT) => {
-                dependent_kinds.insert(group.kind);
+            Line::Rerun { id, recurrence, .. } if recurrence == Recurrence::REPRODUCIBLE => {
+                failing_alone.insert(id);
             }
             Line::Case(case) if case.status == Status::Success => passed.push(case.id),
             Line::Case(case) if case.more.not_run => {
@@ -94,18 +97,21 @@ fn read(path: &Path) -> Result<Failures, String> {
             // A faulty GPU is no case of a suite, and any run tries it again.
             Line::Case(case) if case.id.starts_with(super::run::PROBE_TEST) => {}
             Line::Case(case) if matches!(case.status, Status::Fail | Status::Timeout) => {
-                let seed = failures.add(case.id, &case.more.rerun.unwrap_or_default())?;
+                let seed = failures.add(case.id.clone(), &case.more.rerun.unwrap_or_default())?;
                 let first = workers_began.max(passed.len().saturating_sub(MOST_EARLIER));
-                histories.push((case.more.kind.unwrap_or_default(), first..passed.len(), seed));
+                histories.push((case.id, first..passed.len(), seed));
                 workers_began = passed.len();
             }
             _ => {}
         }
         Ok(())
     })?;
-    for (_, earlier, seed) in histories.into_iter().filter(|it| dependent_kinds.contains(&it.0)) {
+    for (_, earlier, seed) in histories.into_iter().filter(|it| !failing_alone.contains(&it.0)) {
         for id in &passed[earlier] {
-            failures.seeds.entry(id.clone()).or_insert(seed);
+            if !failures.seeds.contains_key(id) {
+                failures.seeds.insert(id.clone(), seed);
+                failures.preludes.insert(id.clone());
+            }
         }
     }
     if let Some(gap) = wholeness.gap() {

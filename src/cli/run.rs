@@ -9,7 +9,7 @@ use super::{Exit, cluster, target};
 use crate::config::{self, gtest};
 use crate::model::{
     Case, CaseResult, Device, Ending, ErrCode, Event, Failure, Layout, Mode, Outcome, Phase,
-    Promise, RunInfo, Sabotage, Site, Symptom, Work, host_name, printable_lines,
+    Promise, RunInfo, Sabotage, Site, Symptom, Work, counted, host_name, printable_lines,
 };
 use crate::plan::Plan;
 use crate::report::{Console, ConsoleOptions, Reports, Verdict};
@@ -35,6 +35,10 @@ pub fn run(arguments: &RunArguments, reports: &mut Reports) -> Exit {
     let mut notes = job.notes(&plan);
     notes.iter().for_each(|note| super::warn(note));
     notes.extend(job.disabled_note());
+    let preludes = job.settings.preludes.len() as u64;
+    notes.extend((preludes > 0).then(|| {
+        format!("{} that had come before the failures ran again too", counted(preludes, "case"))
+    }));
     job.confirm(&target)?;
     check_sabotage(&job.settings.sabotage, &plan)?;
     cluster::assemble(&mut job.settings, &mut target, plan.cases())?;

@@ -7,7 +7,7 @@ use super::arguments::{self, Cli, ReportArguments, RunArguments, Subcommand, Tar
 use super::outputs::{self, Files};
 use super::{cluster, msccl};
 use crate::config::{Variables, gtest};
-use crate::model::{LibraryChoice, ReportKind};
+use crate::model::{LibraryChoice, ReportKind, is_original_result};
 use crate::report::{Reports, could_not_run_code};
 use crate::suite;
 use crate::supervisor::Timeouts;
@@ -45,7 +45,11 @@ fn files(cli: &Cli) -> Files {
         Some(Subcommand::Run(arguments)) => return files_of_run(arguments),
         Some(Subcommand::Explore(it)) => (inputs_of_target(&it.target), &it.reports),
         Some(Subcommand::Bench(it)) => (inputs_of_target(&it.target), &it.reports),
-        Some(Subcommand::Report(it)) => (it.results.clone(), &it.reports),
+        Some(Subcommand::Report(it)) => {
+            // `report --json *.jsonl` means the first of them as an input.
+            let meant = it.reports.json.iter().filter(|path| is_original_result(path));
+            (it.results.iter().chain(meant).cloned().collect(), &it.reports)
+        }
         Some(Subcommand::Msccl(msccl::Command::Check(it))) => (algorithms(&it.paths), &it.reports),
         Some(_) => return Files::default(),
     };
@@ -90,7 +94,8 @@ fn inputs_of_target(arguments: &TargetArguments) -> Vec<PathBuf> {
 }
 
 fn algorithms(paths: &[impl AsRef<Path>]) -> Vec<PathBuf> {
-    paths.iter().flat_map(|path| crate::msccl::files(path.as_ref()).unwrap_or_default()).collect()
+    let all = paths.iter().flat_map(|path| crate::msccl::files(path.as_ref()).unwrap_or_default());
+    all.filter(|path| ReportKind::of_file(path).is_none()).collect()
 }
 
 /// After a mistyped flag, the reports that the command names must not show an older run's result.
@@ -98,7 +103,10 @@ pub fn spoil_after_usage_error(reason: &str) {
     let words = arguments::with_gtest_variables();
     let words = Vec::from_iter(words.iter().skip(1).map(|word| word.to_string_lossy()));
     let command = words.first().and_then(|word| arguments::subcommand_near(word));
-    if command.is_some_and(|it| !["run", "explore", "bench", "msccl", "report"].contains(&&*it)) {
+    if command
+        .as_ref()
+        .is_some_and(|it| !["run", "explore", "bench", "msccl", "report"].contains(&&it[..]))
+    {
         return;
     }
     let mut parts = words.iter().flat_map(|word| word.splitn(2, '='));
@@ -123,6 +131,9 @@ pub fn spoil_after_usage_error(reason: &str) {
         files
             .outputs
             .extend(path.filter(|it| ReportKind::of_file(it).is_some()).map(|it| (kind, it)));
+    }
+    if command.as_deref() == Some("report") {
+        files.outputs.retain(|(_, path)| !is_original_result(path));
     }
     let mut reports = Reports::default();
     let _ = outputs::open(&mut reports, &files);

@@ -14,8 +14,15 @@ use crate::suite;
 use crate::supervisor::{self, Depth, Settings, Timeouts};
 
 /// Whoever sets one of these means to test a real library.
-const POINT_TO_A_LIBRARY: [&str; 6] =
-    ["RCCL_HOME", "NCCL_HOME", "ROCM_PATH", "UT_MIN_GPUS", "UT_MAX_GPUS", "UT_POW2_GPUS"];
+const POINT_TO_A_LIBRARY: [&str; 7] = [
+    "RCCL_HOME",
+    "NCCL_HOME",
+    "ROCM_PATH",
+    "UT_MIN_GPUS",
+    "UT_MAX_GPUS",
+    "UT_POW2_GPUS",
+    "GTEST_FILTER",
+];
 
 pub fn read_variables() -> Result<Variables, String> {
     let variables = Variables::from_environment()?;
@@ -51,6 +58,7 @@ pub fn settings(
     Ok(Settings {
         expected_failures,
         cluster: None,
+        preludes: Default::default(),
         investigate_for: Duration::ZERO,
         investigate_hangs: false,
         failure_budget: arguments.failure_budget,

@@ -43,7 +43,7 @@ fn is_recorded(name: &str, value: &str) -> bool {
     let has_login = value.split_once("://").is_some_and(|(_, rest)| rest.contains('@'));
     let upper = name.to_ascii_uppercase();
     let is_secret = SECRETS.iter().any(|word| upper.contains(word)) || upper.ends_with("_PASS");
-    bears && !value.is_empty() && !has_login && !is_secret
+    bears && !has_login && !is_secret
 }
 
 #[cfg(test)]

@@ -30,6 +30,7 @@ pub struct RunInfo {
     /// Cases are made up as the run goes, and all count towards the one test.
     pub is_open_ended: bool,
     /// The program, its subcommand and the flags that repeat this run's set-up, but for the seed.
+    /// Empty if stored runs are merged.
     pub command: Vec<String>,
     /// The words that select this run's suites.
     pub suite_words: Vec<String>,
@@ -60,7 +61,7 @@ pub enum Recurrence {
 }
 
 impl Recurrence {
-    pub const DEPENDENT: &str = "dependent";
+    pub const REPRODUCIBLE: &str = "reproducible";
 
     pub fn earlier(&self) -> &[String] {
         if let Self::NeedsEarlierCases { earlier } = self { earlier } else { &[] }
@@ -69,9 +70,9 @@ impl Recurrence {
     pub fn word(&self) -> &str {
         match self {
             Self::Stored { word, .. } => word,
-            Self::Reproducible { .. } => "reproducible",
+            Self::Reproducible { .. } => Self::REPRODUCIBLE,
             Self::Intermittent { .. } => "intermittent",
-            Self::NeedsEarlierCases { .. } => Self::DEPENDENT,
+            Self::NeedsEarlierCases { .. } => "dependent",
         }
     }
 }

@@ -17,6 +17,8 @@ pub struct ExpectedFailure {
     pub architectures: Vec<String>,
     /// The kinds of failure accepted; empty accepts any that the case's ranks lived through.
     pub kinds: Vec<String>,
+    /// Empty means any.
+    pub phases: Vec<Phase>,
     /// Some of the cases pass, and that is no news.
     pub may_pass: bool,
 }
@@ -37,7 +39,11 @@ impl ExpectedFailure {
     pub fn accepts(&self, failure: &Failure) -> bool {
         let is_named =
             |kind: &String| self.kinds.iter().any(|named| named.eq_ignore_ascii_case(kind));
-        if failure.causes().any(|(_, symptom)| matches!(symptom, Symptom::Harness(_))) {
+        let is_elsewhere = |phase| !self.phases.is_empty() && !self.phases.contains(phase);
+        if failure
+            .causes()
+            .any(|(it, symptom)| matches!(symptom, Symptom::Harness(_)) || is_elsewhere(&it.phase))
+        {
             return false;
         }
         if !self.kinds.is_empty() {
@@ -55,33 +61,31 @@ impl ExpectedFailure {
 
 /// The entries that apply to a target, ready to be looked up by case.
 pub struct Expectations<'a> {
-    pub entries: Vec<&'a ExpectedFailure>,
-    /// Each with the position of its entry.
-    patterns: Vec<(WildMatch, usize)>,
+    /// Each with its entry.
+    pub patterns: Vec<(WildMatch, &'a ExpectedFailure)>,
     /// Finds the longest plain stretch of each pattern, so that few patterns need trying.
     stretches: AhoCorasick,
 }
 
 impl<'a> Expectations<'a> {
     pub fn new(all: &'a [ExpectedFailure], target: &Target) -> Self {
-        let entries = Vec::from_iter(all.iter().filter(|entry| entry.applies_to(target)));
-        let texts = entries.iter().enumerate();
-        let texts = texts.flat_map(|(at, entry)| entry.cases.iter().map(move |text| (text, at)));
+        let entries = all.iter().filter(|entry| entry.applies_to(target));
+        let texts = entries.flat_map(|entry| entry.cases.iter().map(move |text| (text, entry)));
         let longest =
             texts.clone().map(|(text, _)| text.split(['*', '?']).max_by_key(|it| it.len()));
         let stretches = AhoCorasick::new(longest.flatten()).expect("the files' sizes are limited");
-        let patterns = texts.map(|(text, at)| (WildMatch::new(text), at)).collect();
-        Self { entries, patterns, stretches }
+        let patterns = texts.map(|(text, entry)| (WildMatch::new(text), entry)).collect();
+        Self { patterns, stretches }
     }
 
-    /// The entries that name the case, with their positions, in order.
+    /// The entries that name the case, in order, each with the position of the pattern that does.
     pub fn covering(&self, case: &Case) -> Vec<(usize, &'a ExpectedFailure)> {
         let found =
             self.stretches.find_overlapping_iter(&case.id).map(|it| it.pattern().as_usize());
         let likely = std::collections::BTreeSet::from_iter(found);
-        let patterns = likely.into_iter().map(|number| &self.patterns[number]);
-        let fitting = patterns.filter(|(it, _)| it.matches(&case.id) || it.matches(case.test()));
-        fitting.map(|&(_, at)| (at, self.entries[at])).collect()
+        let fits = |it: &WildMatch| it.matches(&case.id) || it.matches(case.test());
+        let fitting = likely.into_iter().filter(|&at| fits(&self.patterns[at].0));
+        fitting.map(|at| (at, self.patterns[at].1)).collect()
     }
 }
 
@@ -101,6 +105,7 @@ mod tests {
             before: None,
             architectures: Vec::new(),
             kinds,
+            phases: Vec::new(),
             may_pass: false,
         };
         let mut failure = Failure::without_workers(Phase::Wait, Symptom::Hung);

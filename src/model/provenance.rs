@@ -14,8 +14,16 @@ pub struct Provenance {
     pub library_sha256: Option<String>,
     /// Those of the user's that bear on the result.
     pub variables: BTreeMap<String, String>,
-    /// Counting from 1, and of how many.
-    pub shard: Option<(usize, usize)>,
+    pub shard: Option<Part>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Part {
+    /// From 1.
+    pub index: usize,
+    pub total: usize,
+    /// The same for all parts of one plan.
+    pub plan: u32,
 }
 
 /// Where a rank ran.

@@ -28,7 +28,7 @@ pub use selection::Selection;
 pub use single::{file_case, inline_case};
 pub use tuning::Tuning;
 
-use crate::model::{Case, Layout};
+use crate::model::{Case, Layout, case_key, derive_key};
 use crate::suite::{Suite, SuiteError, Test};
 
 #[derive(Debug, thiserror::Error)]
@@ -54,6 +54,8 @@ pub struct Plan {
     /// The positions of the cases to keep, if not all.
     shard: Option<Vec<Range<u64>>>,
     has_cases: bool,
+    /// Follows from the tests and their sizes, before any are left to other shards.
+    pub key: u32,
 }
 
 impl Plan {
@@ -78,15 +80,17 @@ impl Plan {
         }
 
         // Counting can take a while, so it waits until the plan is known to be within its limits.
-        let (layouts, tests, shard, has_cases) = Default::default();
-        let mut plan = Self { layouts, tests, shard, has_cases, matcher };
+        let (layouts, tests, shard, has_cases, key) = Default::default();
+        let mut plan = Self { layouts, tests, shard, has_cases, key, matcher };
         for (test, parts) in expanded {
             let cases = parts.into_iter().map(|slices| plan.add(&test.name, slices)).sum();
             if cases > 0 {
                 plan.tests.push(PlannedTest { name: test.name.clone(), cases });
             }
         }
-        Ok(plan)
+        let key =
+            plan.tests.iter().fold(0, |key, it| derive_key(case_key(key, &it.name), it.cases));
+        Ok(Self { key: key as u32, ..plan })
     }
 
     /// Adds what is selected of one variant or file, and gives the number of cases.

@@ -48,12 +48,16 @@ pub struct RecordedRun {
     speeds: BTreeMap<String, Measurement>,
     cases: BTreeMap<String, Recorded>,
     wholeness: Wholeness,
+    /// In some of its runs, the reference ran unasked.
+    stand_in: bool,
 }
 
 impl RecordedRun {
     pub fn read(path: &Path) -> Result<Self, String> {
         let (mut speeds, mut cases) = (BTreeMap::new(), BTreeMap::<_, Recorded>::new());
+        let mut stand_in = false;
         let wholeness = stored::read_lines(&[path], |line| {
+            stand_in |= matches!(&line, Line::Start(start) if start.stand_in);
             if let Line::Case(case) = line {
                 let recorded = Recorded::of(&case);
                 let known = cases.entry(case.id.clone()).or_insert(recorded.clone());
@@ -65,7 +69,7 @@ impl RecordedRun {
         if cases.is_empty() && wholeness.gap().is_none() {
             return Err(format!("{} holds no case", path.display()));
         }
-        Ok(Self { speeds, cases, wholeness })
+        Ok(Self { speeds, cases, wholeness, stand_in })
     }
 }
 
@@ -170,6 +174,9 @@ pub fn compare(
     }
     let shard = after.wholeness.missing_shard().filter(|_| changes.contains_key(&Change::Missing));
     let gap = gap.or(shard.map(|shard| format!("lacks the shard {shard}")));
+    let lost_library = after.stand_in && !before.stand_in;
+    let gap =
+        gap.or(lost_library.then(|| "found no library, and ran the CPU reference".to_owned()));
     lines.extend(gap.iter().map(|gap| printable(&format!("the second run {gap}"))));
     let worst_accepted = if strict { Change::Fixed } else { Change::Missing };
     let is_regression = gap.is_some() || changes.keys().any(|&change| change < worst_accepted);

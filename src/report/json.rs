@@ -62,6 +62,7 @@ fn start(info: &RunInfo, planned: u64) -> Value {
     json!({
         "event": "start",
         "format": FORMAT_VERSION,
+        "merged": info.command.is_empty(),
         "cclcheck": env!("CARGO_PKG_VERSION"),
         "library": {
             "name": library.flavor,

@@ -21,6 +21,9 @@ pub fn merge(paths: &[PathBuf], reports: &mut Reports) -> Result<(), String> {
         lines.push(line);
         Ok(())
     })?;
+    if let Some(shard) = &wholeness.repeated_shard {
+        return Err(format!("the shard {shard} is there twice"));
+    }
     let gap = wholeness.gap().map(|gap| format!("a run {gap}"));
     let flaw = gap.or(wholeness.missing_shard().map(|it| format!("the shard {it} is missing")));
     let Some(info) = joined_info(&lines)? else {
@@ -88,6 +91,14 @@ fn joined_info(lines: &[Line]) -> Result<Option<RunInfo>, String> {
                     return Err(format!("the runs are of different libraries: {ours}, {theirs}"));
                 }
                 whole.provenance.extend(start.runs.iter().cloned());
+                let mut hashes = whole.provenance.iter().flat_map(|run| &run.library_sha256);
+                if let Some(first) = hashes.next()
+                    && let Some(other) = hashes.find(|&other| other != first)
+                {
+                    return Err(format!(
+                        "the runs are of different library files: {first}, {other}"
+                    ));
+                }
                 whole.stand_in |= info.stand_in;
                 for (name, &cases) in start.tests.iter().filter(|(_, cases)| **cases > 0) {
                     let planned = &mut tests.entry(name).or_default().0;

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::json::FORMAT_VERSION;
 use crate::model::{
     Collective, Datatype, Device, Feature, Flavor, Fp8Encoding, Function, Layout, Measurement,
-    Phase, Provenance, RuntimeKind, Symptom, Task, WorkerLog,
+    Part, Phase, Provenance, RuntimeKind, Symptom, Task, WorkerLog,
 };
 
 const CUT_SHORT: &str = "ended before its last case";
@@ -146,16 +146,20 @@ pub struct End {
 pub struct Wholeness {
     is_open: bool,
     gap: Option<String>,
-    /// By the number of shards.
-    shards: BTreeMap<usize, BTreeSet<usize>>,
+    /// By plan and number of shards.
+    shards: BTreeMap<(u32, usize), BTreeSet<usize>>,
+    /// `2/3`.
+    pub repeated_shard: Option<String>,
 }
 
 impl Wholeness {
     fn take(&mut self, line: &Line) {
         let gap = match line {
             Line::Start(start) => {
-                for (index, total) in start.runs.iter().filter_map(|run| run.shard) {
-                    self.shards.entry(total).or_default().insert(index);
+                for Part { index, total, plan } in start.runs.iter().filter_map(|run| run.shard) {
+                    if !self.shards.entry((plan, total)).or_default().insert(index) {
+                        self.repeated_shard = Some(format!("{index}/{total}"));
+                    }
                 }
                 std::mem::replace(&mut self.is_open, true).then(|| CUT_SHORT.to_owned())
             }
@@ -178,7 +182,7 @@ impl Wholeness {
 
     /// `2/3`.
     pub fn missing_shard(&self) -> Option<String> {
-        self.shards.iter().find_map(|(&total, found)| {
+        self.shards.iter().find_map(|(&(_, total), found)| {
             (1..=total).find(|index| !found.contains(index)).map(|index| format!("{index}/{total}"))
         })
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::tree::{Kind, Node, Problem};
-use super::values::flag;
+use super::values::{flag, words};
 use super::{SuiteError, load, read};
 use crate::model::{ExpectedFailure, Flavor, Named, check_kind, named_enum};
 
@@ -16,6 +16,7 @@ named_enum! {
         Before = "before",
         Architectures = "architectures" | "architecture",
         Kinds = "kinds" | "kind",
+        Phases = "phases" | "phase",
         MayPass = "may_pass",
     }
 }
@@ -67,6 +68,7 @@ fn entry(node: &Node) -> Result<ExpectedFailure, Problem> {
             .get(&Field::Architectures)
             .map_or(Ok(Vec::new()), |node| texts(node))?,
         kinds: fields.get(&Field::Kinds).map_or(Ok(Vec::new()), |node| node.read_list(kind))?,
+        phases: fields.get(&Field::Phases).map_or(Ok(Vec::new()), |node| node.read_list(words))?,
         may_pass: fields.get(&Field::MayPass).map_or(Ok(false), |node| node.read(flag))?,
     };
     match (expected.from, expected.before) {

@@ -76,6 +76,11 @@ fn directory(path: &Path) -> Result<Vec<Suite>, SuiteError> {
     for path in files_in(path)? {
         suites.extend(file(&path)?);
     }
+    let entries = fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
+    let below = entries.filter(|entry| files_in(entry).is_ok());
+    let warning =
+        |it: PathBuf| format!("{} is not read: it needs a --suite of its own", it.display());
+    suites[0].warnings.extend(below.map(warning));
     Ok(suites)
 }
 

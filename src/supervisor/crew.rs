@@ -126,7 +126,7 @@ impl Crew {
                     return Err(self.fail(causes.into_iter().collect()));
                 }
                 Ok((number, Some(reply))) => {
-                    self.members[number].finished |= matches!(reply, Reply::Finished);
+                    self.members[number].finished |= matches!(reply, Reply::Finished(_));
                     self.stop_if_interrupted()?;
                     return Ok((number, reply));
                 }
@@ -221,7 +221,7 @@ impl Crew {
             let may_testify = self.any_may_testify(&causes, start.elapsed());
             match self.mail.recv_timeout(if may_testify { TICK / 20 } else { Duration::ZERO }) {
                 Ok((_, Some(Reply::Failed(more)))) => causes.extend(more),
-                Ok((number, Some(Reply::Finished))) => self.members[number].finished = true,
+                Ok((number, Some(Reply::Finished(_)))) => self.members[number].finished = true,
                 Ok((number, None)) if !self.members[number].finished => {
                     for (rank, symptom) in self.causes_of_silence(number) {
                         causes.entry(rank).or_insert(symptom);

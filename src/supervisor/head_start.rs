@@ -1,6 +1,8 @@
 //! Lets a layout's workers start while those of the layout before it end. On a GPU each takes about
 //! a second, much of it asleep. No case runs while both are there.
 
+use std::collections::BTreeSet;
+
 use super::crew::Trouble;
 use super::placement::Placement;
 use super::team::{Recruits, Team};
@@ -62,7 +64,11 @@ impl<'a> HeadStart<'a> {
     }
 
     /// Ends the present workers, and meanwhile starts those of `next` if that can do no harm.
-    pub fn finish(&mut self, team: &mut Team, next: Option<&Case>) -> Result<(), Trouble> {
+    pub fn finish(
+        &mut self,
+        team: &mut Team,
+        next: Option<&Case>,
+    ) -> Result<BTreeSet<String>, Trouble> {
         self.early = next.and_then(|next| Some((next.id.clone(), self.recruit(next)?)));
         if self.early.is_some() { team.finish().map_err(with_caveat) } else { team.finish() }
     }

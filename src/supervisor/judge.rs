@@ -3,7 +3,8 @@
 use super::eligibility;
 use super::placement::Placement;
 use crate::model::{
-    Case, CaseResult, Expectations, ExpectedFailure, Failure, Outcome, Program, Target, counted,
+    Case, CaseResult, Expectations, ExpectedFailure, Failure, Outcome, Program, Target, clipped,
+    counted,
 };
 
 const MOST_ENTRIES_NAMED: usize = 20;
@@ -11,7 +12,7 @@ const MOST_ENTRIES_NAMED: usize = 20;
 pub struct Judge<'a> {
     target: &'a Target,
     expectations: Expectations<'a>,
-    /// By entry.
+    /// By pattern.
     has_matched: Vec<bool>,
     for_other_targets: usize,
 }
@@ -19,8 +20,8 @@ pub struct Judge<'a> {
 impl<'a> Judge<'a> {
     pub fn new(target: &'a Target, entries: &'a [ExpectedFailure]) -> Self {
         let expectations = Expectations::new(entries, target);
-        let applying = expectations.entries.len();
-        let (has_matched, for_other_targets) = (vec![false; applying], entries.len() - applying);
+        let has_matched = vec![false; expectations.patterns.len()];
+        let for_other_targets = entries.iter().filter(|entry| !entry.applies_to(target)).count();
         Self { target, expectations, has_matched, for_other_targets }
     }
 
@@ -35,9 +36,16 @@ impl<'a> Judge<'a> {
 
     /// In words.
     pub fn idle_entries(&self) -> Vec<String> {
-        let entries = self.expectations.entries.iter().zip(&self.has_matched);
-        let mut idle = entries.filter(|(_, has_matched)| !**has_matched).map(|(entry, _)| {
-            format!("an expected failure matches no case: {} ({})", entry.cases[0], entry.reason)
+        let patterns = self.expectations.patterns.iter().zip(&self.has_matched);
+        let idle = Vec::from_iter(patterns.filter(|(_, has)| !**has).map(|(pattern, _)| pattern));
+        let mut idle = idle.chunk_by(|left, right| std::ptr::eq(left.1, right.1)).map(|of_entry| {
+            let texts =
+                Vec::from_iter(of_entry.iter().map(|(text, _)| text.to_string())).join(", ");
+            format!(
+                "an expected failure matches no case: {} ({})",
+                clipped(&texts),
+                of_entry[0].1.reason
+            )
         });
         let mut notes = Vec::from_iter(idle.by_ref().take(MOST_ENTRIES_NAMED));
         for (count, what) in [

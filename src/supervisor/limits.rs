@@ -2,24 +2,27 @@
 
 use signal_hook::consts::{SIGXCPU, SIGXFSZ};
 
-use crate::model::{Failure, Origin, Phase, RankReport, Symptom};
+use crate::model::{CallError, Failure, Origin, Phase, RankReport, Symptom};
 use crate::wire::NO_THREAD;
 
 pub const NO_WORKER: &str = "cannot start a worker";
 
 const NO_DESCRIPTOR: &str = "Too many open files";
-/// Also `EAGAIN`, which is how a lack of threads shows.
-const IN_ERRORS: [&str; 4] =
-    [NO_WORKER, NO_DESCRIPTOR, "File too large", "Resource temporarily unavailable"];
+const IN_ERRORS: [&str; 3] = [NO_WORKER, NO_DESCRIPTOR, "File too large"];
+/// How a lack of threads shows. A library's sockets give it for other reasons too.
+const TRY_AGAIN: &str = "Resource temporarily unavailable";
 
 /// Why the run cannot go on, if that is what happened.
 pub fn check(failure: &Failure) -> Result<(), String> {
     let tells = |text: &str| IN_ERRORS.iter().any(|words| text.contains(words));
     let is_limit = |(report, symptom): &(&RankReport, &Symptom)| match symptom {
-        Symptom::Harness(message) => tells(message),
-        Symptom::CallFailed(error) => {
-            let is_ours = (error.origin, report.phase) == (Origin::Runtime, Phase::Allocate);
-            tells(&error.message) || (is_ours && error.message.contains("out of memory"))
+        Symptom::Harness(message) => tells(message) || message.contains(TRY_AGAIN),
+        Symptom::CallFailed(CallError { origin, message, .. }) => {
+            let is_ours = *origin == Origin::Runtime;
+            let is_of_thread = is_ours || message.to_lowercase().contains("thread");
+            tells(message)
+                || (is_of_thread && message.contains(TRY_AGAIN))
+                || (is_ours && report.phase == Phase::Allocate && message.contains("out of memory"))
         }
         Symptom::Crashed { signal } => [SIGXFSZ, SIGXCPU].contains(signal),
         _ => false,

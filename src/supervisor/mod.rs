@@ -24,6 +24,7 @@ mod refusals;
 mod runner;
 mod shrink;
 mod stack_size;
+mod strays;
 mod switches;
 mod team;
 mod trial;
@@ -34,7 +35,9 @@ pub use eligibility::{can_place, skip_reason};
 pub use interrupt::{catch_interrupts, interruption};
 pub use probe::{Depth, probe};
 pub use runner::run;
+pub use strays::end_strays;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -60,6 +63,8 @@ pub struct Settings {
     /// How much time failures may cost before cases are left out.
     pub failure_budget: Option<Duration>,
     pub expected_failures: Vec<ExpectedFailure>,
+    /// The ids of cases that only come before others, and are reported only if they fail.
+    pub preludes: BTreeSet<String>,
     /// New workers for every case.
     pub fresh: bool,
     /// Other runs use the same devices meanwhile, so their free memory is not all this one's.

@@ -67,7 +67,7 @@ impl Process {
             .envs(halting_sanitizers())
             .envs(variables)
             .env_remove(BLOCKING_VARIABLE)
-            .env(wire::WORKER_VARIABLE, "1")
+            .env(wire::WORKER_VARIABLE, super::strays::mark())
             .stdin(OwnedFd::from(their_socket))
             .stdout(log.output.writer()?)
             .stderr(log.output.writer()?)

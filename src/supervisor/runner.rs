@@ -228,7 +228,7 @@ impl Runner<'_> {
                 let reports = failure.iter_mut().flat_map(|failure| &mut failure.ranks);
                 let sites = placement.into_iter().flat_map(|placement| &placement.sites);
                 reports.zip(sites).for_each(|(report, site)| report.site = Some(site.clone()));
-                if failure.is_none() && !provokes_warnings(&case) {
+                if failure.is_none() {
                     warnings.extend(pass.warnings);
                 }
                 (failure, Vec::new(), false)
@@ -313,17 +313,19 @@ impl Runner<'_> {
         run.sent -= 1;
         let is_last = settings.fresh || run.queue.is_empty();
         self.head_start.note(case);
-        let ran = team.await_case(case).and_then(|pass| {
+        let ran = team.await_case(case).and_then(|mut pass| {
             *timing += pass.timing;
-            let start = Instant::now();
-            // A failure there would take the place of this one.
-            let finished = if is_last && pass.failures.is_empty() {
-                self.head_start.finish(team, run.cases.peek())
-            } else {
-                Ok(())
-            };
-            timing.startup += start.elapsed();
-            finished.map(|()| pass)
+            if provokes_warnings(case) {
+                pass.warnings.clear();
+            }
+            // A failure in teardown would take the place of the case's own.
+            if is_last && pass.failures.is_empty() {
+                let start = Instant::now();
+                let finished = self.head_start.finish(team, run.cases.peek());
+                timing.startup += start.elapsed();
+                pass.warnings.extend(finished?);
+            }
+            Ok(pass)
         });
         if is_last && ran.is_ok() {
             run.team = None;
@@ -331,10 +333,16 @@ impl Runner<'_> {
         Continue(ran)
     }
 
-    fn report(&mut self, result: CaseResult) -> ControlFlow<()> {
+    fn report(&mut self, mut result: CaseResult) -> ControlFlow<()> {
+        let failed = matches!(result.outcome, Outcome::Failed(_));
+        if self.settings.preludes.contains(&result.case.id) {
+            if !failed {
+                return Continue(());
+            }
+            result.is_extra = true;
+        }
         self.judge.note(&result.case);
         (self.sink)(Event::Case(&result))?;
-        let failed = matches!(result.outcome, Outcome::Failed(_));
         let stops = (failed && self.settings.fail_fast) || interruption().is_some();
         if stops { Break(()) } else { Continue(()) }
     }

@@ -170,11 +170,16 @@ impl Team {
         trouble
     }
 
-    pub fn finish(&mut self) -> Result<(), Trouble> {
+    /// Gives what the library warned of meanwhile.
+    pub fn finish(&mut self) -> Result<BTreeSet<String>, Trouble> {
         self.crew.broadcast(&Command::Finish);
-        let deadlines = self.deadlines;
-        self.hear_all(&deadlines, |reply| matches!(reply, Reply::Finished))?;
-        self.crew.await_exit(&deadlines)
+        let (deadlines, mut warnings) = (self.deadlines, BTreeSet::new());
+        self.hear_all(&deadlines, |reply| {
+            let Reply::Finished(own) = reply else { return false };
+            warnings.append(own);
+            true
+        })?;
+        self.crew.await_exit(&deadlines).map(|()| warnings)
     }
 
     /// Takes one reply from each worker.

@@ -85,9 +85,9 @@ impl<'a> Trials<'a> {
     }
 }
 
-fn outcome(result: Result<(), Trouble>) -> Trial {
+fn outcome<T>(result: Result<T, Trouble>) -> Trial {
     match result {
-        Ok(()) => Trial::Passed,
+        Ok(_) => Trial::Passed,
         Err(Trouble::Failed(failure)) => Trial::Failed(failure),
         Err(Trouble::Interrupted) => Trial::Unknown,
     }

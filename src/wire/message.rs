@@ -90,7 +90,8 @@ pub enum Reply {
     Passed(Pass),
     /// By rank.
     Failed(Vec<(u32, Symptom)>),
-    Finished,
+    /// With what the library warned of in teardown.
+    Finished(BTreeSet<String>),
 }
 
 /// What a worker's ranks have to say about a case that they all got through.

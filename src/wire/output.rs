@@ -15,6 +15,7 @@ pub const NO_THREAD: &str = "failed to spawn thread";
 
 /// Whether a sanitizer's report begins with this line.
 pub fn is_sanitizer_report(line: &str) -> bool {
+    let line = console::strip_ansi_codes(line);
     let names_one = |level| {
         let tool = line.split_once(level).and_then(|(_, rest)| rest.split(':').next());
         tool.is_some_and(|tool| tool.ends_with("Sanitizer"))

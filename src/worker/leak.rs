@@ -13,8 +13,6 @@ use crate::model::{LeakCheck, Mode, Phase, Promise, RuntimeKind};
 
 const ROUNDS: usize = 5;
 const RUNS_IN_A_ROUND: u32 = 64;
-/// A graph makes its calls only as it is captured.
-const CAPTURES_IN_A_ROUND: u32 = 16;
 /// A pool that grows in steps stands still in most short rounds.
 const RUNS_IN_A_LONG_ROUND: u32 = 1024;
 const RUNS_BEFORE_A_WAIT: u32 = 32;
@@ -135,7 +133,8 @@ impl Driver {
         match round {
             Round::Calls => {
                 let has_graph = run.program.groups.iter().any(|group| group.graph);
-                let parts = if has_graph { CAPTURES_IN_A_ROUND } else { 1 };
+                // A graph makes its calls only as it is captured.
+                let parts = if has_graph { RUNS_IN_A_ROUND } else { 1 };
                 (0..parts).try_for_each(|_| self.run_repeats(run, runs.div_ceil(parts)))?;
                 Ok(format!("{runs} runs"))
             }

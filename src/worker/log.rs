@@ -165,7 +165,7 @@ impl Heard {
         {
             self.in_case.fatal.insert(clipped(text.trim()));
         } else if is_sanitizer_report(line) {
-            self.unreported.sanitizer.get_or_insert(clipped(line));
+            self.unreported.sanitizer.get_or_insert(clipped(&console::strip_ansi_codes(line)));
         }
     }
 

@@ -65,7 +65,7 @@ pub fn run(backend: &Backend, channel: &Channel, survey: Survey) {
             channel.send(&Reply::Encoding(architecture.to_owned(), found));
         }
     }
-    channel.send(&Reply::Finished);
+    channel.send(&Reply::Finished(BTreeSet::new()));
 }
 
 /// Has the library square the e4m3 bits 0x40, which are 1 in FNUZ and 2 in OCP. One rank can only

@@ -122,8 +122,7 @@ fn serve(driver: &mut Driver) -> Result<std::convert::Infallible, Stop> {
     context
         .barrier
         .meet(|| {
-            log::end_case();
-            context.channel.send(&Reply::Finished);
+            context.channel.send(&Reply::Finished(log::take_remarks().warnings));
             // The library's exit handlers are under test too. No single rank answers for them.
             presence::attend(0..0);
             std::process::exit(0)

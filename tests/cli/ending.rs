@@ -73,3 +73,15 @@ fn a_limit_of_the_machine_is_not_the_librarys_fault() {
         assert_holds(&sandbox.shell(&script).exits(3), &["this machine cannot go on"]);
     }
 }
+
+#[test]
+fn a_daemon_of_the_library_ends_with_the_run() {
+    let sandbox = Sandbox::new();
+    sandbox.library(
+        "l.so",
+        r#"ALL_REDUCE(if (system("setsid -f sleep 600; sleep 0.1")) abort())"#,
+        &[],
+    );
+    sandbox.case(ONE_SUM, "--library ./l.so").exits(0);
+    wait_until("all are gone", || sandbox.processes().is_empty());
+}

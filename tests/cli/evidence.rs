@@ -10,6 +10,7 @@ fn a_sanitizers_report_fails_the_case_wherever_it_comes() {
     sandbox.write("known.yaml", "{cases: '*', reason: anything}");
     for source in [format!("ALL_REDUCE({overflow})"), at_exit] {
         sandbox.library("l.so", &source, &["-fsanitize=undefined"]);
+        sandbox.case(ONE_SUM, "--library ./l.so").env("UBSAN_OPTIONS", "color=always").exits(1);
         let words = "--library ./l.so --investigate-for 0 --expected-failures known.yaml";
         assert_holds(&sandbox.case(ONE_SUM, words).exits(1), &["sanitizer report: ", "overflow"]);
     }
@@ -46,6 +47,12 @@ fn warnings_of_passing_cases_are_grouped_and_counted() {
     }
     let text = sandbox.case(&format!("{ONE_SUM}, bad_argument: op"), "").exits(0);
     assert!(!text.contains("warned"), "{text}");
+    sandbox.library(
+        "l.so",
+        r#"int ncclCommFinalize() { return !puts("h:1:1 [0] NCCL WARN late"); }"#,
+        &[],
+    );
+    assert_holds(&sandbox.case(ONE_SUM, "--library ./l.so").exits(0), &["warned: late"]);
 }
 
 #[test]

@@ -146,6 +146,8 @@ fn an_expected_failure_hides_nothing_else() {
     let crash = "kind: killed by signal 11 (SIGSEGV)";
     with(crash, "--sabotage crash:fill:0", 0);
     with(crash, "--sabotage crash:destroy:1", 0);
+    with(&format!("{crash}, phase: fill"), "--sabotage crash:fill:0", 0);
+    with(&format!("{crash}, phase: fill"), "--sabotage crash:destroy:1", 1);
     with("library: reference", "--sabotage crash:fill:0", 1);
     with("library: reference", "--sabotage exit:fill:0", 1);
     with("library: reference", "--sabotage hang:wait:0 --timeout 1s --startup-timeout 30s", 2);

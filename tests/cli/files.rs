@@ -18,6 +18,8 @@ fn an_input_or_a_strange_file_is_never_replaced() {
         ("explore --expected-failures empty.yaml --json", "empty.yaml", "already in use"),
         ("report run.jsonl --json", "run.jsonl", "already in use"),
         ("run --rerun-failed run.jsonl --json", "run.jsonl", "already in use"),
+        ("report other.jsonl --json", "run.jsonl", "already in use"),
+        ("report --json", "run.jsonl", "required arguments"),
         ("bench --junit", "run.jsonl", "is no JUnit report"),
         ("msccl check d --json", "notes.xml", "is no JSON report"),
         ("compare after --json", "run.jsonl", "unexpected argument"),

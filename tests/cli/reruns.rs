@@ -24,7 +24,9 @@ fn a_command_has_the_earlier_cases_and_the_variables_that_it_needs() {
     }
 
     let mut again = sandbox.cclcheck("run --rerun-failed run.jsonl --investigate-for 0");
-    assert_holds(&again.env("FAULT", "sticky").exits(1), &["NCCL_ALGO=ring", "4 passed, 1 failed"]);
+    assert_holds(&again.env("FAULT", "sticky").exits(1), &["NCCL_ALGO=ring", "0 passed, 1 failed"]);
+    sandbox.faulty("sticky", "--mode threads --investigate-for 0").exits(1);
+    assert_holds(&again.exits(1), &["4 cases that had come before"]);
 }
 
 #[test]
@@ -93,6 +95,13 @@ fn report_merges_shards_and_misses_none() {
     assert_holds(&sandbox.read("run.html"), &["all_reduce</th>"]);
     assert_eq!((sandbox.events("start").len(), sandbox.statuses().len()), (1, 6));
     assert_holds(&sandbox.cclcheck("compare run.jsonl 1").exits(1), &["lacks the shard 2/2"]);
+    assert_holds(&sandbox.cclcheck("report 1 1 2").exits(3), &["1/2 is there twice"]);
+    sandbox.faulty("none", "--shard 2/2 --mode single").exits(0);
+    assert_holds(&sandbox.cclcheck("report 1 run.jsonl").exits(3), &["is missing"]);
+    sandbox.library("other.so", "", &[]);
+    sandbox.suite("--shard 2/2 --library ./other.so").exits(0);
+    assert_holds(&sandbox.cclcheck("report 1 run.jsonl").exits(3), &["different library files"]);
+    let outputs = "--junit run.xml --html run.html";
     let text = sandbox.cclcheck(&format!("report 1 {outputs}")).exits(3);
     for report in [text, sandbox.read("run.xml"), sandbox.read("run.html")] {
         assert_holds(&report, &["the shard 2/2 is missing"]);

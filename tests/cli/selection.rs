@@ -35,7 +35,7 @@ fn a_test_or_variant_without_a_case_is_a_skip_with_its_reason() {
     );
     let mut command = sandbox.suite("--gtest_filter=S.*:Gone.* --junit run.xml --html run.html");
     let console = command.env("UT_DATATYPES", "f32,u64").exits(0);
-    assert_eq!(sandbox.statuses(), ["success", "skip", "skip", "success", "skip"]);
+    assert_eq!(sandbox.statuses(), ["skip", "skip", "success", "skip", "success"]);
     let said = [
         "needs a rank count above 2",
         "UT_DATATYPES leaves it no case",

@@ -10,9 +10,10 @@ fn with_files_of(commit: &str) -> Sandbox {
 }
 
 #[test]
-fn a_suite_and_its_expected_failures_give_the_same_cases_data_and_results() {
+fn a_suite_and_its_expected_failures_give_their_cases_and_results() {
     let sandbox = with_files_of("1a602dc");
-    assert_eq!(sandbox.cclcheck("list --suite suite.yaml").exits(0), sandbox.read("ids.txt"));
+    let ids = sandbox.cclcheck("list --suite suite.yaml").exits(0);
+    assert!(sandbox.read("ids.txt").lines().all(|old| ids.lines().any(|id| id == old)), "{ids}");
     sandbox.suite("--expected-failures expected.yaml --plant vector-tail --seed 1").exits(1);
     let results = |name: &str| {
         let text = sandbox.read(name);
@@ -23,7 +24,8 @@ fn a_suite_and_its_expected_failures_give_the_same_cases_data_and_results() {
             cases.map(|it| ["id", "status", "kind", "reason"].map(|field| it[field].clone())),
         )
     };
-    assert_eq!(results("run.jsonl"), results("old.jsonl"));
+    let now = results("run.jsonl");
+    results("old.jsonl").iter().for_each(|old| assert!(now.contains(old), "{old:?}"));
     sandbox.cclcheck("compare old.jsonl run.jsonl --strict").exits(0);
 }
 
