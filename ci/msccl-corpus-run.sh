@@ -28,7 +28,11 @@ attribute() { grep -om1 " $1=\"[^\"]*" "$file" | cut -d'"' -f2; }
 sound=0 deadlocking=0
 while IFS= read -r -d '' file; do
     if verdict=$("$CCLCHECK" msccl check "$file"); then
-        expect 0 --msccl "$file" --mode threads,processes
+        if [[ $verdict == *reduction-order* ]]; then
+            expect 0 --msccl "$file" --mode threads,processes --skip /inexact/
+        else
+            expect 0 --msccl "$file" --mode threads,processes
+        fi
         sound=$((sound + 1))
         continue
     fi

@@ -59,8 +59,8 @@ soak_one() {
         endless=(--gtest_repeat=-1)
         ;;
     bench/*)
-        command+=("$collective" -b "$size" -i 64 -n 2 -w 0)
-        [[ $fault == mishap ]] && command+=(-e "$size") || endless=(-e $((size + 300000)))
+        command+=("$collective" -b "$size" -i 64)
+        [[ $fault == mishap ]] && command+=(-e "$size" -n 2 -w 0) || endless=(-e $((size + 20000)) -n 50)
         ;;
     explore/*)
         command+=(--shrink-for 0 --save "$work/$number.yaml")
@@ -84,7 +84,7 @@ soak_one() {
     fi
 
     # A session of its own tells what the run has started, also once the supervisor is gone.
-    TMPDIR=$work/tmp setsid "${command[@]}" >"$work/$number.log" 2>&1 &
+    TMPDIR=$work/tmp setsid nice "${command[@]}" >"$work/$number.log" 2>&1 &
     local supervisor=$! verdict=ok status=0
     if [[ -n $signal ]]; then
         within 30000 has_passed_a_case "$json" || verdict=no-start

@@ -343,3 +343,14 @@ fn the_real_runtime_has_every_function_and_finds_no_device() {
         rocm.cclcheck("", &[], command).exits(3).says("hip runtime").says("no device: nonexistent");
     }
 }
+
+#[test]
+fn known_defects_apply_without_their_file() {
+    let case =
+        "run --case {collective:\tall_reduce,datatypes:\te4m3,ops:\tavg,ranks:\t1,modes:\tsingle}";
+    let rocm = Rocm::new(6);
+    rocm.cclcheck(TWO, DEFECTS, &format!("{case} --investigate-for 0")).exits(1);
+    rocm.cclcheck(TWO, DEFECTS, &format!("{case} --known-defects"))
+        .exits(0)
+        .says("RCCL aborts on avg");
+}

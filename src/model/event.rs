@@ -52,6 +52,8 @@ pub enum Recurrence {
     /// It passes alone, and fails again after these of the cases that its workers had run before.
     NeedsEarlierCases {
         earlier: Vec<String>,
+        /// How many rounds of a repeated run they reach back.
+        rounds: u64,
     },
     /// As a file of results has it.
     Stored {
@@ -62,10 +64,6 @@ pub enum Recurrence {
 
 impl Recurrence {
     pub const REPRODUCIBLE: &str = "reproducible";
-
-    pub fn earlier(&self) -> &[String] {
-        if let Self::NeedsEarlierCases { earlier } = self { earlier } else { &[] }
-    }
 
     pub fn word(&self) -> &str {
         match self {
@@ -82,7 +80,7 @@ impl fmt::Display for Recurrence {
         match self {
             Self::Reproducible { runs } => write!(f, "reproducible ({runs} of {runs})"),
             Self::Intermittent { failed, runs } => write!(f, "intermittent ({failed} of {runs})"),
-            Self::NeedsEarlierCases { earlier } => write!(
+            Self::NeedsEarlierCases { earlier, .. } => write!(
                 f,
                 "dependent on earlier cases (passes alone, fails after {} of those before it)",
                 earlier.len()

@@ -21,6 +21,8 @@ pub struct ExpectedFailure {
     pub phases: Vec<Phase>,
     /// Some of the cases pass, and that is no news.
     pub may_pass: bool,
+    /// It comes with cclcheck, so it is not for the user to mend if it matches nothing.
+    pub is_built_in: bool,
 }
 
 impl ExpectedFailure {
@@ -107,6 +109,7 @@ mod tests {
             kinds,
             phases: Vec::new(),
             may_pass: false,
+            is_built_in: false,
         };
         let mut failure = Failure::without_workers(Phase::Wait, Symptom::Hung);
         assert!(entry.accepts(&failure));

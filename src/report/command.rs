@@ -17,10 +17,15 @@ pub fn rerun(info: &RunInfo, result: &CaseResult, recurrence: Option<&Recurrence
         return run_inline(&info, "{collective: barrier}");
     }
     let mut words = set_up(info);
-    words.extend(["--seed".to_owned(), case.seed(info.seed).to_string()]);
+    let (earlier, rounds) = match recurrence {
+        Some(Recurrence::NeedsEarlierCases { earlier, rounds }) => (&earlier[..], *rounds),
+        _ => (&[][..], 0),
+    };
+    words.extend(["--seed".to_owned(), case.seed(info.seed).wrapping_sub(rounds).to_string()]);
+    words.extend((rounds > 0).then(|| format!("--gtest_repeat={}", rounds + 1)));
     words.extend(info.suite_words.iter().map(|word| quote(word)));
     words.push("--exact".to_owned());
-    let ids = recurrence.map_or(&[][..], Recurrence::earlier).iter().chain([&case.id]);
+    let ids = earlier.iter().filter(|&id| *id != case.id).chain([&case.id]);
     words.extend(ids.clone().any(|id| id.starts_with('-')).then(|| "--".to_owned()));
     words.extend(ids.map(|id| quote(id)));
     words.join(" ")

@@ -127,7 +127,6 @@ pub struct Group {
     pub cases: u64,
     pub common: Vec<String>,
     pub first: String,
-    pub recurrence: Option<String>,
     pub rerun: Option<String>,
     pub shrunk: Option<String>,
 }

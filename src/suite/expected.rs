@@ -28,7 +28,9 @@ pub fn expected_failures(path: &Path) -> Result<Vec<ExpectedFailure>, SuiteError
 /// The files in `expected-failures/`.
 pub fn known_defects() -> Result<Vec<ExpectedFailure>, SuiteError> {
     let nccl = parse("nccl.yaml", include_bytes!("../../expected-failures/nccl.yaml"))?;
-    Ok([nccl, parse("rccl.yaml", include_bytes!("../../expected-failures/rccl.yaml"))?].concat())
+    let rccl = parse("rccl.yaml", include_bytes!("../../expected-failures/rccl.yaml"))?;
+    let built_in = |entry| ExpectedFailure { is_built_in: true, ..entry };
+    Ok(nccl.into_iter().chain(rccl).map(built_in).collect())
 }
 
 fn parse(origin: &str, bytes: &[u8]) -> Result<Vec<ExpectedFailure>, SuiteError> {
@@ -69,6 +71,7 @@ fn entry(node: &Node) -> Result<ExpectedFailure, Problem> {
             .map_or(Ok(Vec::new()), |node| texts(node))?,
         kinds: fields.get(&Field::Kinds).map_or(Ok(Vec::new()), |node| node.read_list(kind))?,
         phases: fields.get(&Field::Phases).map_or(Ok(Vec::new()), |node| node.read_list(words))?,
+        is_built_in: false,
         may_pass: fields.get(&Field::MayPass).map_or(Ok(false), |node| node.read(flag))?,
     };
     match (expected.from, expected.before) {

@@ -110,8 +110,12 @@ fn recurrence(
         if reruns == RERUNS && failed == 0 && !history.is_empty() {
             let in_order: Vec<&Case> = history.iter().chain([case]).collect();
             if (0..RERUNS).all(|_| fails(&in_order) == Some(true)) {
-                let earlier = fewest_needed(in_order, |cases| fails(cases) == Some(true));
-                return Some(Recurrence::NeedsEarlierCases { earlier });
+                let needed = fewest_needed(in_order, |cases| fails(cases) == Some(true));
+                // `--rerun-failed` gives each case a round of its own, for its seed.
+                let back = case.round.wrapping_sub(needed[0].round);
+                let rounds = if back <= history.len() as u64 { back } else { 0 };
+                let earlier = needed.iter().map(|case| case.id.clone()).collect();
+                return Some(Recurrence::NeedsEarlierCases { earlier, rounds });
             }
         }
     }
@@ -123,7 +127,7 @@ fn recurrence(
 }
 
 /// Drops ever shorter stretches of the cases before the last, for as long as it still fails.
-fn fewest_needed(mut cases: Vec<&Case>, mut fails: impl FnMut(&[&Case]) -> bool) -> Vec<String> {
+fn fewest_needed(mut cases: Vec<&Case>, mut fails: impl FnMut(&[&Case]) -> bool) -> Vec<&Case> {
     let mut stretch = cases.len() - 1;
     while stretch > 1 {
         stretch = stretch.div_ceil(2);
@@ -135,5 +139,5 @@ fn fewest_needed(mut cases: Vec<&Case>, mut fails: impl FnMut(&[&Case]) -> bool)
         }
     }
     cases.pop();
-    cases.iter().map(|case| case.id.clone()).collect()
+    cases
 }

@@ -20,8 +20,9 @@ pub struct Judge<'a> {
 impl<'a> Judge<'a> {
     pub fn new(target: &'a Target, entries: &'a [ExpectedFailure]) -> Self {
         let expectations = Expectations::new(entries, target);
-        let has_matched = vec![false; expectations.patterns.len()];
-        let for_other_targets = entries.iter().filter(|entry| !entry.applies_to(target)).count();
+        let has_matched = expectations.patterns.iter().map(|(_, it)| it.is_built_in).collect();
+        let for_other_targets =
+            entries.iter().filter(|it| !it.is_built_in && !it.applies_to(target)).count();
         Self { target, expectations, has_matched, for_other_targets }
     }
 

@@ -268,7 +268,7 @@ impl Runner<'_> {
             self.patience.lost_workers(&result, at_start, &mut self.census);
         }
         if let Outcome::Failed(failure) = &result.outcome {
-            let earlier = history.into_iter().filter(|earlier| earlier.id != result.case.id);
+            let earlier = history.into_iter().filter(|earlier| *earlier != result.case);
             self.failures.note(&mut self.census, &result, failure, earlier.collect());
         }
         self.report(result)

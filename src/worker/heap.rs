@@ -32,11 +32,27 @@ pub static ALLOCATOR: LazyLock<Allocator> = LazyLock::new(|| {
             Allocator::Jemalloc(transmute::<*mut c_void, Mallctl>(found))
         } else if let Some(found) = of_malloc(c"MallocExtension_GetNumericProperty") {
             Allocator::Tcmalloc(transmute::<*mut c_void, Property>(found))
+        } else if ends_in_glibc() {
+            Allocator::Glibc
         } else {
-            of_malloc(c"gnu_get_libc_version").map_or(Allocator::Unknown, |_| Allocator::Glibc)
+            Allocator::Unknown
         }
     }
 });
+
+/// Also true of a `malloc` that only passes its calls on.
+fn ends_in_glibc() -> bool {
+    const BLOCK: usize = 64 << 10;
+    let before = in_use_in_glibc();
+    let blocks = std::hint::black_box([BLOCK; 64].map(Vec::<u8>::with_capacity));
+    in_use_in_glibc() > before + (BLOCK * blocks.len() / 2) as u64
+}
+
+fn in_use_in_glibc() -> u64 {
+    // SAFETY: `mallinfo2` has no preconditions.
+    let heap = unsafe { libc::mallinfo2() };
+    (heap.uordblks + heap.hblkhd) as u64
+}
 
 fn lookup(name: &CStr) -> Option<*mut c_void> {
     // SAFETY: the name is a C string.
@@ -57,10 +73,7 @@ pub fn bytes_in_use() -> Option<u64> {
     // SAFETY: the names are C strings, and each answer is a `size_t`.
     unsafe {
         match *ALLOCATOR {
-            Allocator::Glibc => {
-                let heap = libc::mallinfo2();
-                Some((heap.uordblks + heap.hblkhd) as u64)
-            }
+            Allocator::Glibc => Some(in_use_in_glibc()),
             Allocator::Jemalloc(control) => {
                 control(c"epoch".as_ptr(), null_mut(), null_mut(), &1, size);
                 let status = control(c"stats.allocated".as_ptr(), &mut bytes, &mut size, null(), 0);

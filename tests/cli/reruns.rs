@@ -116,3 +116,11 @@ fn git_bisect_skips_what_could_not_run() {
     sandbox.faulty("wrong", "--git-bisect --investigate-for 0").exits(1);
     sandbox.suite("--git-bisect").exits(0);
 }
+
+#[test]
+fn a_failure_in_a_later_round_is_rerun_with_the_rounds_before_it() {
+    let sandbox = Sandbox::new();
+    sandbox.library("l.so", "static _Atomic int calls; ALL_REDUCE(if (++calls > 4) return 3)", &[]);
+    let text = sandbox.case(ONE_SUM, "--library ./l.so --gtest_repeat=3").exits(1);
+    assert_holds(&sandbox.shell(last_command(&text)).exits(1), &["2 passed, 1 failed"]);
+}

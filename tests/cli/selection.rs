@@ -119,7 +119,8 @@ fn idle_entries_and_unexpected_passes_are_in_every_report() {
     let sandbox = Sandbox::new();
     sandbox.write(
         "known.yaml",
-        "[{cases: '*/n100', reason: mended}, {cases: Gone.Test, reason: old}]",
+        "[{cases: '*/n100', reason: mended}, {cases: Gone.Test, reason: old},
+        {cases: '*', reason: elsewhere, library: nccl}]",
     );
     let words = "--expected-failures known.yaml --known-defects --junit run.xml --html run.html";
     let console = sandbox.suite(words).exits(0);
