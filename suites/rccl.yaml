@@ -433,7 +433,7 @@ tests:
     collective: barrier
     ranks: [1, max]
     modes: threads
-    init: together
+    init: all
     pinned: true
   - name: SplitComms_RankCheck_Basic_Failure
     check: null_queries

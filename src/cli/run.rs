@@ -34,7 +34,7 @@ pub fn run(arguments: &RunArguments, reports: &mut Reports) -> Exit {
     let plan = job.plan_with_cases(&target)?;
     let mut notes = job.notes(&plan);
     notes.iter().for_each(|note| super::warn(note));
-    notes.extend(job.disabled_note());
+    notes.extend(job.variables.warnings.iter().cloned().chain(job.disabled_note()));
     let preludes = job.settings.preludes.len() as u64;
     notes.extend((preludes > 0).then(|| {
         format!("{} that had come before the failures ran again too", counted(preludes, "case"))

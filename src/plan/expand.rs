@@ -311,6 +311,9 @@ impl<'a> Expander<'a> {
             _ => true,
         };
         let (layout, reason) = match tried.into_iter().next_back() {
+            Some(layout) if variation_count(&sweep.layouts, &layout) == 0 => {
+                (layout, "`init: together` needs several ranks in the mode threads".to_owned())
+            }
             Some(layout) if source.is_some() && has_room(&layout) => {
                 (layout, "the file's collective cannot have the test's settings".to_owned())
             }

@@ -142,7 +142,11 @@ fn can_share(own: &Layouts) -> bool {
 
 /// In the other modes the thread that makes a communicator is the one that uses it.
 fn inits<'a>(own: &'a Layouts, base: &Layout) -> &'a [Init] {
-    if base.mode == Mode::Threads && base.ranks > 1 { &own.inits } else { &[Init::PerRank] }
+    match base.mode == Mode::Threads && base.ranks > 1 {
+        true => &own.inits,
+        false if own.inits.contains(&Init::PerRank) => &[Init::PerRank],
+        false => &[],
+    }
 }
 
 /// How many layouts [`variations`] makes of one.

@@ -13,6 +13,7 @@ fn variant_keys() -> impl Strategy<Value = String> {
         "collective: gather, roots: last, datatypes: [i8, f32]",
         "collective: send_recv, roots: 1, peers: last",
         "collective: barrier",
+        "collective: barrier, init: together",
         "calls: [reduce, {collective: scatter, datatype: u8}]",
         "msccl: 'own:ring:all_gather'",
         "msccl: 'own:ring:all_reduce', collective: broadcast",

@@ -95,6 +95,8 @@ struct LayoutRun<'a, Cases: Iterator<Item = Case>> {
     queue: VecDeque<Case>,
     sent: usize,
     last_passed: Option<Case>,
+    /// What the workers had passed when the case in hand failed.
+    before_failure: Vec<Case>,
     /// The last case, if it ended its workers early and the run can still pass.
     without_teardown: Option<Case>,
 }
@@ -114,6 +116,7 @@ impl Runner<'_> {
             queue: VecDeque::new(),
             sent: 0,
             last_passed: None,
+            before_failure: Vec::new(),
             without_teardown: None,
         };
         self.patience.next_layout();
@@ -216,7 +219,7 @@ impl Runner<'_> {
         let attempt = self.attempt(run, &case, &mut timing)?;
         let placement = run.placement.as_ref().ok();
         let lost_workers = attempt.is_err();
-        let (failure, history, at_start) = match attempt {
+        let (failure, at_start) = match attempt {
             Ok(pass) => {
                 let (call, ranks) =
                     (case.program().and_then(|it| it.calls().next()), case.layout.ranks);
@@ -231,16 +234,14 @@ impl Runner<'_> {
                 if failure.is_none() {
                     warnings.extend(pass.warnings);
                 }
-                (failure, Vec::new(), false)
+                (failure, false)
             }
             Err(Trouble::Interrupted) => return Break(()),
             Err(Trouble::Failed(mut failure)) => {
                 failure.notes.extend(placement.and_then(|placement| placement.caveat(&failure)));
                 timing.library = start.elapsed().saturating_sub(timing.startup);
                 run.sent = 0;
-                let history = run.team.take().map(|team| Vec::from(team.history));
-                let at_start = history.is_none();
-                (Some(failure), history.unwrap_or_default(), at_start)
+                (Some(failure), run.team.take().is_none())
             }
         };
         if starts_workers || failure.is_some() {
@@ -267,6 +268,7 @@ impl Runner<'_> {
         if lost_workers {
             self.patience.lost_workers(&result, at_start, &mut self.census);
         }
+        let history = std::mem::take(&mut run.before_failure);
         if let Outcome::Failed(failure) = &result.outcome {
             let earlier = history.into_iter().filter(|earlier| *earlier != result.case);
             self.failures.note(&mut self.census, &result, failure, earlier.collect());
@@ -327,6 +329,9 @@ impl Runner<'_> {
             }
             Ok(pass)
         });
+        if !ran.as_ref().is_ok_and(|pass| pass.failures.is_empty()) {
+            run.before_failure = team.history.clone().into();
+        }
         if is_last && ran.is_ok() {
             run.team = None;
         }

@@ -21,7 +21,7 @@ const REMEMBERED: usize = 256;
 pub struct Team {
     crew: Crew,
     deadlines: Deadlines,
-    /// The latest cases that these workers got through.
+    /// The latest cases that these workers passed.
     pub history: VecDeque<Case>,
     routes: HashSet<Route>,
 }
@@ -147,10 +147,12 @@ impl Team {
         if !dissenters.is_empty() && pass.failures.is_empty() {
             return Err(self.crew.fail_passed_case(dissenters));
         }
-        if self.history.len() == REMEMBERED {
+        if pass.failures.is_empty() {
+            self.history.push_back(case.clone());
+        }
+        if self.history.len() > REMEMBERED {
             self.history.pop_front();
         }
-        self.history.push_back(case.clone());
         Ok(pass)
     }
 
