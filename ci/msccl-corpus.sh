@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
 # Compares `msccl check` with the verdicts of a corpus of public algorithm files. The corpus is
-# not part of the project: a folder with corpus.tar.xz and verdicts.tsv.
+# not part of the project: a folder with corpus.tar.xz and verdicts.tsv, named by the argument or
+# by MSCCL_CORPUS.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-corpus=${1:-../shared/msccl}
-if [[ ! -f $corpus/corpus.tar.xz ]]; then
-    echo "skipped: there is no MSCCL corpus at $corpus"
+corpus=${1:-${MSCCL_CORPUS:-}}
+if [[ -z $corpus ]]; then
+    echo "skipped: MSCCL_CORPUS names no corpus"
     exit 0
 fi
 table=$(realpath "$corpus/verdicts.tsv")
