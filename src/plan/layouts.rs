@@ -107,10 +107,8 @@ impl Machine<'_> {
             _ => MAX_RANKS,
         };
         let sweep = machine.default_sweep().into_iter().map(|count| count.min(most));
-        let Some(listed) = listed else {
-            return sweep.filter(|&count| machine.allows(count)).collect();
-        };
         let sweep: Vec<u32> = sweep.filter(|&count| machine.allows(count)).collect();
+        let Some(listed) = listed else { return sweep };
         let counts = |count| match count {
             RankCount::Max => Vec::from_iter(sweep.last().copied()),
             RankCount::Each => sweep.clone(),
