@@ -43,7 +43,7 @@ const MAY_BE_UNSAFE: &[&str] = &[
     "reference/msccl/execution.rs",
     "reference/msccl/session.rs",
     "reference/segment.rs",
-    "supervisor/lifeline.rs",
+    "supervisor/pool/lifeline.rs",
     "wire/board.rs",
     "worker/heap.rs",
     "worker/log.rs",

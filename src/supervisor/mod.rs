@@ -1,40 +1,23 @@
 //! Owns processes, deadlines and cancellation. It never loads the library or a GPU runtime.
 
-mod blame;
-mod census;
-mod choices;
 pub mod cluster;
-mod crew;
-mod deadlines;
-mod eligibility;
-mod groups;
-mod head_start;
 mod interrupt;
-mod investigate;
-mod judge;
-mod lifeline;
-mod limits;
-mod log;
-mod msccl;
-mod patience;
 mod placement;
+mod pool;
 mod probe;
-mod process;
-mod refusals;
-mod runner;
-mod shrink;
+mod run;
+mod skip;
 mod stack_size;
 mod strays;
 mod switches;
 mod team;
-mod trial;
-mod worker;
+mod triage;
 
-pub use deadlines::Timeouts;
-pub use eligibility::{can_place, skip_reason};
 pub use interrupt::{catch_interrupts, interruption};
+pub use pool::deadlines::Timeouts;
 pub use probe::{Depth, probe};
-pub use runner::run;
+pub use run::runner::run;
+pub use skip::eligibility::{can_place, skip_reason};
 pub use strays::end_strays;
 
 use std::collections::BTreeSet;

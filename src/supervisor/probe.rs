@@ -7,9 +7,9 @@ use std::thread::JoinHandle;
 use sha2::{Digest, Sha256};
 
 use super::Settings;
-use super::crew::{Crew, Hire, Trouble};
-use super::deadlines::Deadlines;
 use super::placement::users_variable;
+use super::pool::deadlines::Deadlines;
+use super::pool::{Crew, Hire, Trouble};
 use super::switches::TO_START;
 use crate::model::{
     Device, DeviceStatus, Failure, Fp8Encoding, LibraryChoice, Named, Phase,
@@ -39,7 +39,7 @@ pub fn probe(settings: &Settings, depth: Depth) -> Result<Target, String> {
             Err(Trouble::Interrupted) => return Err("interrupted".to_owned()),
             Err(Trouble::Failed(failure)) => failure,
         };
-        super::limits::check(&failure)?;
+        super::pool::limits::check(&failure)?;
         let (phase, problem) = (failure.ranks[0].phase, describe(&failure, usize::MAX));
         let Some(target) = probe.target.as_mut().filter(|_| phase != Phase::Load) else {
             return Err(format!("cannot load the library: {problem}"));

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeSet, HashSet, VecDeque};
 
-use super::blame::{self, Causes};
-use super::crew::{Crew, Hire, Trouble};
-use super::deadlines::Deadlines;
+use super::Settings;
 use super::placement::Placement;
-use super::{Settings, choices};
+use super::pool::blame::{self, Causes};
+use super::pool::deadlines::Deadlines;
+use super::pool::{Crew, Hire, Trouble};
+use super::skip::choices;
 use crate::model::{
     Case, Collective, LibraryChoice, Mode, Named, Phase, RuntimeKind, Split, Symptom, Target,
 };

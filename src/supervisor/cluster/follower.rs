@@ -10,9 +10,9 @@ use super::link::{describe_loss, spawn_writer};
 use super::message::{Greeting, Order, Readiness, Report, View};
 use super::{longest_silence, rendezvous, time_to_arrive};
 use crate::model::{Launch, LibraryChoice, LibraryInfo, Symptom};
-use crate::supervisor::limits::NO_WORKER;
-use crate::supervisor::process::Process;
-use crate::supervisor::worker::{Life, Mail, Worker};
+use crate::supervisor::pool::handle::{Life, Mail, Worker};
+use crate::supervisor::pool::limits::NO_WORKER;
+use crate::supervisor::pool::process::Process;
 use crate::supervisor::{Settings, interruption};
 use crate::wire::{Command, read_frame};
 

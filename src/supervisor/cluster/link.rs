@@ -11,7 +11,7 @@ use rustix::process::Signal;
 
 use super::message::{Order, PING_EVERY, Report, View};
 use crate::model::{Symptom, lock};
-use crate::supervisor::worker::{Life, Mail, Worker};
+use crate::supervisor::pool::handle::{Life, Mail, Worker};
 use crate::wire::{Command, Status, read_frame, write_frame};
 
 #[derive(Debug)]

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Launch, Target, host_name};
-use crate::supervisor::worker::Life;
+use crate::supervisor::pool::handle::Life;
 use crate::wire::{Command, Reply, Status};
 
 /// Each side says something this often, so that silence means the link is cut.

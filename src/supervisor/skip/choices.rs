@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::placement::Placement;
 use crate::model::{
     Call, Case, Choice, Collective, Flavor, Named, NativeAlgorithm, Program, Rule, Scope, Target,
     Version, Work,
 };
+use crate::supervisor::placement::Placement;
 
 /// It reads a list for each collective.
 const FIRST_WITH_PREFIXES: Version = Version(2, 24, 0);
@@ -88,11 +88,11 @@ pub fn unproven(case: &Case, placement: &Placement, logged: &BTreeSet<Choice>) -
 
 #[cfg(test)]
 mod tests {
-    use super::super::placement::tests::{nccl, rccl};
-    use super::super::skip_reason;
     use super::*;
     use crate::model::DeviceStatus;
     use crate::plan::{Plan, Selection};
+    use crate::supervisor::placement::tests::{nccl, rccl};
+    use crate::supervisor::skip_reason;
 
     fn case(keys: &str) -> Case {
         let suite = crate::suite::inline(&format!("{{ranks: 2, modes: processes, {keys}}}"));

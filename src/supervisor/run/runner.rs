@@ -6,22 +6,24 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::census::Census;
-use super::crew::Trouble;
-use super::groups::Failures;
 use super::head_start::HeadStart;
-use super::investigate::investigate;
 use super::judge::Judge;
 use super::patience::Patience;
-use super::placement::Placement;
-use super::refusals::Refusals;
-use super::switches::{self, Registration};
-use super::team::Team;
-use super::trial::{Trial, Trials, is_in_teardown};
-use super::{Settings, choices, eligibility, interruption, limits, stack_size};
 use crate::model::{
     Case, CaseResult, Event, Failure, Layout, Measurement, Outcome, Symptom, Target, Timing, Work,
 };
+use crate::supervisor::placement::Placement;
+use crate::supervisor::pool::Trouble;
+use crate::supervisor::pool::limits;
+use crate::supervisor::skip::refusals::Refusals;
+use crate::supervisor::skip::{choices, eligibility};
+use crate::supervisor::switches::{self, Registration};
+use crate::supervisor::team::Team;
+use crate::supervisor::triage::census::Census;
+use crate::supervisor::triage::groups::Failures;
+use crate::supervisor::triage::reruns::investigate;
+use crate::supervisor::triage::trial::{Trial, Trials, is_in_teardown};
+use crate::supervisor::{Settings, interruption, stack_size};
 use crate::wire::Pass;
 
 /// Longer than any deadline, which the workers have anyway.

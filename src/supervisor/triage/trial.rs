@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::crew::Trouble;
-use super::placement::Placement;
-use super::switches::Registration;
-use super::team::Team;
-use super::{Settings, eligibility, interruption};
 use crate::model::{Case, Failure, Layout, Phase, Target};
+use crate::supervisor::placement::Placement;
+use crate::supervisor::pool::Trouble;
+use crate::supervisor::skip::eligibility;
+use crate::supervisor::switches::Registration;
+use crate::supervisor::team::Team;
+use crate::supervisor::{Settings, interruption};
 
 pub enum Trial {
     Passed,

@@ -1,12 +1,12 @@
 //! Why a case cannot run on this library and machine. Decided before any rank starts on it.
 
-use super::placement::Placement;
 use super::{choices, msccl, refusals};
 use crate::model::{
     Call, Case, Check, Collective, Datatype, Device, Failure, Feature, Flavor, Layout, Memory,
     Named, Op, Program, Requirements, RuntimeKind, Symptom, Target, Version, Work, byte_size,
     counted, status,
 };
+use crate::supervisor::placement::Placement;
 
 /// The library needs memory of its own.
 const USABLE_SHARE_OF_FREE_MEMORY: f64 = 0.8;
@@ -230,9 +230,9 @@ pub fn declined(case: &Case, failure: &Failure, placement: &Placement) -> Option
 
 #[cfg(test)]
 mod tests {
-    use super::super::placement::tests::nccl;
     use super::*;
     use crate::model::{DeviceStatus, Layout, Mode, Task};
+    use crate::supervisor::placement::tests::nccl;
 
     fn reason(call: Call, target: &Target) -> Option<String> {
         let layout = Layout::new(Mode::Single, 1).into();

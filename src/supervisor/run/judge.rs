@@ -1,11 +1,11 @@
 //! Holds what happened to a case against what the user expects.
 
-use super::eligibility;
-use super::placement::Placement;
 use crate::model::{
     Case, CaseResult, Expectations, ExpectedFailure, Failure, Outcome, Program, Target, clipped,
     counted,
 };
+use crate::supervisor::placement::Placement;
+use crate::supervisor::skip::eligibility;
 
 const MOST_ENTRIES_NAMED: usize = 20;
 

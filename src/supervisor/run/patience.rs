@@ -7,8 +7,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use super::census::{Census, Profile, Traits, suspect_calls};
 use crate::model::{Case, CaseResult, ErrCode, Failure, NOT_TRIED, Outcome, Phase};
+use crate::supervisor::triage::census::{Census, Profile, Traits, suspect_calls};
 
 const BUDGET: Duration = Duration::from_secs(60);
 /// Of the budget, and besides it: what the repeats of all patterns may cost.

@@ -153,7 +153,7 @@ pub fn wait_until(time: Duration, is_done: impl Fn() -> bool) -> bool {
         if start.elapsed() >= time {
             return false;
         }
-        super::interrupt::note_waiting_for_workers();
+        crate::supervisor::interrupt::note_waiting_for_workers();
         std::thread::sleep(Duration::from_micros(500));
     }
     true

@@ -1,11 +1,11 @@
 //! When a case with an MSCCL file is skipped.
 
-use super::placement::users_variable;
-use super::switches::MSCCL_THREADS;
 use crate::model::{
     Case, Collective, Feature, Flavor, LibraryInfo, Mode, Promise, RCCL_WITH_MSCCL_THREADS,
     Symptom, Version,
 };
+use crate::supervisor::placement::users_variable;
+use crate::supervisor::switches::MSCCL_THREADS;
 
 /// ROCm 6.0.
 const FIRST_RCCL_TO_LOG_RUNS: Version = Version(2, 18, 0);
@@ -66,11 +66,11 @@ pub fn ends_layout(reason: &str) -> bool {
 mod tests {
     use std::collections::BTreeSet;
 
-    use super::super::placement::tests::{nccl, rccl};
-    use super::super::skip_reason;
     use super::*;
     use crate::model::{CallError, DeviceStatus, Origin};
     use crate::plan::{Plan, Selection};
+    use crate::supervisor::placement::tests::{nccl, rccl};
+    use crate::supervisor::skip_reason;
 
     fn cases() -> Vec<Case> {
         let suites = crate::suite::load("msccl").unwrap();

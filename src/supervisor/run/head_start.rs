@@ -3,11 +3,12 @@
 
 use std::collections::BTreeSet;
 
-use super::crew::Trouble;
-use super::placement::Placement;
-use super::team::{Recruits, Team};
-use super::{Settings, eligibility};
 use crate::model::{Case, Device, Memory, Named, RuntimeKind, Target, Work};
+use crate::supervisor::Settings;
+use crate::supervisor::placement::Placement;
+use crate::supervisor::pool::Trouble;
+use crate::supervisor::skip::eligibility;
+use crate::supervisor::team::{Recruits, Team};
 
 /// Generous guesses at what a rank takes besides its buffers: its context and its communicators.
 const GPU_BYTES_A_RANK: u64 = 4 << 30;
@@ -126,9 +127,9 @@ fn free_shared_bytes() -> u64 {
 
 #[cfg(test)]
 mod tests {
-    use super::super::placement::tests::nccl;
     use super::*;
     use crate::model::{DeviceStatus, Layout, Mode, Version};
+    use crate::supervisor::placement::tests::nccl;
 
     const GIB: u64 = 1 << 30;
 

@@ -15,9 +15,9 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 
 use super::deadlines::wait_until;
+use super::handle::{Life, Mail, Worker};
 use super::lifeline::Lifeline;
 use super::log::Log;
-use super::worker::{Life, Mail, Worker};
 use crate::model::{BLOCKING_VARIABLE, Symptom};
 use crate::wire::{self, Board, Command, Output, Status};
 
@@ -67,7 +67,7 @@ impl Process {
             .envs(halting_sanitizers())
             .envs(variables)
             .env_remove(BLOCKING_VARIABLE)
-            .env(wire::WORKER_VARIABLE, super::strays::mark())
+            .env(wire::WORKER_VARIABLE, crate::supervisor::strays::mark())
             .stdin(OwnedFd::from(their_socket))
             .stdout(log.output.writer()?)
             .stderr(log.output.writer()?)

@@ -5,12 +5,13 @@ use std::time::{Duration, Instant};
 
 use super::census::Census;
 use super::groups::Group;
-use super::runner::Sink;
+use super::shrink;
 use super::trial::{Trial, Trials, is_in_teardown};
-use super::{Settings, shrink};
 use crate::model::{
     Case, ErrCode, Event, Failure, Finding, Outcome, Phase, Recurrence, Symptom, Target, Work,
 };
+use crate::supervisor::Settings;
+use crate::supervisor::run::runner::Sink;
 
 /// Enough to call a failure reproducible.
 const RERUNS: u32 = 2;

@@ -1,5 +1,13 @@
 //! A set of workers under watch: their replies, their deadline, and their end.
 
+pub mod blame;
+pub mod deadlines;
+pub mod handle;
+mod lifeline;
+pub mod limits;
+mod log;
+pub mod process;
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -8,15 +16,15 @@ use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
-use super::blame::{self, Causes};
-use super::cluster::Link;
-use super::deadlines::{Deadlines, Watch, wait_until};
-use super::interrupt::interruption;
-use super::limits::NO_WORKER;
-use super::process::Process;
-use super::worker::{Life, Mail, Worker};
 use crate::model::{Failure, Phase, RankReport, RankState, Site, Symptom, WorkerLog, rank_list};
+use crate::supervisor::cluster::Link;
+use crate::supervisor::interrupt::interruption;
 use crate::wire::{Command, Reply, Setup, Status, is_sanitizer_report};
+use blame::Causes;
+use deadlines::{Deadlines, Watch, wait_until};
+use handle::{Life, Mail, Worker};
+use limits::NO_WORKER;
+use process::Process;
 
 const TICK: Duration = Duration::from_millis(20);
 /// After the first failure, ranks that are still checking get this long to add theirs.

@@ -1,0 +1,6 @@
+//! Why a case cannot run here, or has not proved what it is for.
+
+pub mod choices;
+pub mod eligibility;
+mod msccl;
+pub mod refusals;
