@@ -66,7 +66,8 @@ pub fn assemble(
     let own = Ok(Readiness { target: target.clone(), plan: digest(cases) });
     if is_follower() {
         CLUSTER.get_or_init(Arc::default);
-        std::process::exit(super::exit_code(cluster::follow(launch, own, settings)).into());
+        let exit = cluster::follow(launch, own, settings.timeouts, settings.echo_logs);
+        std::process::exit(super::exit_code(exit).into());
     }
     let (cluster, tasks) = Cluster::gather(launch, own, settings.timeouts);
     settings.cluster = Some(CLUSTER.get_or_init(|| Arc::new(cluster)).clone());
@@ -94,11 +95,7 @@ pub fn leave(exit: &super::Exit, exit_code: u8) {
         (Some(cluster), _) => cluster.disband(exit_code),
         (None, Ok(_)) => {}
         (None, Err(reason)) if is_follower() => {
-            let _ = cluster::follow(
-                launch,
-                Err(reason.clone()),
-                &Settings { timeouts, ..Settings::default() },
-            );
+            let _ = cluster::follow(launch, Err(reason.clone()), timeouts, false);
         }
         (None, Err(reason)) => {
             Cluster::gather(launch, Err(reason.clone()), timeouts).0.disband(exit_code)

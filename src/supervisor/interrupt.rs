@@ -43,7 +43,7 @@ fn keep_watch(launcher: Option<u32>) {
         let is_busy = IS_ENDING_WORKERS.swap(false, Ordering::Relaxed);
         idle_ticks = if is_busy { 0 } else { idle_ticks + 1 };
         if idle_ticks == TICKS_OF_GRACE {
-            super::end_strays();
+            super::strays::end_strays();
             signal_hook::low_level::exit(128 + signal);
         }
     }

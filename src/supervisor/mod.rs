@@ -6,6 +6,7 @@ mod placement;
 mod pool;
 mod probe;
 mod run;
+mod settings;
 mod skip;
 mod stack_size;
 mod strays;
@@ -17,47 +18,6 @@ pub use interrupt::{catch_interrupts, interruption};
 pub use pool::deadlines::Timeouts;
 pub use probe::{Depth, probe};
 pub use run::runner::run;
+pub use settings::Settings;
 pub use skip::eligibility::{can_place, skip_reason};
 pub use strays::end_strays;
-
-use std::collections::BTreeSet;
-use std::sync::Arc;
-use std::time::Duration;
-
-use crate::model::{ExpectedFailure, Fp8Encoding, LibraryChoice, RuntimeKind, Sabotage};
-
-#[derive(Clone, Debug, Default)]
-pub struct Settings {
-    pub library: LibraryChoice,
-    pub runtime: Option<RuntimeKind>,
-    /// Overrides what the library and the device imply.
-    pub fp8: Option<Fp8Encoding>,
-    /// If not all are to be used.
-    pub devices: Option<Vec<u32>>,
-    pub seed: u64,
-    pub timeouts: Timeouts,
-    /// The other tasks, under a launcher.
-    pub cluster: Option<Arc<cluster::Cluster>>,
-    pub fail_fast: bool,
-    /// How long failures may be rerun and shrunk after the last case.
-    pub investigate_for: Duration,
-    /// Each such rerun costs a whole timeout, and the report already says where the hang is.
-    pub investigate_hangs: bool,
-    /// How much time failures may cost before cases are left out.
-    pub failure_budget: Option<Duration>,
-    pub expected_failures: Vec<ExpectedFailure>,
-    /// The ids of cases that only come before others, and are reported only if they fail.
-    pub preludes: BTreeSet<String>,
-    /// New workers for every case.
-    pub fresh: bool,
-    /// Other runs use the same devices meanwhile, so their free memory is not all this one's.
-    pub is_one_of_many: bool,
-    /// Copy what workers print to standard error as it comes.
-    pub echo_logs: bool,
-    /// Wait for Enter before each case, and keep no deadlines, so that a debugger can attach.
-    pub interactive: bool,
-    pub print_values: u64,
-    pub sabotage: Vec<Sabotage>,
-    /// The name of a fault that workers lay over the library.
-    pub plant: Option<String>,
-}

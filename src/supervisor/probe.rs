@@ -6,10 +6,10 @@ use std::thread::JoinHandle;
 
 use sha2::{Digest, Sha256};
 
-use super::Settings;
 use super::placement::users_variable;
 use super::pool::deadlines::Deadlines;
 use super::pool::{Crew, Hire, Trouble};
+use super::settings::Settings;
 use super::switches::TO_START;
 use crate::model::{
     Device, DeviceStatus, Failure, Fp8Encoding, LibraryChoice, Named, Phase,

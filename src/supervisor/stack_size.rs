@@ -11,7 +11,8 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde::Deserialize;
 
-use super::{Settings, interruption};
+use super::interrupt::interruption;
+use super::settings::Settings;
 use crate::model::{Failure, Flavor, Outcome, Phase, Promise, Symptom, Target, Version};
 
 const FOLDER_VARIABLE: &str = "CCLCHECK_CODE_OBJECTS";

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeSet, HashSet, VecDeque};
 
-use super::Settings;
 use super::placement::Placement;
 use super::pool::blame::{self, Causes};
 use super::pool::deadlines::Deadlines;
 use super::pool::{Crew, Hire, Trouble};
+use super::settings::Settings;
 use super::skip::choices;
 use crate::model::{
     Case, Collective, LibraryChoice, Mode, Named, Phase, RuntimeKind, Split, Symptom, Target,
@@ -90,7 +90,7 @@ impl Team {
                 plant: settings.plant.clone(),
                 role: Role::Ranks(assignment),
             };
-            let task = settings.cluster.as_ref().and_then(|cluster| cluster.link_of(first_rank));
+            let task = settings.cluster.as_ref().and_then(|cluster| cluster.host_of(first_rank));
             Hire { task, ranks, variables: placement.variables_of(first_rank), setup }
         };
         let hires = (0..layout.ranks).step_by(size as usize).map(hire).collect();

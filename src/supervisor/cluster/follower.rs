@@ -8,12 +8,13 @@ use rustix::process::Signal;
 
 use super::link::{describe_loss, spawn_writer};
 use super::message::{Greeting, Order, Readiness, Report, View};
-use super::{longest_silence, rendezvous, time_to_arrive};
+use super::rendezvous::{self, longest_silence, time_to_arrive};
 use crate::model::{Launch, LibraryChoice, LibraryInfo, Symptom};
+use crate::supervisor::interrupt::interruption;
+use crate::supervisor::pool::deadlines::Timeouts;
 use crate::supervisor::pool::handle::{Life, Mail, Worker};
 use crate::supervisor::pool::limits::NO_WORKER;
 use crate::supervisor::pool::process::Process;
-use crate::supervisor::{Settings, interruption};
 use crate::wire::{Command, read_frame};
 
 const TICK: Duration = Duration::from_millis(10);
@@ -27,13 +28,13 @@ enum News {
 pub fn follow(
     launch: &Launch,
     own: Result<Readiness, String>,
-    settings: &Settings,
+    timeouts: Timeouts,
+    echo_logs: bool,
 ) -> Result<u8, String> {
     let library = own.as_ref().ok().map(|own| own.target.library.clone());
-    let leader =
-        rendezvous::visit(launch, &Greeting::new(launch, own), time_to_arrive(settings.timeouts))?;
+    let leader = rendezvous::visit(launch, &Greeting::new(launch, own), time_to_arrive(timeouts))?;
     // Longer than the leader waits, so that it is the leader that reports a cut.
-    let silence = longest_silence(settings.timeouts) * 3 / 2;
+    let silence = longest_silence(timeouts) * 3 / 2;
     let (sender, news) = mpsc::channel();
     let (mail, letters) = mpsc::channel();
     let connect = || {
@@ -47,15 +48,8 @@ pub fn follow(
         spawn_writer(leader.try_clone()?, Report::Ping)
     };
     let reports = connect().map_err(|error| format!("task {}: {error}", launch.task))?;
-    let mut keeper = Keeper {
-        library,
-        echo_logs: settings.echo_logs,
-        mail,
-        reports,
-        serial: 0,
-        worker: None,
-        shown: None,
-    };
+    let mut keeper =
+        Keeper { library, echo_logs, mail, reports, serial: 0, worker: None, shown: None };
     while interruption().is_none() {
         match news.recv_timeout(TICK) {
             Ok(News::Order(Ok(Order::End { exit_code }))) => return Ok(exit_code),

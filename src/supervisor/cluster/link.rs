@@ -11,7 +11,7 @@ use rustix::process::Signal;
 
 use super::message::{Order, PING_EVERY, Report, View};
 use crate::model::{Symptom, lock};
-use crate::supervisor::pool::handle::{Life, Mail, Worker};
+use crate::supervisor::pool::handle::{Life, Mail, RemoteHost, Worker};
 use crate::wire::{Command, Status, read_frame, write_frame};
 
 #[derive(Debug)]
@@ -119,8 +119,10 @@ impl Link {
     pub(super) fn order(&self, order: Order) {
         let _ = self.orders.send(order);
     }
+}
 
-    pub fn spawn(
+impl RemoteHost for Link {
+    fn spawn(
         self: Arc<Self>,
         variables: BTreeMap<String, String>,
         number: usize,

@@ -50,6 +50,32 @@ impl Greeting {
     }
 }
 
+/// How a task's job differs from the leader's, if both can run.
+pub fn difference(own: &Greeting, other: &Greeting) -> Option<String> {
+    let (ours, theirs) = (own.readiness.as_ref().ok()?, other.readiness.as_ref().ok()?);
+    let facts = |greeting: &Greeting, Readiness { target, plan }: &Readiness| {
+        let (library, runtime, fp8) = (&target.library, target.runtime, target.fp8);
+        // Another host may have another build of the same release.
+        let file = library.sha256.clone().filter(|_| own.host == other.host);
+        [
+            ("number of tasks", greeting.tasks.to_string()),
+            (
+                "library",
+                format!("{} {} ({runtime} runtime, {fp8} fp8)", library.flavor, library.version),
+            ),
+            ("set of library features", format!("{:?}", library.features)),
+            ("library file", file.unwrap_or("none".to_owned())),
+            ("plan", plan.clone()),
+        ]
+    };
+    let mut pairs = facts(own, ours).into_iter().zip(facts(other, theirs));
+    let ((what, ours), (_, theirs)) = pairs.find(|(ours, theirs)| ours != theirs)?;
+    Some(format!(
+        "task {} on {} has another {what}: {theirs}, but task 0 on {} has {ours}",
+        other.task, other.host, own.host
+    ))
+}
+
 /// From the leader. A task has one worker at a time; its serial number tells it from earlier ones.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Order {

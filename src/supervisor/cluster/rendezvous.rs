@@ -8,17 +8,30 @@ use std::time::{Duration, Instant};
 
 use super::admission::Secret;
 use super::link::Link;
-use super::message::{Greeting, Introduction, VERSION};
+use super::message::{Greeting, Introduction, VERSION, difference};
 use crate::model::{Launch, Rendezvous};
-use crate::supervisor::interruption;
+use crate::supervisor::interrupt::interruption;
+use crate::supervisor::pool::deadlines::Timeouts;
 use crate::wire::{read_frame, write_frame};
 
 const PAUSE: Duration = Duration::from_millis(10);
 const TIME_TO_CONNECT: Duration = Duration::from_secs(2);
 /// Strangers beyond this many wait in the kernel's queue until one has timed out.
 const MOST_AT_THE_DOOR: usize = 256;
+const TIME_TO_ARRIVE: Duration = Duration::from_secs(90);
+const LONGEST_SILENCE: Duration = Duration::from_secs(5);
 
 type Arrival = (Arc<Link>, Greeting);
+
+pub fn time_to_arrive(timeouts: Timeouts) -> Duration {
+    timeouts.start_up.unwrap_or(TIME_TO_ARRIVE)
+}
+
+/// Shorter than a case's deadline, so that a cut link is not taken for a hung rank.
+pub fn longest_silence(timeouts: Timeouts) -> Duration {
+    let share = timeouts.general.map_or(LONGEST_SILENCE, |timeout| timeout / 4 * 3);
+    share.clamp(Duration::from_secs(1), LONGEST_SILENCE)
+}
 
 /// Those who came, in task order, and whether that was everyone.
 pub fn host(
@@ -55,7 +68,7 @@ fn receive_all(
             // It may belong to another job on this host, and goes on to the next port.
             Ok(Ok((peer, greeting)))
                 if launch.is_anonymous
-                    && let Some(difference) = super::difference(own, &greeting) =>
+                    && let Some(difference) = difference(own, &greeting) =>
             {
                 let _ = write_frame(&peer, &false);
                 if greeting.task > 0 {

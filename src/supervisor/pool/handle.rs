@@ -1,5 +1,9 @@
 //! A worker as the crew sees it, whether on this host or another.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
+
 use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +18,16 @@ pub enum Life {
     Running,
     Stopped,
     Ended(Symptom),
+}
+
+/// Another task of the job, which starts workers on this one's behalf.
+pub trait RemoteHost {
+    fn spawn(
+        self: Arc<Self>,
+        variables: BTreeMap<String, String>,
+        number: usize,
+        mail: Sender<Mail>,
+    ) -> Box<dyn Worker>;
 }
 
 /// No method blocks. Dropping a worker kills it.

@@ -17,12 +17,11 @@ use std::time::{Duration, Instant};
 use rustix::process::Signal;
 
 use crate::model::{Failure, Phase, RankReport, RankState, Site, Symptom, WorkerLog, rank_list};
-use crate::supervisor::cluster::Link;
 use crate::supervisor::interrupt::interruption;
 use crate::wire::{Command, Reply, Setup, Status, is_sanitizer_report};
 use blame::Causes;
 use deadlines::{Deadlines, Watch, wait_until};
-use handle::{Life, Mail, Worker};
+use handle::{Life, Mail, RemoteHost, Worker};
 use limits::NO_WORKER;
 use process::Process;
 
@@ -48,7 +47,7 @@ pub struct Hire {
     pub variables: BTreeMap<String, String>,
     pub setup: Setup,
     /// The task that is to start it, if not this one.
-    pub task: Option<Arc<Link>>,
+    pub task: Option<Arc<dyn RemoteHost>>,
 }
 
 struct Member {
@@ -83,7 +82,7 @@ impl Crew {
         };
         for (number, Hire { ranks, variables, setup, task }) in hires.into_iter().enumerate() {
             let spawned = match task {
-                Some(link) => Ok(link.spawn(variables, number, sender.clone())),
+                Some(host) => Ok(host.spawn(variables, number, sender.clone())),
                 None => Process::spawn(ranks.len(), &variables, echo_logs, number, sender.clone())
                     .map(|process| Box::new(process) as _),
             };

@@ -4,9 +4,9 @@
 use std::collections::BTreeSet;
 
 use crate::model::{Case, Device, Memory, Named, RuntimeKind, Target, Work};
-use crate::supervisor::Settings;
 use crate::supervisor::placement::Placement;
 use crate::supervisor::pool::Trouble;
+use crate::supervisor::settings::Settings;
 use crate::supervisor::skip::eligibility;
 use crate::supervisor::team::{Recruits, Team};
 

@@ -12,25 +12,24 @@ use super::patience::Patience;
 use crate::model::{
     Case, CaseResult, Event, Failure, Layout, Measurement, Outcome, Symptom, Target, Timing, Work,
 };
+use crate::supervisor::interrupt::interruption;
 use crate::supervisor::placement::Placement;
 use crate::supervisor::pool::Trouble;
 use crate::supervisor::pool::limits;
+use crate::supervisor::settings::{Settings, Sink};
 use crate::supervisor::skip::refusals::Refusals;
 use crate::supervisor::skip::{choices, eligibility};
+use crate::supervisor::stack_size;
 use crate::supervisor::switches::{self, Registration};
 use crate::supervisor::team::Team;
 use crate::supervisor::triage::census::Census;
 use crate::supervisor::triage::groups::Failures;
 use crate::supervisor::triage::reruns::investigate;
 use crate::supervisor::triage::trial::{Trial, Trials, is_in_teardown};
-use crate::supervisor::{Settings, interruption, stack_size};
 use crate::wire::Pass;
 
 /// Longer than any deadline, which the workers have anyway.
 const TIME_FOR_A_TEARDOWN: Duration = Duration::from_secs(24 * 3600);
-
-/// Takes the run's events, and breaks when the run should stop.
-pub type Sink<'a> = &'a mut dyn FnMut(Event) -> ControlFlow<()>;
 
 /// The error says why the run could not go on, through no fault of the library.
 pub fn run(

@@ -10,8 +10,7 @@ use super::trial::{Trial, Trials, is_in_teardown};
 use crate::model::{
     Case, ErrCode, Event, Failure, Finding, Outcome, Phase, Recurrence, Symptom, Target, Work,
 };
-use crate::supervisor::Settings;
-use crate::supervisor::run::runner::Sink;
+use crate::supervisor::settings::{Settings, Sink};
 
 /// Enough to call a failure reproducible.
 const RERUNS: u32 = 2;

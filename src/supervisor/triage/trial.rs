@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::model::{Case, Failure, Layout, Phase, Target};
+use crate::supervisor::interrupt::interruption;
 use crate::supervisor::placement::Placement;
 use crate::supervisor::pool::Trouble;
+use crate::supervisor::settings::Settings;
 use crate::supervisor::skip::eligibility;
 use crate::supervisor::switches::Registration;
 use crate::supervisor::team::Team;
-use crate::supervisor::{Settings, interruption};
 
 pub enum Trial {
     Passed,
