@@ -11,8 +11,8 @@ mod skip;
 mod stack_size;
 mod strays;
 mod switches;
-mod team;
 mod triage;
+mod workers;
 
 pub use interrupt::{catch_interrupts, interruption};
 pub use pool::deadlines::Timeouts;

@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::placement::users_variable;
 use super::pool::deadlines::Deadlines;
-use super::pool::{Crew, Hire, Trouble};
+use super::pool::{Pool, PoolError, WorkerSpec};
 use super::settings::Settings;
 use super::switches::TO_START;
 use crate::model::{
@@ -36,8 +36,8 @@ pub fn probe(settings: &Settings, depth: Depth) -> Result<Target, String> {
         let failure = match probe.ask_a_worker() {
             Ok(Ok(())) => break,
             Ok(Err(reason)) => return Err(reason),
-            Err(Trouble::Interrupted) => return Err("interrupted".to_owned()),
-            Err(Trouble::Failed(failure)) => failure,
+            Err(PoolError::Interrupted) => return Err("interrupted".to_owned()),
+            Err(PoolError::Failed(failure)) => failure,
         };
         super::pool::limits::check(&failure)?;
         let (phase, problem) = (failure.ranks[0].phase, describe(&failure, usize::MAX));
@@ -146,7 +146,7 @@ impl Probe<'_> {
     }
 
     /// Goes on from the first device that is not known yet.
-    fn ask_a_worker(&mut self) -> Result<Result<(), String>, Trouble> {
+    fn ask_a_worker(&mut self) -> Result<Result<(), String>, PoolError> {
         let settings = self.settings;
         let setup = Setup {
             library: settings.library.clone(),
@@ -163,12 +163,12 @@ impl Probe<'_> {
         let variables = TO_START.into_iter().chain([("NCCL_SOCKET_IFNAME", "lo")]);
         let unset = variables.filter(|(name, _)| users_variable(name).is_none());
         let variables = unset.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
-        let hire = Hire { task: None, ranks: 0..1, variables, setup };
-        let mut crew = Crew::start(vec![hire], true, settings.echo_logs)?;
+        let spec = WorkerSpec { task: None, ranks: 0..1, variables, setup };
+        let mut pool = Pool::start(vec![spec], true, settings.echo_logs)?;
         let mut on_gpu = settings.library != LibraryChoice::Reference
             && settings.runtime != Some(RuntimeKind::Host);
         loop {
-            match (crew.next(&Deadlines::new(settings.timeouts, on_gpu))?.1, &mut self.target) {
+            match (pool.next(&Deadlines::new(settings.timeouts, on_gpu))?.1, &mut self.target) {
                 (Reply::Unusable(reason), _) => return Ok(Err(reason)),
                 (Reply::Loaded { library, runtime, devices }, target) => {
                     (self.devices, on_gpu) = (devices, runtime != RuntimeKind::Host);

@@ -48,12 +48,12 @@ pub fn follow(
         spawn_writer(leader.try_clone()?, Report::Ping)
     };
     let reports = connect().map_err(|error| format!("task {}: {error}", launch.task))?;
-    let mut keeper =
-        Keeper { library, echo_logs, mail, reports, serial: 0, worker: None, shown: None };
+    let mut follower =
+        Follower { library, echo_logs, mail, reports, serial: 0, worker: None, shown: None };
     while interruption().is_none() {
         match news.recv_timeout(TICK) {
             Ok(News::Order(Ok(Order::End { exit_code }))) => return Ok(exit_code),
-            Ok(News::Order(Ok(order))) => keeper.obey(order),
+            Ok(News::Order(Ok(order))) => follower.obey(order),
             Ok(News::Order(Err(error))) => {
                 return Err(format!(
                     "task {}: task 0 {}",
@@ -63,17 +63,17 @@ pub fn follow(
             }
             Ok(News::Mail((serial, reply))) => {
                 // The leader reads the board when it gets the mail, so the board goes first.
-                keeper.show();
-                let _ = keeper.reports.send(Report::Mail { serial, reply });
+                follower.show();
+                let _ = follower.reports.send(Report::Mail { serial, reply });
             }
             Err(_) => {}
         }
-        keeper.show();
+        follower.show();
     }
     Err(format!("task {} was interrupted", launch.task))
 }
 
-struct Keeper {
+struct Follower {
     /// The same library may lie elsewhere on this host.
     library: Option<LibraryInfo>,
     echo_logs: bool,
@@ -84,7 +84,7 @@ struct Keeper {
     shown: Option<View>,
 }
 
-impl Keeper {
+impl Follower {
     fn obey(&mut self, order: Order) {
         match (order, &self.worker) {
             (Order::Spawn { serial, variables }, _) => {

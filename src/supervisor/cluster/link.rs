@@ -27,7 +27,7 @@ struct State {
     loss: Option<String>,
     serial: usize,
     view: View,
-    /// The crew's mail, and the worker's number in it.
+    /// The pool's mail, and the worker's number in it.
     mail: Option<(usize, Sender<Mail>)>,
 }
 

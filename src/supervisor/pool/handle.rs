@@ -1,4 +1,4 @@
-//! A worker as the crew sees it, whether on this host or another.
+//! A worker as the pool sees it, whether on this host or another.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

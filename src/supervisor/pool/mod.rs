@@ -36,13 +36,13 @@ const TIME_AFTER_KILL: Duration = Duration::from_secs(10);
 
 /// Why the workers are gone.
 #[derive(Debug)]
-pub enum Trouble {
+pub enum PoolError {
     Failed(Failure),
     Interrupted,
 }
 
 /// What one worker is to be started with.
-pub struct Hire {
+pub struct WorkerSpec {
     pub ranks: Range<u32>,
     pub variables: BTreeMap<String, String>,
     pub setup: Setup,
@@ -57,7 +57,7 @@ struct Member {
     finished: bool,
 }
 
-pub struct Crew {
+pub struct Pool {
     members: Vec<Member>,
     mail: Receiver<Mail>,
     watch: Watch,
@@ -68,10 +68,14 @@ pub struct Crew {
     logs_tended: Instant,
 }
 
-impl Crew {
-    pub fn start(hires: Vec<Hire>, one_thread: bool, echo_logs: bool) -> Result<Self, Trouble> {
+impl Pool {
+    pub fn start(
+        specs: Vec<WorkerSpec>,
+        one_thread: bool,
+        echo_logs: bool,
+    ) -> Result<Self, PoolError> {
         let (sender, mail) = mpsc::channel();
-        let mut crew = Self {
+        let mut pool = Self {
             members: Vec::new(),
             mail,
             watch: Watch::new(Vec::new()),
@@ -80,7 +84,8 @@ impl Crew {
             echoes_logs: echo_logs,
             logs_tended: Instant::now(),
         };
-        for (number, Hire { ranks, variables, setup, task }) in hires.into_iter().enumerate() {
+        for (number, WorkerSpec { ranks, variables, setup, task }) in specs.into_iter().enumerate()
+        {
             let spawned = match task {
                 Some(host) => Ok(host.spawn(variables, number, sender.clone())),
                 None => Process::spawn(ranks.len(), &variables, echo_logs, number, sender.clone())
@@ -89,16 +94,16 @@ impl Crew {
             match spawned {
                 Ok(process) => {
                     process.send(Command::Setup(setup));
-                    crew.members.push(Member { process, ranks, finished: false });
+                    pool.members.push(Member { process, ranks, finished: false });
                 }
                 Err(error) => {
                     let symptom = Symptom::Harness(format!("{NO_WORKER}: {error}"));
-                    return Err(Trouble::Failed(Failure::without_workers(Phase::Load, symptom)));
+                    return Err(PoolError::Failed(Failure::without_workers(Phase::Load, symptom)));
                 }
             }
         }
-        crew.watch = Watch::new(crew.statuses());
-        Ok(crew)
+        pool.watch = Watch::new(pool.statuses());
+        Ok(pool)
     }
 
     pub fn size(&self) -> usize {
@@ -123,7 +128,7 @@ impl Crew {
     }
 
     /// The next reply of any worker. After an error, the workers are gone.
-    pub fn next(&mut self, deadlines: &Deadlines) -> Result<(usize, Reply), Trouble> {
+    pub fn next(&mut self, deadlines: &Deadlines) -> Result<(usize, Reply), PoolError> {
         self.watch.restart();
         loop {
             let mail = self.mail.recv_timeout(TICK);
@@ -147,7 +152,7 @@ impl Crew {
     }
 
     /// Waits for workers that have all said `Finished` to exit, which they must do with status 0.
-    pub fn await_exit(&mut self, deadlines: &Deadlines) -> Result<(), Trouble> {
+    pub fn await_exit(&mut self, deadlines: &Deadlines) -> Result<(), PoolError> {
         self.watch.restart();
         while !self.all_ended_within(TICK) {
             self.tend_logs();
@@ -169,15 +174,15 @@ impl Crew {
         }
     }
 
-    fn stop_if_interrupted(&mut self) -> Result<(), Trouble> {
+    fn stop_if_interrupted(&mut self) -> Result<(), PoolError> {
         if interruption().is_none() {
             return Ok(());
         }
-        self.dismiss();
-        Err(Trouble::Interrupted)
+        self.shut_down();
+        Err(PoolError::Interrupted)
     }
 
-    fn keep_watch(&mut self, deadlines: &Deadlines) -> Result<(), Trouble> {
+    fn keep_watch(&mut self, deadlines: &Deadlines) -> Result<(), PoolError> {
         self.stop_if_interrupted()?;
         let ended = self.members.iter().filter(|member| member.process.has_ended());
         ended.for_each(|member| member.process.stop_listening());
@@ -222,7 +227,7 @@ impl Crew {
     }
 
     /// Hears the other ranks out, then ends the workers.
-    pub fn fail(&mut self, mut causes: Causes) -> Trouble {
+    pub fn fail(&mut self, mut causes: Causes) -> PoolError {
         let start = Instant::now();
         while start.elapsed() < TIME_TO_TESTIFY {
             let may_testify = self.any_may_testify(&causes, start.elapsed());
@@ -244,9 +249,9 @@ impl Crew {
 
     /// For a case that every rank passed on its own. The workers may be on a later one by now, so
     /// neither their boards nor their mail speak of it.
-    pub fn fail_passed_case(&mut self, causes: Causes) -> Trouble {
-        let mut trouble = self.conclude(causes);
-        if let Trouble::Failed(failure) = &mut trouble {
+    pub fn fail_passed_case(&mut self, causes: Causes) -> PoolError {
+        let mut error = self.conclude(causes);
+        if let PoolError::Failed(failure) = &mut error {
             for report in &mut failure.ranks {
                 (report.phase, report.inside_call) = (Phase::Check, false);
                 report.runtime_call = None;
@@ -255,7 +260,7 @@ impl Crew {
                 }
             }
         }
-        trouble
+        error
     }
 
     fn any_may_testify(&self, causes: &Causes, waited: Duration) -> bool {
@@ -272,7 +277,7 @@ impl Crew {
         !self.one_thread && silent.any(may_testify)
     }
 
-    fn conclude(&mut self, causes: Causes) -> Trouble {
+    fn conclude(&mut self, causes: Causes) -> PoolError {
         let Watch { statuses, stalled, .. } = &self.watch;
         let report = |(rank, (status, stalled)): (u32, (&Status, &Duration))| RankReport {
             rank,
@@ -290,7 +295,7 @@ impl Crew {
         let remote = remote.filter(|(_, process)| process.is_remote());
         let mut notes: Vec<_> =
             remote.map(|(rank, process)| format!("rank {rank} is {}", process.name())).collect();
-        notes.extend(self.dismiss());
+        notes.extend(self.shut_down());
         let logs = self.members.iter().filter_map(|Member { process, ranks, .. }| {
             let tail = process.log_tail();
             (!tail.is_empty()).then(|| WorkerLog { ranks: ranks.clone().collect(), tail })
@@ -299,11 +304,11 @@ impl Crew {
         self.members.clear();
         let mut failure = Failure { ranks, logs, notes };
         blame::heed_sanitizers(&mut failure);
-        Trouble::Failed(failure)
+        PoolError::Failed(failure)
     }
 
     /// The ladder: cooperative abort, TERM, KILL. Says what did not go to plan.
-    fn dismiss(&mut self) -> Vec<String> {
+    fn shut_down(&mut self) -> Vec<String> {
         let processes = || self.members.iter().map(|member| &member.process);
         processes().for_each(|process| process.cancel());
         wait_until(TIME_TO_ABORT, || processes().all(|process| process.life() != Life::Running));
@@ -334,7 +339,7 @@ impl Crew {
     }
 }
 
-impl Drop for Crew {
+impl Drop for Pool {
     fn drop(&mut self) {
         self.members.iter().for_each(|member| member.process.signal(Signal::KILL));
         self.all_ended_within(TIME_AFTER_KILL);

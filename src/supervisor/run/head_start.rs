@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 
 use crate::model::{Case, Device, Memory, Named, RuntimeKind, Target, Work};
 use crate::supervisor::placement::Placement;
-use crate::supervisor::pool::Trouble;
+use crate::supervisor::pool::PoolError;
 use crate::supervisor::settings::Settings;
 use crate::supervisor::skip::eligibility;
-use crate::supervisor::team::{Recruits, Team};
+use crate::supervisor::workers::{StartingWorkers, Workers};
 
 /// Generous guesses at what a rank takes besides its buffers: its context and its communicators.
 const GPU_BYTES_A_RANK: u64 = 4 << 30;
@@ -30,7 +30,7 @@ pub struct HeadStart<'a> {
     settings: &'a Settings,
     present: Footprint,
     /// With the id of the case that they were started for.
-    early: Option<(String, Recruits)>,
+    early: Option<(String, StartingWorkers)>,
 }
 
 /// What a set of workers may be holding.
@@ -47,12 +47,16 @@ impl<'a> HeadStart<'a> {
     }
 
     /// The workers that were started early for this case, or else new ones.
-    pub fn team_for(&mut self, first: &Case, placement: &Placement) -> Result<Team, Trouble> {
+    pub fn workers_for(
+        &mut self,
+        first: &Case,
+        placement: &Placement,
+    ) -> Result<Workers, PoolError> {
         self.present = Footprint { placement: placement.clone(), most_bytes: 0 };
-        let Some((_, recruits)) = self.early.take().filter(|(id, _)| *id == first.id) else {
-            return Team::start(first, placement, self.target, self.settings);
+        let Some((_, starting)) = self.early.take().filter(|(id, _)| *id == first.id) else {
+            return Workers::start(first, placement, self.target, self.settings);
         };
-        recruits.await_ready().map_err(with_caveat)
+        starting.await_ready().map_err(with_caveat)
     }
 
     /// For each case that the present workers run.
@@ -67,14 +71,14 @@ impl<'a> HeadStart<'a> {
     /// Ends the present workers, and meanwhile starts those of `next` if that can do no harm.
     pub fn finish(
         &mut self,
-        team: &mut Team,
+        workers: &mut Workers,
         next: Option<&Case>,
-    ) -> Result<BTreeSet<String>, Trouble> {
-        self.early = next.and_then(|next| Some((next.id.clone(), self.recruit(next)?)));
-        if self.early.is_some() { team.finish().map_err(with_caveat) } else { team.finish() }
+    ) -> Result<BTreeSet<String>, PoolError> {
+        self.early = next.and_then(|next| Some((next.id.clone(), self.spawn(next)?)));
+        if self.early.is_some() { workers.finish().map_err(with_caveat) } else { workers.finish() }
     }
 
-    fn recruit(&self, next: &Case) -> Option<Recruits> {
+    fn spawn(&self, next: &Case) -> Option<StartingWorkers> {
         let Self { target, settings, .. } = *self;
         let has_readers = settings.interactive
             || settings.echo_logs
@@ -90,15 +94,15 @@ impl<'a> HeadStart<'a> {
                 && self.present.leaves_room(placement, target.runtime, free_shared_bytes())
         })?;
         // A worker that cannot be spawned now is tried again, and reported, in its turn.
-        Team::recruit(next, &placement, target, settings).ok()
+        Workers::spawn(next, &placement, target, settings).ok()
     }
 }
 
-fn with_caveat(mut trouble: Trouble) -> Trouble {
-    if let Trouble::Failed(failure) = &mut trouble {
+fn with_caveat(mut error: PoolError) -> PoolError {
+    if let PoolError::Failed(failure) = &mut error {
         failure.notes.push(CAVEAT.to_owned());
     }
-    trouble
+    error
 }
 
 impl Footprint {

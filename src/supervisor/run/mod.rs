@@ -1,6 +1,6 @@
 //! Takes a run's cases through their workers, and decides when to stop.
 
+mod budget;
 mod head_start;
 mod judge;
-mod patience;
 pub mod runner;

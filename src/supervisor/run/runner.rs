@@ -6,26 +6,26 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::budget::FailureBudget;
 use super::head_start::HeadStart;
 use super::judge::Judge;
-use super::patience::Patience;
 use crate::model::{
     Case, CaseResult, Event, Failure, Layout, Measurement, Outcome, Symptom, Target, Timing, Work,
 };
 use crate::supervisor::interrupt::interruption;
 use crate::supervisor::placement::Placement;
-use crate::supervisor::pool::Trouble;
+use crate::supervisor::pool::PoolError;
 use crate::supervisor::pool::limits;
 use crate::supervisor::settings::{Settings, Sink};
 use crate::supervisor::skip::refusals::Refusals;
 use crate::supervisor::skip::{choices, eligibility};
 use crate::supervisor::stack_size;
 use crate::supervisor::switches::{self, Registration};
-use crate::supervisor::team::Team;
 use crate::supervisor::triage::census::Census;
 use crate::supervisor::triage::groups::Failures;
 use crate::supervisor::triage::reruns::investigate;
 use crate::supervisor::triage::trial::{Trial, Trials, is_in_teardown};
+use crate::supervisor::workers::Workers;
 use crate::wire::Pass;
 
 /// Longer than any deadline, which the workers have anyway.
@@ -43,7 +43,7 @@ pub fn run(
         settings,
         sink,
         judge: Judge::new(target, &settings.expected_failures),
-        patience: Patience::new(settings.failure_budget),
+        budget: FailureBudget::new(settings.failure_budget),
         census: Census::default(),
         failures: Failures::default(),
         refusals: Refusals::default(),
@@ -75,7 +75,7 @@ struct Runner<'a> {
     settings: &'a Settings,
     sink: Sink<'a>,
     judge: Judge<'a>,
-    patience: Patience,
+    budget: FailureBudget,
     census: Census,
     failures: Failures,
     refusals: Refusals,
@@ -91,8 +91,8 @@ struct LayoutRun<'a, Cases: Iterator<Item = Case>> {
     registration: Registration,
     cases: &'a mut Peekable<Cases>,
     placement: Result<Placement, String>,
-    team: Option<Team>,
-    /// Cases that can run, oldest first. The team has been sent the first `sent` of them.
+    workers: Option<Workers>,
+    /// Cases that can run, oldest first. The workers have been sent the first `sent` of them.
     queue: VecDeque<Case>,
     sent: usize,
     last_passed: Option<Case>,
@@ -113,14 +113,14 @@ impl Runner<'_> {
             registration: Registration::of(first, self.target),
             cases,
             placement: Placement::for_case(first, self.target),
-            team: None,
+            workers: None,
             queue: VecDeque::new(),
             sent: 0,
             last_passed: None,
             before_failure: Vec::new(),
             without_teardown: None,
         };
-        self.patience.next_layout();
+        self.budget.next_layout();
         self.refusals = Refusals::default();
         self.fill_queue(&mut run, 1)?;
         if let (Ok(placement), false) = (&run.placement, run.queue.is_empty()) {
@@ -128,7 +128,7 @@ impl Runner<'_> {
         }
         while !run.queue.is_empty() {
             self.run_next(&mut run)?;
-            if run.team.is_none() {
+            if run.workers.is_none() {
                 // What has just happened may settle the cases that were waiting.
                 for case in std::mem::take(&mut run.queue) {
                     self.admit(&mut run, case)?;
@@ -201,9 +201,9 @@ impl Runner<'_> {
                 });
             }
             Ok(()) if let Some(reason) = lacks_memory() => Some(Outcome::NotRun(reason)),
-            Ok(()) => match settings.cluster.as_ref().filter(|_| run.team.is_none()) {
+            Ok(()) => match settings.cluster.as_ref().filter(|_| run.workers.is_none()) {
                 Some(cluster) if let Some(loss) = cluster.loss() => Some(Outcome::NotRun(loss)),
-                _ => self.patience.leave_out(&case, &mut self.census, is_listed),
+                _ => self.budget.leave_out(&case, &mut self.census, is_listed),
             },
         };
         match outcome {
@@ -216,7 +216,7 @@ impl Runner<'_> {
     fn run_next(&mut self, run: &mut LayoutRun<impl Iterator<Item = Case>>) -> ControlFlow<()> {
         let (case, start) = (run.queue[0].clone(), Instant::now());
         let (mut timing, mut measurement, mut unproven) = (Timing::default(), None, None);
-        let (mut warnings, starts_workers) = (Vec::new(), run.team.is_none());
+        let (mut warnings, starts_workers) = (Vec::new(), run.workers.is_none());
         let attempt = self.attempt(run, &case, &mut timing)?;
         let placement = run.placement.as_ref().ok();
         let lost_workers = attempt.is_err();
@@ -227,7 +227,7 @@ impl Runner<'_> {
                 measurement = call.and_then(|call| Measurement::of(call, ranks, &pass.laps));
                 let of_choice = || choices::unproven(&case, placement?, &pass.choices);
                 unproven = pass.unproven.clone().or_else(of_choice);
-                self.patience.kept_workers();
+                self.budget.kept_workers();
                 let mut failure = pass.failure(ranks);
                 let reports = failure.iter_mut().flat_map(|failure| &mut failure.ranks);
                 let sites = placement.into_iter().flat_map(|placement| &placement.sites);
@@ -237,12 +237,12 @@ impl Runner<'_> {
                 }
                 (failure, false)
             }
-            Err(Trouble::Interrupted) => return Break(()),
-            Err(Trouble::Failed(mut failure)) => {
+            Err(PoolError::Interrupted) => return Break(()),
+            Err(PoolError::Failed(mut failure)) => {
                 failure.notes.extend(placement.and_then(|placement| placement.caveat(&failure)));
                 timing.library = start.elapsed().saturating_sub(timing.startup);
                 run.sent = 0;
-                (Some(failure), run.team.take().is_none())
+                (Some(failure), run.workers.take().is_none())
             }
         };
         if starts_workers || failure.is_some() {
@@ -267,7 +267,7 @@ impl Runner<'_> {
             self.census.note(&result.case, matches!(result.outcome, Outcome::Passed));
         }
         if lost_workers {
-            self.patience.lost_workers(&result, at_start, &mut self.census);
+            self.budget.lost_workers(&result, at_start, &mut self.census);
         }
         let history = std::mem::take(&mut run.before_failure);
         if let Outcome::Failed(failure) = &result.outcome {
@@ -284,39 +284,39 @@ impl Runner<'_> {
         run: &mut LayoutRun<impl Iterator<Item = Case>>,
         case: &Case,
         timing: &mut Timing,
-    ) -> ControlFlow<(), Result<Pass, Trouble>> {
+    ) -> ControlFlow<(), Result<Pass, PoolError>> {
         let settings = self.settings;
-        if let (None, Ok(placement)) = (&run.team, &run.placement) {
+        if let (None, Ok(placement)) = (&run.workers, &run.placement) {
             let start = Instant::now();
-            let started = self.head_start.team_for(case, placement);
+            let started = self.head_start.workers_for(case, placement);
             timing.startup = start.elapsed();
             match started {
-                Ok(team) => {
-                    self.patience.started(timing.startup);
-                    run.team = Some(team);
+                Ok(workers) => {
+                    self.budget.started(timing.startup);
+                    run.workers = Some(workers);
                 }
-                Err(trouble) => {
+                Err(error) => {
                     run.queue.pop_front();
-                    return Continue(Err(trouble));
+                    return Continue(Err(error));
                 }
             }
         }
         let one_at_a_time = settings.fresh || settings.interactive;
-        let window = run.team.as_ref().filter(|_| !one_at_a_time).map_or(1, Team::window);
+        let window = run.workers.as_ref().filter(|_| !one_at_a_time).map_or(1, Workers::window);
         // One more than is sent, to know whether this case is the last.
         self.fill_queue(run, window + 1)?;
-        let team = run.team.as_mut().expect("a case is queued only if it has a placement");
+        let workers = run.workers.as_mut().expect("a case is queued only if it has a placement");
         if settings.interactive {
-            pause(case, team);
+            pause(case, workers);
         }
         let unsent = run.queue.iter().take(window).skip(run.sent);
         let goes_on = self.has_miscalculated;
-        run.sent += unsent.inspect(|case| team.send(case, goes_on)).count();
+        run.sent += unsent.inspect(|case| workers.send(case, goes_on)).count();
         run.queue.pop_front();
         run.sent -= 1;
         let is_last = settings.fresh || run.queue.is_empty();
         self.head_start.note(case);
-        let ran = team.await_case(case).and_then(|mut pass| {
+        let ran = workers.await_case(case).and_then(|mut pass| {
             *timing += pass.timing;
             if provokes_warnings(case) {
                 pass.warnings.clear();
@@ -324,17 +324,17 @@ impl Runner<'_> {
             // A failure in teardown would take the place of the case's own.
             if is_last && pass.failures.is_empty() {
                 let start = Instant::now();
-                let finished = self.head_start.finish(team, run.cases.peek());
+                let finished = self.head_start.finish(workers, run.cases.peek());
                 timing.startup += start.elapsed();
                 pass.warnings.extend(finished?);
             }
             Ok(pass)
         });
         if !ran.as_ref().is_ok_and(|pass| pass.failures.is_empty()) {
-            run.before_failure = team.history.clone().into();
+            run.before_failure = workers.history.clone().into();
         }
         if is_last && ran.is_ok() {
-            run.team = None;
+            run.workers = None;
         }
         Continue(ran)
     }
@@ -359,8 +359,8 @@ fn provokes_warnings(case: &Case) -> bool {
         || case.program().is_some_and(|it| it.bad_argument.is_some())
 }
 
-fn pause(case: &Case, team: &Team) {
-    let (id, processes) = (crate::model::printable(&case.id), team.worker_names().join(", "));
+fn pause(case: &Case, workers: &Workers) {
+    let (id, processes) = (crate::model::printable(&case.id), workers.worker_names().join(", "));
     eprintln!("next: {id} in {processes}; press Enter");
     let _ = std::io::stdin().read_line(&mut String::new());
 }

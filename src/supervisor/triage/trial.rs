@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use crate::model::{Case, Failure, Layout, Phase, Target};
 use crate::supervisor::interrupt::interruption;
 use crate::supervisor::placement::Placement;
-use crate::supervisor::pool::Trouble;
+use crate::supervisor::pool::PoolError;
 use crate::supervisor::settings::Settings;
 use crate::supervisor::skip::eligibility;
 use crate::supervisor::switches::Registration;
-use crate::supervisor::team::Team;
+use crate::supervisor::workers::Workers;
 
 pub enum Trial {
     Passed,
@@ -24,14 +24,14 @@ pub struct Trials<'a> {
     settings: Settings,
     pub deadline: Instant,
     /// Workers that have passed every case so far.
-    team: Option<((Arc<Layout>, Registration), Team)>,
+    workers: Option<((Arc<Layout>, Registration), Workers)>,
 }
 
 impl<'a> Trials<'a> {
     pub fn new(target: &'a Target, settings: &Settings, time: Duration) -> Self {
         let settings =
             Settings { echo_logs: false, interactive: false, print_values: 0, ..settings.clone() };
-        Self { target, settings, deadline: Instant::now() + time, team: None }
+        Self { target, settings, deadline: Instant::now() + time, workers: None }
     }
 
     pub fn is_out_of_time(&self) -> bool {
@@ -40,14 +40,14 @@ impl<'a> Trials<'a> {
 
     /// The last of `cases`, after the others, all on new workers.
     pub fn afresh(&mut self, cases: &[&Case], with_teardown: bool) -> Trial {
-        self.team = None;
+        self.workers = None;
         let Some((last, earlier)) = cases.split_last() else { return Trial::Unknown };
         if !earlier.iter().all(|case| matches!(self.run(case), Trial::Passed)) {
             return Trial::Unknown;
         }
         match self.run(last) {
-            Trial::Passed if with_teardown && let Some((_, mut team)) = self.team.take() => {
-                outcome(team.finish())
+            Trial::Passed if with_teardown && let Some((_, mut workers)) = self.workers.take() => {
+                outcome(workers.finish())
             }
             trial => trial,
         }
@@ -58,8 +58,8 @@ impl<'a> Trials<'a> {
         match (passed, Placement::for_case(case, self.target)) {
             (Some(passed), _) => self.afresh(&[passed], true),
             (None, Ok(placement)) => {
-                let team = Team::start(case, &placement, self.target, &self.settings);
-                outcome(team.and_then(|mut team| team.finish()))
+                let workers = Workers::start(case, &placement, self.target, &self.settings);
+                outcome(workers.and_then(|mut workers| workers.finish()))
             }
             (None, Err(_)) => Trial::Unknown,
         }
@@ -74,24 +74,24 @@ impl<'a> Trials<'a> {
             return Trial::Unknown;
         };
         let needs = (case.layout.clone(), Registration::of(case, self.target));
-        let team = match self.team.take().filter(|(own, _)| *own == needs) {
-            Some((_, team)) => Ok(team),
-            None => Team::start(case, placement, self.target, &self.settings),
+        let workers = match self.workers.take().filter(|(own, _)| *own == needs) {
+            Some((_, workers)) => Ok(workers),
+            None => Workers::start(case, placement, self.target, &self.settings),
         };
-        outcome(team.and_then(|mut team| {
-            team.send(case, false);
-            let failure = team.await_case(case)?.failure(case.layout.ranks);
-            self.team = Some((needs, team));
-            failure.map_or(Ok(()), |failure| Err(Trouble::Failed(failure)))
+        outcome(workers.and_then(|mut workers| {
+            workers.send(case, false);
+            let failure = workers.await_case(case)?.failure(case.layout.ranks);
+            self.workers = Some((needs, workers));
+            failure.map_or(Ok(()), |failure| Err(PoolError::Failed(failure)))
         }))
     }
 }
 
-fn outcome<T>(result: Result<T, Trouble>) -> Trial {
+fn outcome<T>(result: Result<T, PoolError>) -> Trial {
     match result {
         Ok(_) => Trial::Passed,
-        Err(Trouble::Failed(failure)) => Trial::Failed(failure),
-        Err(Trouble::Interrupted) => Trial::Unknown,
+        Err(PoolError::Failed(failure)) => Trial::Failed(failure),
+        Err(PoolError::Interrupted) => Trial::Unknown,
     }
 }
 

@@ -59,8 +59,8 @@ impl Pattern {
     }
 }
 
-pub struct Patience {
-    budget: Duration,
+pub struct FailureBudget {
+    limit: Duration,
     spent: Duration,
     spent_on_repeats: Duration,
     spent_by_kind: HashMap<String, Duration>,
@@ -79,12 +79,12 @@ struct InLayout {
     test_given_up: Option<String>,
 }
 
-impl Patience {
-    pub fn new(budget: Option<Duration>) -> Self {
+impl FailureBudget {
+    pub fn new(limit: Option<Duration>) -> Self {
         let (spent, spent_on_repeats, spent_by_kind, longest_start, patterns, layout) =
             Default::default();
-        let budget = budget.unwrap_or(BUDGET);
-        Self { budget, spent, spent_on_repeats, spent_by_kind, longest_start, patterns, layout }
+        let limit = limit.unwrap_or(BUDGET);
+        Self { limit, spent, spent_on_repeats, spent_by_kind, longest_start, patterns, layout }
     }
 
     pub fn next_layout(&mut self) {
@@ -113,7 +113,7 @@ impl Patience {
             return Some(outcome);
         }
         let is_dear = |pattern: &&Pattern| {
-            self.spent_on_repeats >= self.budget / SHARE_FOR_REPEATS
+            self.spent_on_repeats >= self.limit / SHARE_FOR_REPEATS
                 || (pattern.hangs && pattern.failures >= HANGS_FOR_A_TEST)
                 || (pattern.expected.is_none() && pattern.failures >= FAILURES_FOR_A_TEST)
         };
@@ -198,7 +198,7 @@ impl Patience {
     /// For a failure that nothing foretold.
     fn charge(&mut self, test: &str, failure: &Failure, cost: Duration) {
         let on_kind = self.spent_by_kind.entry(failure.signature()).or_default();
-        if *on_kind < self.budget.max(self.longest_start * STARTS_FOR_A_KIND) {
+        if *on_kind < self.limit.max(self.longest_start * STARTS_FOR_A_KIND) {
             *on_kind += cost;
         } else {
             self.spent += cost;
@@ -210,9 +210,9 @@ impl Patience {
         layout.test_failures += 1;
         layout.hangs = if failure.code() == ErrCode::Timeout { layout.hangs + 1 } else { 0 };
 
-        let is_over = |times| self.spent > self.budget.saturating_mul(times);
+        let is_over = |times| self.spent > self.limit.saturating_mul(times);
         let out_of_time =
-            || format!("failures had cost over the --failure-budget of {:?}", self.budget);
+            || format!("failures had cost over the --failure-budget of {:?}", self.limit);
         if layout.hangs >= HANGS_IN_A_ROW_FOR_A_LAYOUT {
             let reason = format!("{} cases of the layout hung in a row", layout.hangs);
             layout.given_up.get_or_insert(Outcome::NotRun(reason));
@@ -251,28 +251,28 @@ mod tests {
 
     /// The default suite, on a library that takes 30 s to start.
     fn toll(is_expected: bool, defect: impl Fn(&Case) -> Option<Symptom>) -> Toll {
-        let (mut patience, mut census) = (Patience::new(None), Census::default());
+        let (mut budget, mut census) = (FailureBudget::new(None), Census::default());
         let mut toll = Toll::default();
-        patience.started(Duration::from_secs(30));
+        budget.started(Duration::from_secs(30));
         for cases in CASES.chunk_by(|left, right| left.layout == right.layout) {
-            patience.next_layout();
+            budget.next_layout();
             for case in cases {
                 let symptom = defect(case);
-                if let Some(outcome) = patience.leave_out(case, &mut census, |_| true) {
+                if let Some(outcome) = budget.leave_out(case, &mut census, |_| true) {
                     toll.sound_left_out += u32::from(symptom.is_none());
                     toll.not_run += u32::from(matches!(outcome, Outcome::NotRun(_)));
                     continue;
                 }
                 census.note(case, symptom.is_none());
                 let Some(symptom) = symptom else {
-                    patience.kept_workers();
+                    budget.kept_workers();
                     continue;
                 };
                 let outcome = match Failure::without_workers(Phase::Wait, symptom) {
                     failure if is_expected => Outcome::ExpectedFailure(failure, "known".into()),
                     failure => Outcome::Failed(failure),
                 };
-                patience.lost_workers(&CaseResult::new(case.clone(), outcome), false, &mut census);
+                budget.lost_workers(&CaseResult::new(case.clone(), outcome), false, &mut census);
                 toll.restarts += 1;
             }
         }
@@ -319,13 +319,13 @@ mod tests {
 
     #[test]
     fn a_pass_ends_a_streak_of_failed_starts() {
-        let (mut patience, mut census) = (Patience::new(None), Census::default());
+        let (mut budget, mut census) = (FailureBudget::new(None), Census::default());
         let failure = Failure::without_workers(Phase::Init, Symptom::Hung);
         let result = CaseResult::new(CASES[0].clone(), Outcome::Failed(failure));
         let mut gives_up_after = |starts| {
-            patience.kept_workers();
-            (0..starts).for_each(|_| patience.lost_workers(&result, true, &mut census));
-            patience.leave_out(&CASES[0], &mut census, |_| true).is_some()
+            budget.kept_workers();
+            (0..starts).for_each(|_| budget.lost_workers(&result, true, &mut census));
+            budget.leave_out(&CASES[0], &mut census, |_| true).is_some()
         };
         assert_eq!([2, 2, 3].map(&mut gives_up_after), [false, false, true]);
     }

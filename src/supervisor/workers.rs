@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet, VecDeque};
 use super::placement::Placement;
 use super::pool::blame::{self, Causes};
 use super::pool::deadlines::Deadlines;
-use super::pool::{Crew, Hire, Trouble};
+use super::pool::{Pool, PoolError, WorkerSpec};
 use super::settings::Settings;
 use super::skip::choices;
 use crate::model::{
@@ -19,8 +19,8 @@ const PIPELINE: usize = 32;
 /// How many of the cases that came before a failure are kept to replay.
 const REMEMBERED: usize = 256;
 
-pub struct Team {
-    crew: Crew,
+pub struct Workers {
+    pool: Pool,
     deadlines: Deadlines,
     /// The latest cases that these workers passed.
     pub history: VecDeque<Case>,
@@ -32,41 +32,41 @@ pub struct Team {
 type Route = (Collective, Option<Split>, u32, Option<u32>, Option<u32>);
 
 /// Workers on their way up. No deadline runs until they are waited for.
-pub struct Recruits(Team);
+pub struct StartingWorkers(Workers);
 
-impl Recruits {
-    pub fn await_ready(self) -> Result<Team, Trouble> {
-        let Self(mut team) = self;
-        let deadlines = team.deadlines;
-        match team.crew.next(&deadlines)? {
-            (_, Reply::Id(_)) if team.crew.size() == 1 => {}
-            (_, Reply::Id(id)) => team.crew.broadcast(&Command::Id(id)),
-            (number, reply) => return Err(team.out_of_turn(number, reply)),
+impl StartingWorkers {
+    pub fn await_ready(self) -> Result<Workers, PoolError> {
+        let Self(mut workers) = self;
+        let deadlines = workers.deadlines;
+        match workers.pool.next(&deadlines)? {
+            (_, Reply::Id(_)) if workers.pool.size() == 1 => {}
+            (_, Reply::Id(id)) => workers.pool.broadcast(&Command::Id(id)),
+            (number, reply) => return Err(workers.out_of_turn(number, reply)),
         }
-        team.hear_all(&deadlines, |reply| matches!(reply, Reply::Ready))?;
-        Ok(team)
+        workers.hear_all(&deadlines, |reply| matches!(reply, Reply::Ready))?;
+        Ok(workers)
     }
 }
 
-impl Team {
+impl Workers {
     pub fn start(
         first: &Case,
         placement: &Placement,
         target: &Target,
         settings: &Settings,
-    ) -> Result<Self, Trouble> {
-        Self::recruit(first, placement, target, settings)?.await_ready()
+    ) -> Result<Self, PoolError> {
+        Self::spawn(first, placement, target, settings)?.await_ready()
     }
 
-    pub fn recruit(
+    pub fn spawn(
         first: &Case,
         placement: &Placement,
         target: &Target,
         settings: &Settings,
-    ) -> Result<Recruits, Trouble> {
+    ) -> Result<StartingWorkers, PoolError> {
         let layout = &first.layout;
         let size = if layout.mode == Mode::Processes { 1 } else { layout.ranks };
-        let hire = |first_rank: u32| {
+        let spec = |first_rank: u32| {
             let ranks = first_rank..first_rank + size;
             let assignment = Assignment {
                 layout: (**layout).clone(),
@@ -91,30 +91,35 @@ impl Team {
                 role: Role::Ranks(assignment),
             };
             let task = settings.cluster.as_ref().and_then(|cluster| cluster.host_of(first_rank));
-            Hire { task, ranks, variables: placement.variables_of(first_rank), setup }
+            WorkerSpec { task, ranks, variables: placement.variables_of(first_rank), setup }
         };
-        let hires = (0..layout.ranks).step_by(size as usize).map(hire).collect();
-        let mut crew = Crew::start(hires, layout.mode == Mode::Single, settings.echo_logs)?;
-        crew.sites.clone_from(&placement.sites);
+        let specs = (0..layout.ranks).step_by(size as usize).map(spec).collect();
+        let mut pool = Pool::start(specs, layout.mode == Mode::Single, settings.echo_logs)?;
+        pool.sites.clone_from(&placement.sites);
         let deadlines = if settings.interactive {
             Deadlines::NONE
         } else {
             Deadlines::new(settings.timeouts, target.runtime != RuntimeKind::Host)
         };
-        Ok(Recruits(Self { crew, deadlines, history: VecDeque::new(), routes: HashSet::new() }))
+        Ok(StartingWorkers(Self {
+            pool,
+            deadlines,
+            history: VecDeque::new(),
+            routes: HashSet::new(),
+        }))
     }
 
     pub fn worker_names(&self) -> Vec<String> {
-        self.crew.names()
+        self.pool.names()
     }
 
     /// How many cases may be sent before the first is answered.
     pub fn window(&self) -> usize {
-        if self.crew.size() == 1 { PIPELINE } else { 1 }
+        if self.pool.size() == 1 { PIPELINE } else { 1 }
     }
 
     pub fn send(&self, case: &Case, goes_on: bool) {
-        self.crew.broadcast(&Command::Run { case: case.clone(), goes_on });
+        self.pool.broadcast(&Command::Run { case: case.clone(), goes_on });
     }
 
     fn may_connect(&mut self, case: &Case) -> bool {
@@ -130,7 +135,7 @@ impl Team {
     }
 
     /// Waits for the oldest case sent. It passes only if every worker says so.
-    pub fn await_case(&mut self, case: &Case) -> Result<Pass, Trouble> {
+    pub fn await_case(&mut self, case: &Case) -> Result<Pass, PoolError> {
         let (mut pass, may_connect) = (Pass::default(), self.may_connect(case));
         let heard =
             self.hear_all(&self.deadlines.for_case(case, may_connect), |reply| match reply {
@@ -140,13 +145,13 @@ impl Team {
                 }
                 _ => false,
             });
-        heard.map_err(|trouble| self.with_awaited_groups(trouble, case))?;
+        heard.map_err(|error| self.with_awaited_groups(error, case))?;
         if !pass.failures.iter().all(|(_, symptom)| symptom.leaves_library_sound()) {
-            return Err(self.crew.fail_passed_case(pass.failures.into_iter().collect()));
+            return Err(self.pool.fail_passed_case(pass.failures.into_iter().collect()));
         }
         let dissenters = blame::dissenters(&pass.digests);
         if !dissenters.is_empty() && pass.failures.is_empty() {
-            return Err(self.crew.fail_passed_case(dissenters));
+            return Err(self.pool.fail_passed_case(dissenters));
         }
         if pass.failures.is_empty() {
             self.history.push_back(case.clone());
@@ -158,10 +163,10 @@ impl Team {
     }
 
     /// With several calls under way, the last one that was made need not be the one that is stuck.
-    fn with_awaited_groups(&self, mut trouble: Trouble, case: &Case) -> Trouble {
+    fn with_awaited_groups(&self, mut error: PoolError, case: &Case) -> PoolError {
         let program = case.program().filter(|program| program.calls().nth(1).is_some());
-        if let (Trouble::Failed(failure), Some(program)) = (&mut trouble, program) {
-            let ranks = failure.ranks.iter_mut().zip(self.crew.last_statuses());
+        if let (PoolError::Failed(failure), Some(program)) = (&mut error, program) {
+            let ranks = failure.ranks.iter_mut().zip(self.pool.last_statuses());
             for (report, status) in ranks.filter(|(report, _)| report.phase == Phase::Wait) {
                 let number = status.finished_groups as usize;
                 let Some(group) = program.groups.get(number) else { continue };
@@ -170,19 +175,19 @@ impl Team {
                 report.waiting_for = Some(format!("{names} (group {} of {groups})", number + 1));
             }
         }
-        trouble
+        error
     }
 
     /// Gives what the library warned of meanwhile.
-    pub fn finish(&mut self) -> Result<BTreeSet<String>, Trouble> {
-        self.crew.broadcast(&Command::Finish);
+    pub fn finish(&mut self) -> Result<BTreeSet<String>, PoolError> {
+        self.pool.broadcast(&Command::Finish);
         let (deadlines, mut warnings) = (self.deadlines, BTreeSet::new());
         self.hear_all(&deadlines, |reply| {
             let Reply::Finished(own) = reply else { return false };
             warnings.append(own);
             true
         })?;
-        self.crew.await_exit(&deadlines).map(|()| warnings)
+        self.pool.await_exit(&deadlines).map(|()| warnings)
     }
 
     /// Takes one reply from each worker.
@@ -190,10 +195,10 @@ impl Team {
         &mut self,
         deadlines: &Deadlines,
         mut accept: impl FnMut(&mut Reply) -> bool,
-    ) -> Result<(), Trouble> {
-        let mut heard = vec![false; self.crew.size()];
+    ) -> Result<(), PoolError> {
+        let mut heard = vec![false; self.pool.size()];
         while heard.contains(&false) {
-            let (number, mut reply) = self.crew.next(deadlines)?;
+            let (number, mut reply) = self.pool.next(deadlines)?;
             if std::mem::replace(&mut heard[number], true) || !accept(&mut reply) {
                 return Err(self.out_of_turn(number, reply));
             }
@@ -201,11 +206,11 @@ impl Team {
         Ok(())
     }
 
-    fn out_of_turn(&mut self, number: usize, reply: Reply) -> Trouble {
+    fn out_of_turn(&mut self, number: usize, reply: Reply) -> PoolError {
         let message = match reply {
             Reply::Unusable(reason) => reason,
             other => format!("a worker answered out of turn: {other:?}"),
         };
-        self.crew.fail(Causes::from([(number as u32, Symptom::Harness(message))]))
+        self.pool.fail(Causes::from([(number as u32, Symptom::Harness(message))]))
     }
 }
