@@ -3,4 +3,5 @@
 mod budget;
 mod head_start;
 mod judge;
+mod observed;
 pub mod runner;

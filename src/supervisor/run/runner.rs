@@ -9,16 +9,17 @@ use std::time::{Duration, Instant};
 use super::budget::FailureBudget;
 use super::head_start::HeadStart;
 use super::judge::Judge;
+use super::observed::Observed;
 use crate::model::{
-    Case, CaseResult, Event, Failure, Layout, Measurement, Outcome, Symptom, Target, Timing, Work,
+    Case, CaseResult, Event, Failure, Layout, Outcome, Symptom, Target, Timing, Work,
 };
 use crate::supervisor::interrupt::interruption;
 use crate::supervisor::placement::Placement;
 use crate::supervisor::pool::PoolError;
 use crate::supervisor::pool::limits;
 use crate::supervisor::settings::{Settings, Sink};
+use crate::supervisor::skip::eligibility;
 use crate::supervisor::skip::refusals::Refusals;
-use crate::supervisor::skip::{choices, eligibility};
 use crate::supervisor::stack_size;
 use crate::supervisor::switches::{self, Registration};
 use crate::supervisor::triage::census::Census;
@@ -100,6 +101,16 @@ struct LayoutRun<'a, Cases: Iterator<Item = Case>> {
     before_failure: Vec<Case>,
     /// The last case, if it ended its workers early and the run can still pass.
     without_teardown: Option<Case>,
+}
+
+impl<Cases: Iterator<Item = Case>> LayoutRun<'_, Cases> {
+    fn note(&mut self, result: &CaseResult, ended_early: bool) {
+        let can_pass = !matches!(result.outcome, Outcome::Failed(_));
+        self.without_teardown = (ended_early && can_pass).then(|| result.case.clone());
+        if matches!(result.outcome, Outcome::Passed) {
+            self.last_passed = Some(result.case.clone());
+        }
+    }
 }
 
 impl Runner<'_> {
@@ -215,66 +226,56 @@ impl Runner<'_> {
 
     fn run_next(&mut self, run: &mut LayoutRun<impl Iterator<Item = Case>>) -> ControlFlow<()> {
         let (case, start) = (run.queue[0].clone(), Instant::now());
-        let (mut timing, mut measurement, mut unproven) = (Timing::default(), None, None);
-        let (mut warnings, starts_workers) = (Vec::new(), run.workers.is_none());
+        let (mut timing, starts_workers) = (Timing::default(), run.workers.is_none());
         let attempt = self.attempt(run, &case, &mut timing)?;
-        let placement = run.placement.as_ref().ok();
-        let lost_workers = attempt.is_err();
-        let (failure, at_start) = match attempt {
+        let (lost_workers, placement) = (attempt.is_err(), run.placement.as_ref().ok());
+        let at_start = lost_workers && run.workers.take().is_none();
+        let Observed { failure, unproven, measurement, warnings } = match attempt {
             Ok(pass) => {
-                let (call, ranks) =
-                    (case.program().and_then(|it| it.calls().next()), case.layout.ranks);
-                measurement = call.and_then(|call| Measurement::of(call, ranks, &pass.laps));
-                let of_choice = || choices::unproven(&case, placement?, &pass.choices);
-                unproven = pass.unproven.clone().or_else(of_choice);
                 self.budget.kept_workers();
-                let mut failure = pass.failure(ranks);
-                let reports = failure.iter_mut().flat_map(|failure| &mut failure.ranks);
-                let sites = placement.into_iter().flat_map(|placement| &placement.sites);
-                reports.zip(sites).for_each(|(report, site)| report.site = Some(site.clone()));
-                if failure.is_none() {
-                    warnings.extend(pass.warnings);
-                }
-                (failure, false)
+                Observed::in_pass(pass, &case, placement)
             }
             Err(PoolError::Interrupted) => return Break(()),
-            Err(PoolError::Failed(mut failure)) => {
-                failure.notes.extend(placement.and_then(|placement| placement.caveat(&failure)));
+            Err(PoolError::Failed(failure)) => {
                 timing.library = start.elapsed().saturating_sub(timing.startup);
                 run.sent = 0;
-                (Some(failure), run.workers.take().is_none())
+                Observed::in_failure(failure, placement)
             }
         };
         if starts_workers || failure.is_some() {
             self.check_machine(failure.as_ref())?;
         }
         let ended_early = !at_start && failure.as_ref().is_some_and(|it| !is_in_teardown(it));
-        self.has_miscalculated |= failure.iter().flat_map(Failure::causes).any(|(_, symptom)| {
-            matches!(symptom, Symptom::WrongData(_)) && symptom.leaves_library_sound()
-        });
-        let judged = match unproven.filter(|_| failure.is_none()) {
+        self.has_miscalculated |= failure.as_ref().is_some_and(is_miscalculation);
+        let judged = match unproven {
             Some(reason) => CaseResult::new(case, Outcome::Skipped(reason)),
             None => self.judge.result(case, failure, &run.placement),
         };
         let result = CaseResult { timing, measurement, warnings, ..judged };
-        let can_pass = !matches!(result.outcome, Outcome::Failed(_));
-        run.without_teardown = (ended_early && can_pass).then(|| result.case.clone());
-        if matches!(result.outcome, Outcome::Passed) {
-            run.last_passed = Some(result.case.clone());
-        }
-        self.refusals.note(&result);
+        run.note(&result, ended_early);
+        self.learn_from(&result, lost_workers, at_start, std::mem::take(&mut run.before_failure));
+        self.report(result)
+    }
+
+    /// Keeps what decides the fate of later cases, and what the triage will need.
+    fn learn_from(
+        &mut self,
+        result: &CaseResult,
+        lost_workers: bool,
+        at_start: bool,
+        mut earlier: Vec<Case>,
+    ) {
+        self.refusals.note(result);
         if !matches!(result.outcome, Outcome::Skipped(_)) {
             self.census.note(&result.case, matches!(result.outcome, Outcome::Passed));
         }
         if lost_workers {
-            self.budget.lost_workers(&result, at_start, &mut self.census);
+            self.budget.lost_workers(result, at_start, &mut self.census);
         }
-        let history = std::mem::take(&mut run.before_failure);
         if let Outcome::Failed(failure) = &result.outcome {
-            let earlier = history.into_iter().filter(|earlier| *earlier != result.case);
-            self.failures.note(&mut self.census, &result, failure, earlier.collect());
+            earlier.retain(|case| *case != result.case);
+            self.failures.note(&mut self.census, result, failure, earlier);
         }
-        self.report(result)
     }
 
     /// Takes the oldest case off the queue and runs it. The last case of a set of workers also
@@ -352,6 +353,10 @@ impl Runner<'_> {
         let stops = (failed && self.settings.fail_fast) || interruption().is_some();
         if stops { Break(()) } else { Continue(()) }
     }
+}
+
+fn is_miscalculation(failure: &Failure) -> bool {
+    failure.causes().any(|(_, it)| matches!(it, Symptom::WrongData(_)) && it.leaves_library_sound())
 }
 
 fn provokes_warnings(case: &Case) -> bool {
