@@ -1,8 +1,11 @@
 //! Finds and opens algorithm files.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+
+use walkdir::{DirEntry, WalkDir};
 
 use super::markup::MAX_BYTES;
 use super::{Algorithm, ReadError, read};
@@ -26,26 +29,25 @@ pub fn files(path: &Path) -> Result<Vec<PathBuf>, ReadError> {
     if !fs::metadata(path).map_err(|error| failure(path, &error))?.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
-    let (mut found, mut folders) = (Vec::new(), vec![path.to_owned()]);
-    let mut visited = std::collections::HashSet::new();
-    while let Some(folder) = folders.pop() {
-        let fail = |error| failure(&folder, &error);
-        // Links may lead in a circle.
-        if !visited.insert(folder.canonicalize().map_err(fail)?) {
-            continue;
-        }
-        for entry in fs::read_dir(&folder).map_err(fail)? {
-            let entry = entry.map_err(fail)?.path();
-            if entry.is_dir() {
-                folders.push(entry);
-            } else if entry.extension().is_some_and(|suffix| suffix.eq_ignore_ascii_case("xml"))
-                // A report of this folder's files may lie among them.
-                && ReportKind::of_file(&entry).is_none()
-            {
-                found.push(entry);
-            }
+    // Links may lead to one folder twice, or in a circle.
+    let (mut found, mut visited) = (Vec::new(), HashSet::new());
+    let is_new = |entry: &DirEntry| {
+        !entry.file_type().is_dir()
+            || entry.path().canonicalize().map_or(true, |it| visited.insert(it))
+    };
+    for entry in WalkDir::new(path).follow_links(true).into_iter().filter_entry(is_new) {
+        match entry {
+            Ok(entry) => found.push(entry.into_path()),
+            Err(error) => match (error.path().unwrap_or(path), error.io_error()) {
+                (folder, Some(cause)) if folder.is_dir() => return Err(failure(folder, cause)),
+                // A broken link is reported when it is read.
+                (link, _) => found.push(link.to_owned()),
+            },
         }
     }
+    found.retain(|file| file.extension().is_some_and(|suffix| suffix.eq_ignore_ascii_case("xml")));
+    // A report of this folder's files may lie among them.
+    found.retain(|file| !file.is_dir() && ReportKind::of_file(file).is_none());
     if found.is_empty() {
         return Err(failure(path, &io::Error::other("the folder holds no .xml file")));
     }
