@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# All that can be proved of the HIP path without an AMD GPU. Needs libamdhip64-dev and llvm.
+# All that can be proved of the HIP path without an AMD GPU. Needs libamdhip64-dev and LLVM's llc.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 

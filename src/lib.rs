@@ -16,6 +16,7 @@ mod oracle;
 mod plan;
 mod reference;
 mod report;
+mod stack_size;
 mod suite;
 mod supervisor;
 mod wire;

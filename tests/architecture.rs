@@ -11,6 +11,7 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ("msccl", &[]),
     ("wire", &[]),
     ("report", &[]),
+    ("stack_size", &[]),
     ("suite", &["msccl"]),
     ("config", &["suite"]),
     ("plan", &["suite"]),
@@ -19,7 +20,7 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ("faults", &["native"]),
     ("worker", &["faults", "native", "oracle", "wire"]),
     // Never `native`: it must outlive whatever the library does.
-    ("supervisor", &["plan", "wire"]),
+    ("supervisor", &["plan", "stack_size", "wire"]),
 ];
 
 /// Files and folders that call C, are called from C, set its environment, or map shared memory.

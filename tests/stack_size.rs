@@ -1,20 +1,18 @@
 //! Standalone.StackSize, through the real binary.
 
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 /// The case's line, and the exit code.
 fn check(folder: &Path, variables: &[(&str, &str)]) -> (Value, Option<i32>) {
     let json = tempfile::NamedTempFile::new().unwrap();
     let output = Command::new(env!("CARGO_BIN_EXE_cclcheck"))
-        .args(["run", "--library", "reference", "--suite", "rccl", "StackSize", "--timeout", "3s"])
+        .args(["run", "--library", "reference", "--suite", "rccl", "StackSize"])
         .arg("--json")
         .arg(json.path())
         .env("CCLCHECK_CODE_OBJECTS", folder)
-        .env("ROCM_PATH", folder)
         .envs(variables.iter().copied())
         .output()
         .unwrap();
@@ -30,23 +28,27 @@ fn assert_ends(folder: &Path, variables: &[(&str, &str)], status: &str, words: &
     assert_eq!(code == Some(0), status == "success");
 }
 
-/// A folder with one code object, and a script for llvm-readelf.
-fn scripted(script: &str) -> tempfile::TempDir {
-    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    let readelf = folder.path().join("llvm/bin/llvm-readelf");
-    std::fs::create_dir_all(readelf.parent().unwrap()).unwrap();
-    std::fs::write(&readelf, format!("#!/bin/sh\n{script}\n")).unwrap();
-    std::fs::set_permissions(&readelf, PermissionsExt::from_mode(0o755)).unwrap();
-    std::fs::write(folder.path().join("llvm/it's a.co"), "").unwrap();
+/// A folder with one ELF file, whose note holds `metadata` but for its last `cut` bytes.
+fn with_note(metadata: &Value, cut: usize, symbol: &str) -> tempfile::TempDir {
+    let (folder, note) = (tempfile::tempdir().unwrap(), rmp_serde::to_vec(metadata).unwrap());
+    let (source, length) = (folder.path().join("below/object.s"), note.len() - cut);
+    let bytes = Vec::from_iter(note[..length].iter().map(u8::to_string)).join(",");
+    let text = format!(
+        "function{symbol}:\n.section .note,\"a\",%note\n.long 7,{length},32\n\
+         .asciz \"AMDGPU\"\n.balign 4\n.byte {bytes}\n.balign 4\n"
+    );
+    std::fs::create_dir(source.parent().unwrap()).unwrap();
+    std::fs::write(&source, text).unwrap();
+    let mut cc = Command::new("cc");
+    cc.args(["-c", "-o"]).arg(source.with_extension("co")).arg(&source);
+    assert!(cc.status().unwrap().success());
     folder
 }
 
-fn printing(architecture: &str, kernel: &str, bytes: u32, symbol: &str) -> tempfile::TempDir {
-    scripted(&format!(
-        "cat <<END\n1: FUNC {symbol}\n    ---\namdhsa.kernels:\n  - .name: {kernel}\n    \
-         .private_segment_fixed_size: {bytes}\n\
-         amdhsa.target: 'amdgcn-amd-amdhsa--{architecture}:xnack-'\n...\nEND"
-    ))
+fn with_kernel(architecture: &str, name: &str, bytes: u32, symbol: &str) -> tempfile::TempDir {
+    let kernel = json!({".name": name, ".private_segment_fixed_size": bytes});
+    let target = format!("amdgcn-amd-amdhsa--{architecture}:xnack-");
+    with_note(&json!({"amdhsa.kernels": [kernel], "amdhsa.target": target}), 0, symbol)
 }
 
 #[test]
@@ -54,7 +56,7 @@ fn limits_are_applied_to_the_byte() {
     for (architecture, symbol, limit) in
         [("gfx942", "RING_LL128", 640), ("gfx90a", "RING_LL", 640), ("gfx90a", "RING_LL128", 360)]
     {
-        let with = |bytes| printing(architecture, "_Z21ncclDevKernel_Generic", bytes, symbol);
+        let with = |bytes| with_kernel(architecture, "_Z21ncclDevKernel_Generic", bytes, symbol);
         assert_ends(with(limit).path(), &[], "success", "");
         let (over, words) = (with(limit + 1), format!("on {architecture} takes {}", limit + 1));
         assert_ends(over.path(), &[], "fail", &words);
@@ -67,28 +69,29 @@ fn what_is_missing_is_a_skip_with_the_reason() {
     let folder = tempfile::tempdir().unwrap();
     assert_ends(folder.path(), &[("CCLCHECK_CODE_OBJECTS", "")], "skip", "needs RCCL");
     assert_ends(folder.path(), &[], "skip", "no code object (*.co)");
-    std::fs::write(folder.path().join("a.co"), "").unwrap();
-    assert_ends(folder.path(), &[("PATH", "/nowhere")], "skip", "llvm-readelf is neither");
-    assert_ends(printing("gfx942", "other", 9000, "").path(), &[], "skip", "holds a kernel named");
-    assert_ends(scripted("true").path(), &[], "skip", "holds a kernel named");
+    assert_ends(
+        with_kernel("gfx942", "other", 9000, "").path(),
+        &[],
+        "skip",
+        "holds a kernel named",
+    );
+    assert_ends(with_note(&json!({}), 0, "").path(), &[], "skip", "holds a kernel named");
 }
 
 #[test]
 fn what_cannot_be_read_fails() {
     assert_ends(Path::new("/nowhere"), &[], "fail", "CCLCHECK_CODE_OBJECTS: /nowhere");
-    assert_ends(scripted("true").path(), &[("CCLCHECK_STACK_LIMIT", "x")], "fail", "not a number");
-    for (script, words) in [
-        ("echo not an object >&2; exit 1", "not an object"),
-        ("printf '  ---\\namdhsa.kernels:\\n'", "cut short"),
-        ("printf '  ---\\namdhsa.kernels: [{.name: ncclDevKernel}]\\n...'", "missing field"),
-        ("sleep 100", "was stopped after"),
-    ] {
-        assert_ends(scripted(script).path(), &[], "fail", words);
-    }
+    let sizeless = json!({"amdhsa.kernels": [{".name": "ncclDevKernel"}]});
+    assert_ends(with_note(&sizeless, 3, "").path(), &[], "fail", "cannot read its metadata");
+    let folder = with_note(&sizeless, 0, "");
+    assert_ends(folder.path(), &[], "fail", "missing field");
+    assert_ends(folder.path(), &[("CCLCHECK_STACK_LIMIT", "x")], "fail", "not a number");
+    std::fs::write(folder.path().join("a.co"), "text").unwrap();
+    assert_ends(folder.path(), &[], "fail", "a.co: not a code object");
 }
 
 #[test]
-#[ignore = "needs llc and llvm-readelf; ci/hip.sh runs it"]
+#[ignore = "needs llc; ci/hip.sh runs it"]
 fn real_code_objects_are_read() {
     for (name, words, status, message) in [
         ("ncclDevKernel_Generic", 80, "success", ""),

@@ -8,7 +8,6 @@ mod probe;
 mod run;
 mod settings;
 mod skip;
-mod stack_size;
 mod strays;
 mod switches;
 mod triage;

@@ -13,6 +13,7 @@ use super::observed::Observed;
 use crate::model::{
     Case, CaseResult, Event, Failure, Layout, Outcome, Symptom, Target, Timing, Work,
 };
+use crate::stack_size;
 use crate::supervisor::interrupt::interruption;
 use crate::supervisor::placement::Placement;
 use crate::supervisor::pool::PoolError;
@@ -20,7 +21,6 @@ use crate::supervisor::pool::limits;
 use crate::supervisor::settings::{Settings, Sink};
 use crate::supervisor::skip::eligibility;
 use crate::supervisor::skip::refusals::Refusals;
-use crate::supervisor::stack_size;
 use crate::supervisor::switches::{self, Registration};
 use crate::supervisor::triage::census::Census;
 use crate::supervisor::triage::groups::Failures;
@@ -204,7 +204,7 @@ impl Runner<'_> {
         let outcome = match eligible.and_then(|()| self.refusals.check(&case)) {
             Err(reason) => Some(Outcome::Skipped(reason)),
             Ok(()) if case.work == Work::StackSize => {
-                return self.report(match stack_size::check(target, settings) {
+                return self.report(match stack_size::check(target, settings.timeouts.general) {
                     Outcome::Failed(failure) => {
                         self.judge.result(case, Some(failure), &run.placement)
                     }
