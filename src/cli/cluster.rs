@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use super::exit::{self, Exit};
 use crate::config;
 use crate::model::{Case, Launch, Mode, Target};
 use crate::supervisor::cluster::{self, Cluster, Readiness};
@@ -67,7 +68,7 @@ pub fn assemble(
     if is_follower() {
         CLUSTER.get_or_init(Arc::default);
         let exit = cluster::follow(launch, own, settings.timeouts, settings.echo_logs);
-        std::process::exit(super::exit_code(exit).into());
+        std::process::exit(exit::exit_code(exit).into());
     }
     let (cluster, tasks) = Cluster::gather(launch, own, settings.timeouts);
     settings.cluster = Some(CLUSTER.get_or_init(|| Arc::new(cluster)).clone());
@@ -88,7 +89,7 @@ fn digest(cases: impl Iterator<Item = Case>) -> String {
 
 /// Tells the other tasks how the job ended. A task that failed before the rendezvous still goes
 /// there, so that the others learn why and do not wait for it.
-pub fn leave(exit: &super::Exit, exit_code: u8) {
+pub fn leave(exit: &Exit, exit_code: u8) {
     let Some(launch) = LAUNCH.get() else { return };
     let timeouts = TIMEOUTS.get().copied().unwrap_or_default();
     match (CLUSTER.get(), exit) {

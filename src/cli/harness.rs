@@ -1,15 +1,9 @@
 //! A program that brings test functions of its own.
 
 use std::process::ExitCode;
-use std::sync::OnceLock;
 
+use super::{entry, functions, libtest};
 use crate::worker::api::{Communicator, Error, TestFunction};
-
-static FUNCTIONS: OnceLock<Vec<(String, TestFunction)>> = OnceLock::new();
-
-pub fn functions() -> &'static [(String, TestFunction)] {
-    FUNCTIONS.get().map_or(&[], Vec::as_slice)
-}
 
 /// The `main` of a program whose tests are functions that run on every rank.
 ///
@@ -53,13 +47,13 @@ impl Harness {
 
     /// The `cclcheck` command line, with these tests in place of the default suite.
     pub fn main(self) -> ExitCode {
-        FUNCTIONS.get_or_init(|| self.functions);
-        super::main()
+        functions::register(self.functions);
+        entry::main()
     }
 
     /// The same for a `harness = false` target of `cargo test`.
     pub fn test_main(self) -> ExitCode {
-        FUNCTIONS.get_or_init(|| self.functions);
-        super::test_main()
+        functions::register(self.functions);
+        libtest::test_main()
     }
 }

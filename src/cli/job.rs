@@ -3,35 +3,33 @@
 use std::collections::{BTreeSet, HashMap};
 use std::time::Duration;
 
-use super::algorithms::TuningArguments;
-use super::arguments::{self, RunArguments, SelectionArguments};
-use super::{cluster, target};
+use super::args::{self, RunArguments, SelectionArguments, TuningArguments};
+use super::execute::{as_value, run_info};
+use super::start_up::{Purpose, StartUp};
+use super::{cluster, functions};
 use crate::config::Variables;
 use crate::config::gtest::{self, Shard};
 use crate::model::{Part, RunInfo, Target, counted};
 use crate::plan::{self, Plan, Selection};
 use crate::suite::{self, Suite, SuiteError, Test};
-use crate::supervisor::Settings;
 
 const TIME_TO_INVESTIGATE: Duration = Duration::from_secs(12);
 
 pub struct Job {
-    pub settings: Settings,
+    pub start: StartUp,
     pub selection: Selection,
     pub suites: Vec<Suite>,
-    pub variables: Variables,
     suite_words: Vec<String>,
     shard: Option<Shard>,
     gtest_shard: Option<Shard>,
     gtest_filter: Option<String>,
-    is_gtest: bool,
     tuning: TuningArguments,
 }
 
 impl Job {
-    pub fn new(arguments: &RunArguments) -> Result<Self, String> {
-        let (chosen, mut variables) = (&arguments.selection, target::read_variables()?);
-        let mut settings = target::settings(&arguments.target, arguments.seed, &variables)?;
+    pub fn new(purpose: Purpose, arguments: &RunArguments) -> Result<Self, String> {
+        let mut start = StartUp::new(purpose, &arguments.target, arguments.seed)?;
+        let (chosen, StartUp { settings, variables, .. }) = (&arguments.selection, &mut start);
         settings.investigate_for = arguments.investigate_for.unwrap_or(TIME_TO_INVESTIGATE);
         settings.investigate_hangs = arguments.investigate_for.is_some();
         settings.fail_fast = arguments.fail_fast || arguments.gtest.fail_fast == Some(true);
@@ -39,8 +37,8 @@ impl Job {
         settings.preludes.clone_from(&chosen.preludes);
 
         let (suites, suite_words) =
-            load_suites(arguments, &variables).map_err(|error| error.to_string())?;
-        yield_to_explicit_cases(&mut variables, chosen, &suites);
+            load_suites(arguments, variables).map_err(|error| error.to_string())?;
+        yield_to_explicit_cases(variables, chosen, &suites);
         let include_disabled = arguments.gtest.also_run_disabled_tests == Some(true);
         let narrowing = [
             chosen
@@ -68,17 +66,18 @@ impl Job {
             include_disabled,
             ..Selection::default()
         };
+        start.min_gpus =
+            selection.min_gpus.filter(|_| chosen.ranks.is_none() || cluster::tasks().is_some());
+        start.is_gtest = arguments.gtest.is_in_use();
         let gtest_shard = Shard::from_environment()?.filter(|_| !are_ids(chosen));
         let mut job = Self {
-            settings,
+            start,
             selection,
             suites,
-            variables,
             suite_words,
             shard: chosen.shard,
             gtest_shard,
             gtest_filter: arguments.gtest.filter.clone(),
-            is_gtest: arguments.gtest.is_in_use(),
             tuning: arguments.tuning.clone(),
         };
         cluster::restrict(&mut job.selection.ranks, &mut job.selection.modes)?;
@@ -108,7 +107,7 @@ impl Job {
     /// Of all shards.
     pub fn plan(&self, target: &Target) -> Result<Plan, String> {
         let mut selection = self.selection.clone();
-        selection.pow2_gpus = self.variables.pow2_gpus.unwrap_or(target.is_partitioned());
+        selection.pow2_gpus = self.start.variables.pow2_gpus.unwrap_or(target.is_partitioned());
         selection.tuning = self.tuning.resolve(target.library.flavor)?;
         let gpus = cluster::tasks().or(target.gpus());
         Plan::new(self.suites.clone(), &selection, gpus).map_err(|error| error.to_string())
@@ -140,17 +139,9 @@ impl Job {
         }
     }
 
-    pub fn confirm(&self, target: &Target) -> Result<(), String> {
-        let min_gpus = self
-            .selection
-            .min_gpus
-            .filter(|_| self.selection.ranks.is_none() || cluster::tasks().is_some());
-        target::confirm(&self.settings, target, min_gpus, self.is_gtest)
-    }
-
     fn why_nothing_matches(&self, idle_filters: &[&str]) -> String {
         let command =
-            idle_filters.iter().find_map(|word| Some((word, arguments::subcommand_near(word)?)));
+            idle_filters.iter().find_map(|word| Some((word, args::subcommand_near(word)?)));
         let what = match (idle_filters, &command) {
             (_, Some((word, command))) if *word == command => {
                 return format!("`{word}` is a command, and must come before any flag");
@@ -188,8 +179,8 @@ impl Job {
 
     pub fn info(&self, target: &Target, plan: &Plan, repeats: u64) -> RunInfo {
         let mut preludes = HashMap::<String, u64>::new();
-        if !self.settings.preludes.is_empty() {
-            let cases = plan.cases().filter(|case| self.settings.preludes.contains(&case.id));
+        if !self.start.settings.preludes.is_empty() {
+            let cases = plan.cases().filter(|case| self.start.settings.preludes.contains(&case.id));
             cases.for_each(|case| *preludes.entry(case.test().to_owned()).or_default() += 1);
         }
         let tests = plan.tests().iter().filter_map(|test| {
@@ -197,7 +188,7 @@ impl Job {
             (cases > 0).then(|| (test.name.clone(), cases * repeats))
         });
         let words = self.suite_words.clone();
-        let mut info = target::run_info("run", &self.settings, target, tests.collect(), words);
+        let mut info = run_info("run", &self.start.settings, target, tests.collect(), words);
         let part = |Shard { index, total }| Part { index: index + 1, total, plan: plan.key };
         info.provenance[0].shard = self.shard.or(self.gtest_shard).map(part);
         info
@@ -239,7 +230,7 @@ fn load_suites(
     if let Some(text) = &arguments.selection.case {
         return Ok((vec![suite::inline(text)?], vec!["--case".to_owned(), text.clone()]));
     }
-    let functions = super::harness::functions().iter().map(|(name, _)| suite::function_test(name));
+    let functions = functions::all().iter().map(|(name, _)| suite::function_test(name));
     let mut suites = functions.collect::<Result<Vec<_>, _>>()?;
     let files = &arguments.selection.msccl;
     if !files.is_empty() {
@@ -255,8 +246,7 @@ fn load_suites(
     for source in &sources {
         suites.extend(suite::load(source)?);
     }
-    let words =
-        sources.into_iter().flat_map(|source| ["--suite".to_owned(), target::as_value(&source)]);
-    let more = files.iter().flat_map(|file| ["--msccl".to_owned(), target::as_value(file)]);
+    let words = sources.into_iter().flat_map(|source| ["--suite".to_owned(), as_value(&source)]);
+    let more = files.iter().flat_map(|file| ["--msccl".to_owned(), as_value(file)]);
     Ok((suites, words.chain(more).collect()))
 }

@@ -6,33 +6,26 @@ use std::io;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
 
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
-use super::arguments::RunArguments;
+use super::args::RunArguments;
+use super::exit::{Exit, code_of_error};
 use super::job::Job;
 use super::outputs::{self, Files};
-use super::{Exit, run, target};
+use super::start_up::Purpose;
+use super::{cluster, entry, execute};
 use crate::config::JUNIT_VARIABLE;
 use crate::model::{Ending, ErrCode, Event, ReportKind, RunInfo, lock};
 use crate::plan::Plan;
 use crate::report::{self, Reports, Verdict};
-use crate::supervisor::{self, Depth};
+use crate::supervisor;
 
 /// More take minutes without optimisation.
 const MOST_CASES_UNOPTIMISED: u64 = 1000;
 const TO_OPTIMISE: &str = "cclcheck was built without optimisation, which makes it 25 times slower. \
     Add these two lines to your Cargo.toml:\n[profile.dev.package.\"*\"]\nopt-level = 2";
-
-static IS_RUNNING: AtomicBool = AtomicBool::new(false);
-
-/// Whether this is a test target that takes libtest's arguments.
-pub fn is_running() -> bool {
-    IS_RUNNING.load(Ordering::Relaxed)
-}
 
 struct Shared {
     job: Job,
@@ -47,15 +40,14 @@ struct Shared {
 /// It takes libtest's arguments. `CCLCHECK_LIBRARY`, `CCLCHECK_SUITE` and the `UT_*` variables
 /// choose what is run.
 pub fn test_main() -> ExitCode {
-    super::serve_if_worker();
+    entry::serve_if_worker();
     // A failure's rerun command names this program. libtest has no --seed, so it is unmistakable.
     if std::env::args_os().any(|word| word == "--seed") {
-        return super::main();
+        return entry::main();
     }
-    IS_RUNNING.store(true, Ordering::Relaxed);
     let reports = Arc::default();
     let exit = run_trials(Arguments::from_args(), &reports);
-    super::finish(exit.inspect_err(|it| lock(&reports).could_not_run(it, super::code_of_error())))
+    entry::finish(exit.inspect_err(|it| lock(&reports).could_not_run(it, code_of_error())))
 }
 
 fn is_under_nextest() -> bool {
@@ -91,7 +83,7 @@ fn run_trials(mut arguments: Arguments, reports: &Arc<Mutex<Reports>>) -> Exit {
     if !arguments.list {
         open_junit(&mut lock(reports))?;
     }
-    let (start, shared) = (Instant::now(), Arc::new(prepare(&mut arguments, reports)?));
+    let shared = Arc::new(prepare(&mut arguments, reports)?);
     let Shared { job, plan, info, .. } = &*shared;
     // nextest shows a test that is skipped as it runs as passed, so skips are foreseen.
     let can_run = |case: &_| supervisor::skip_reason(case, &info.target).is_none();
@@ -119,14 +111,17 @@ fn run_trials(mut arguments: Arguments, reports: &Arc<Mutex<Reports>>) -> Exit {
     }
     eprintln!("{}\nseed {}", report::describe_target(&info.target), info.seed);
     let notes = Vec::from_iter(job.notes(plan).into_iter().chain(job.disabled_note()));
-    run::begin(&mut lock(reports), &chosen, &notes);
+    execute::begin(&mut lock(reports), &chosen, &notes);
     for ignored in trials.iter().filter(|trial| arguments.is_ignored(trial)) {
         // It needs no workers, and the report gets its reasons.
         let _ = run_test(&shared, ignored.name());
     }
     let has_failed = libtest_mimic::run(&arguments, trials).has_failed();
     let reports = &mut *lock(reports);
-    reports.event(&Event::Finished(&Ending { elapsed: start.elapsed(), ..Ending::default() }));
+    reports.event(&Event::Finished(&Ending {
+        elapsed: job.start.began.elapsed(),
+        ..Ending::default()
+    }));
     reports.tally().into_iter().flat_map(report::notes).for_each(|note| eprintln!("note: {note}"));
     match reports.error() {
         Some(error) if !has_failed => Err(error.to_owned()),
@@ -135,32 +130,31 @@ fn run_trials(mut arguments: Arguments, reports: &Arc<Mutex<Reports>>) -> Exit {
 }
 
 fn prepare(arguments: &mut Arguments, reports: &Arc<Mutex<Reports>>) -> Result<Shared, String> {
-    super::cluster::refuse("a test target")?;
+    cluster::refuse("a test target")?;
     let mut run = RunArguments::default();
     // No trial's name has a slash, so such a filter is meant for ids.
     let for_ids = |filter: &mut String| filter.contains('/');
     run.selection.filters.extend(arguments.filter.take_if(for_ids));
     run.selection.exact = arguments.exact;
     run.selection.skips.extend(arguments.skip.extract_if(.., for_ids));
-    let mut job = Job::new(&run)?;
+    let purpose = if arguments.list { Purpose::ListTrials } else { Purpose::RunTrials };
+    let mut job = Job::new(purpose, &run)?;
     if let (true, Some(name)) = (arguments.exact, &arguments.filter) {
         job.selection.tests = Some(BTreeSet::from([name.clone()]));
     }
-    let depth = if arguments.list { Depth::ToList } else { Depth::ToRun };
-    let target = target::probe(&job.settings, depth)?;
+    let target = job.start.target()?;
     // cargo gives a test's name to every target, and only one need have it.
     let is_one_test = job.selection.tests.is_some();
     let plan = if is_one_test { job.plan(&target) } else { job.plan_with_cases(&target) }?;
-    job.confirm(&target)?;
     Ok(Shared { info: job.info(&target, &plan, 1), job, plan, reports: reports.clone() })
 }
 
 fn run_test(shared: &Shared, name: &str) -> Result<Completion, Failed> {
     let (mut info, mut own) = (shared.info.clone(), Reports::default());
     info.tests.retain(|(test, _)| test == name);
-    run::begin(&mut own, &info, &[]);
+    execute::begin(&mut own, &info, &[]);
     let cases = shared.plan.cases().filter(|case| case.test() == name);
-    supervisor::run(cases, &info.target, &shared.job.settings, &mut |event| {
+    supervisor::run(cases, &info.target, &shared.job.start.settings, &mut |event| {
         own.event(&event);
         // An entry that this test does not match may match another.
         if !matches!(event, Event::Note(_)) {

@@ -7,7 +7,9 @@ use std::path::Path;
 
 use clap::Parser;
 
-use super::arguments::{self, Cli, RunArguments, Subcommand};
+use super::args::{self, Cli, RunArguments, Subcommand};
+use super::execute::PROBE_TEST;
+use super::exit::warn;
 use crate::model::Recurrence;
 use crate::report::{self, Line, Status};
 
@@ -64,8 +66,8 @@ pub fn resolve(cli: &mut Cli) -> Result<(), String> {
 
 fn with_flags(flags: &[(String, String)]) -> Result<RunArguments, String> {
     const SOURCES: [&str; 3] = ["--suite", "--case", "--msccl"];
-    let mut words = arguments::with_gtest_variables();
-    words.drain(1..1 + usize::from(!arguments::is_bare()));
+    let mut words = args::with_gtest_variables();
+    words.drain(1..1 + usize::from(!args::is_bare()));
     let is_given =
         |flag: &str| words.iter().any(|it| it.to_string_lossy().split('=').next() == Some(flag));
     let is_replaced = |flag: &str| {
@@ -95,7 +97,7 @@ fn read(path: &Path) -> Result<Failures, String> {
                 failures.seeds.entry(case.id).or_insert(seed_of_run);
             }
             // A faulty GPU is no case of a suite, and any run tries it again.
-            Line::Case(case) if case.id.starts_with(super::run::PROBE_TEST) => {}
+            Line::Case(case) if case.id.starts_with(PROBE_TEST) => {}
             Line::Case(case) if matches!(case.status, Status::Fail | Status::Timeout) => {
                 let seed = failures.add(case.id.clone(), &case.more.rerun.unwrap_or_default())?;
                 let first = workers_began.max(passed.len().saturating_sub(MOST_EARLIER));
@@ -115,10 +117,7 @@ fn read(path: &Path) -> Result<Failures, String> {
         }
     }
     if let Some(gap) = wholeness.gap() {
-        super::warn(&format!(
-            "the run of {} {gap}; what it did not reach is not rerun",
-            path.display()
-        ));
+        warn(&format!("the run of {} {gap}; what it did not reach is not rerun", path.display()));
     }
     Ok(failures)
 }

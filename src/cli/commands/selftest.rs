@@ -1,21 +1,21 @@
 //! `cclcheck selftest`: shows that the default suite catches each fault that can be planted.
 
 use std::collections::HashSet;
-use std::num::NonZeroUsize;
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::{Mutex, mpsc};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use colored::Colorize;
 
-use super::arguments::TargetArguments;
-use super::{Exit, print, run, target};
+use crate::cli::args::SelftestArguments;
+use crate::cli::exit::{Exit, print};
+use crate::cli::start_up::{Purpose, StartUp};
 use crate::faults::{self, Expected, Fault, Resource};
 use crate::model::{Case, CaseResult, ErrCode, Event, Mode, Outcome, Target, counted, lock};
 use crate::plan::{Plan, Selection};
 use crate::report::{describe_target, headline};
-use crate::suite::{self, parse_number};
-use crate::supervisor::{self, Depth, Settings};
+use crate::suite;
+use crate::supervisor::{self, Settings};
 
 const HANG_TIMEOUT: Duration = Duration::from_secs(2);
 /// A hang in teardown has the deadline of start-up, which takes seconds on a GPU.
@@ -24,27 +24,6 @@ const GPU_TEARDOWN_TIMEOUT: Duration = Duration::from_secs(8);
 const MOST_MISSES: usize = 4;
 const FAILURES_SHOWN: usize = 10;
 const JOBS_WITHOUT_GPU: usize = 3;
-
-#[derive(clap::Args)]
-pub struct Arguments {
-    /// Only these faults
-    #[arg(value_name = "NAME", value_parser = faults::name)]
-    names: Vec<String>,
-    /// Print the faults and what they do
-    #[arg(long)]
-    list: bool,
-    /// How many faults to try side by side [default: 1 on a GPU, else 3]
-    #[arg(long, value_name = "N")]
-    jobs: Option<NonZeroUsize>,
-    /// Do not run the default suite without a fault first
-    #[arg(long)]
-    skip_clean: bool,
-    /// What all data follows from; random unless given [env: CCLCHECK_SEED]
-    #[arg(long, value_name = "N", value_parser = parse_number)]
-    seed: Option<u64>,
-    #[command(flatten)]
-    target: TargetArguments,
-}
 
 /// What became of one fault.
 enum Fate {
@@ -64,7 +43,7 @@ struct Trial<'a> {
     unsound: HashSet<String>,
 }
 
-pub fn run(arguments: Arguments) -> Exit {
+pub fn run(arguments: SelftestArguments) -> Exit {
     let is_chosen = |name: &str| arguments.names.iter().any(|chosen| chosen == name);
     let chosen = faults::all().filter(|fault| arguments.names.is_empty() || is_chosen(fault.name));
     if arguments.list {
@@ -74,12 +53,8 @@ pub fn run(arguments: Arguments) -> Exit {
     if arguments.target.plant.is_some() {
         return Err("selftest takes faults by name, without --plant".to_owned());
     }
-    let start = Instant::now();
-    let mut settings =
-        target::settings(&arguments.target, arguments.seed, &target::read_variables()?)?;
-    run::catch_interrupts()?;
-    let target = target::probe(&settings, Depth::ToRun)?;
-    target::confirm(&settings, &target, None, false)?;
+    let start = StartUp::new(Purpose::Selftest, &arguments.target, arguments.seed)?;
+    let (target, mut settings) = (start.target()?, start.settings);
     if !target.faulty_devices().is_empty() {
         let target = describe_target(&target);
         return print(&format!("{target}\n{}: a GPU is faulty", ErrCode::Fail))
@@ -101,7 +76,7 @@ pub fn run(arguments: Arguments) -> Exit {
         chosen.partition(|fault| fault.expected == Expected::Leak(Resource::DeviceMemory));
     let mut fates = trial.try_all(together, jobs)?;
     fates.extend(trial.try_all(alone, 1)?);
-    conclude(&fates, clean, start.elapsed())
+    conclude(&fates, clean, start.began.elapsed())
 }
 
 /// `clean` says whether the clean run passed, if there was one.

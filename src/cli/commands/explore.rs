@@ -4,38 +4,30 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::arguments::ExploreArguments;
-use super::{Exit, cluster, print, run, target};
+use crate::cli::args::ExploreArguments;
+use crate::cli::cluster;
+use crate::cli::execute::{as_value, execute, run_info};
+use crate::cli::exit::{Exit, exit_of, print, warn};
+use crate::cli::start_up::{Purpose, StartUp};
 use crate::model::{Case, Finding, Layout, Mode, Named, Target, derive_key, printable};
 use crate::plan;
-use crate::report::{Console, ConsoleOptions, Reports};
-use crate::supervisor::Depth;
+use crate::report::Reports;
 
 const SUITE: &str = "Explore";
 /// A layout takes seconds to start on a GPU, so it gets at least this long.
 const LEAST_TURN_ON_A_GPU: Duration = Duration::from_secs(6);
 
 pub fn explore(arguments: &ExploreArguments, reports: &mut Reports) -> Exit {
-    let (start, variables) = (Instant::now(), target::read_variables()?);
-    target::warn_of_selecting_variables("explore");
-    let mut settings = target::settings(&arguments.target, arguments.seed, &variables)?;
+    let mut start = StartUp::new(Purpose::Explore, &arguments.target, arguments.seed)?;
+    let (ranks, modes) = start.ranks_and_modes(arguments.ranks.clone(), arguments.mode.clone())?;
+    reports.add(start.console());
+    let mut target = start.target()?;
+
+    let settings = &mut start.settings;
     (settings.fail_fast, settings.investigate_for) = (true, arguments.shrink_for);
     settings.investigate_hangs = true;
-    reports.add(Console::new(ConsoleOptions {
-        is_bench: false,
-        show_names: variables.show_names,
-        show_timing: variables.show_timing,
-    }));
-    run::catch_interrupts()?;
-    let mut target = target::probe(&settings, Depth::ToRun)?;
-    let min_gpus = variables.min_gpus.filter(|_| arguments.ranks.is_none());
-    target::confirm(&settings, &target, min_gpus, false)?;
-
-    let (mut ranks, mut modes) =
-        (arguments.ranks.clone(), arguments.mode.clone().or(variables.modes));
-    cluster::restrict(&mut ranks, &mut modes)?;
     // Only the leader makes up programs, so there is no plan to agree on.
-    cluster::assemble(&mut settings, &mut target, std::iter::empty())?;
+    cluster::assemble(settings, &mut target, std::iter::empty())?;
     let (layouts, notes) = layouts(ranks.as_deref(), modes, &target, settings.seed);
     let path = arguments.save.clone().unwrap_or_else(|| unused_path(settings.seed));
     if path.exists() {
@@ -45,31 +37,26 @@ pub fn explore(arguments: &ExploreArguments, reports: &mut Reports) -> Exit {
         let tried = std::fs::File::create_new(&path).and_then(|_| std::fs::remove_file(&path));
         tried.map_err(|error| format!("cannot write {}: {error}", path.display()))?;
     }
-    let suite_words = vec!["--suite".to_owned(), target::as_value(&path.display().to_string())];
-    let mut info = target::run_info(
-        "run",
-        &settings,
-        &target,
-        vec![(format!("{SUITE}.Programs"), 0)],
-        suite_words,
-    );
+    let suite_words = vec!["--suite".to_owned(), as_value(&path.display().to_string())];
+    let mut info =
+        run_info("run", settings, &target, vec![(format!("{SUITE}.Programs"), 0)], suite_words);
     info.is_open_ended = true;
 
     let least_turn = if target.gpus().is_some() { LEAST_TURN_ON_A_GPU } else { Duration::ZERO };
     let turn = (arguments.duration / layouts.len() as u32).max(least_turn).min(arguments.duration);
     let end = Instant::now() + arguments.duration;
     let runnable = layouts.iter().take_while(|_| Instant::now() < end);
-    let cases =
-        runnable.flat_map(|layout| programs(layout, settings.seed, end.min(Instant::now() + turn)));
-    run::execute(reports, &info, &notes, &settings, cases, start);
+    let cases = runnable
+        .flat_map(|layout| programs(layout, start.settings.seed, end.min(Instant::now() + turn)));
+    execute(reports, &info, &notes, &start, cases);
 
     if let Some(finding) = reports.tally().and_then(|tally| tally.findings.first()) {
         match save(finding, &path) {
             Ok(()) => print(&printable(&format!("saved as the suite file {}", path.display())))?,
-            Err(reason) => super::warn(&reason),
+            Err(reason) => warn(&reason),
         }
     }
-    run::exit_of(reports)
+    exit_of(reports)
 }
 
 /// In an order that the seed decides, as a short run may not reach them all. Also gives notes on

@@ -1,111 +1,23 @@
-//! `cclcheck bench`: a sweep over sizes, with the flags of nccl-tests.
+//! `cclcheck bench`: a sweep over sizes.
 
-use std::time::Instant;
-
-use clap::Args;
-
-use super::arguments::{List, ReportArguments, TargetArguments};
-use super::{Exit, cluster, run, target};
-use crate::config;
-use crate::model::{
-    Call, Case, Collective, Datatype, Layout, Mode, Op, Program, Shape, Stopwatch, Work,
-};
+use crate::cli::args::{BenchArguments, Root};
+use crate::cli::cluster;
+use crate::cli::execute::{execute, run_info};
+use crate::cli::exit::{Exit, exit_of};
+use crate::cli::start_up::{Purpose, StartUp};
+use crate::model::{Call, Case, Collective, Layout, Mode, Op, Program, Shape, Stopwatch, Work};
 use crate::plan;
-use crate::report::{Console, ConsoleOptions, Reports};
-use crate::suite::parse_number;
-use crate::supervisor::Depth;
+use crate::report::Reports;
 
 const MOST_ROWS: usize = 100_000;
-const MOST_LAPS: i64 = 100_000;
 
-#[derive(Args)]
-#[command(after_help = "Example: cclcheck bench all_reduce -b 8 -e 128M -f 2 -g 8")]
-pub struct Arguments {
-    /// One collective, a list, or `all`
-    #[arg(default_value = "all_reduce", value_parser = config::names::<Collective>)]
-    collectives: List<Collective>,
-    /// The first size, in bytes; K, M and G are powers of 1024
-    #[arg(short = 'b', long, default_value = "32M", value_parser = parse_number)]
-    minbytes: u64,
-    /// The last size [default: 32M, or the first if that is larger]
-    #[arg(short = 'e', long, value_parser = parse_number)]
-    maxbytes: Option<u64>,
-    /// Add this from one size to the next
-    #[arg(short = 'i', long, default_value = "1M", value_parser = parse_number)]
-    stepbytes: u64,
-    /// Multiply by this instead, if it is above 1
-    #[arg(short = 'f', long, default_value = "1", value_parser = parse_number)]
-    stepfactor: u64,
-    /// Timed iterations
-    #[arg(short = 'n', long, default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..=MOST_LAPS))]
-    iters: u32,
-    /// Iterations before those
-    #[arg(short = 'w', long = "warmup_iters", default_value_t = 5, value_parser = clap::value_parser!(u32).range(0..=MOST_LAPS))]
-    warmup_iters: u32,
-    /// One datatype, a list, or `all`
-    #[arg(short = 'd', long, default_value = "f32", value_parser = config::names::<Datatype>)]
-    datatype: List<Datatype>,
-    /// One op, a list, or `all`
-    #[arg(short = 'o', long, default_value = "sum", value_parser = config::names::<Op>)]
-    op: List<Op>,
-    /// A rank, or `all`
-    #[arg(short = 'r', long, default_value = "0", value_parser = root)]
-    root: Root,
-    /// Capture the iterations in a graph, and launch it this often
-    #[arg(short = 'G', long, default_value_t = 0, value_parser = clap::value_parser!(u32).range(0..=MOST_LAPS))]
-    cudagraph: u32,
-    /// Rank counts [default: one for each GPU, and at least 2]
-    #[arg(short = 'g', long, alias = "ngpus", value_name = "LIST", value_parser = config::rank_counts)]
-    ranks: Option<List<u32>>,
-    /// Any of single, threads and processes [default: threads, or processes where that cannot run]
-    #[arg(long, value_name = "LIST", value_parser = config::names::<Mode>)]
-    mode: Option<List<Mode>>,
-    /// Also time one checked run against the host-device copies that it needs
-    #[arg(long)]
-    overhead: bool,
-    /// Only the row with this id
-    #[arg(long, value_name = "ID")]
-    exact: Option<String>,
-    /// What the data follows from; random unless given
-    #[arg(long, value_name = "N", value_parser = parse_number)]
-    seed: Option<u64>,
-    #[command(flatten)]
-    pub target: TargetArguments,
-    #[command(flatten)]
-    pub reports: ReportArguments,
-}
-
-#[derive(Clone, Copy)]
-enum Root {
-    Rank(u32),
-    All,
-}
-
-fn root(text: &str) -> Result<Root, String> {
-    if text.eq_ignore_ascii_case("all") {
-        return Ok(Root::All);
-    }
-    text.parse().map(Root::Rank).map_err(|_| "valid: a rank, or `all`".to_owned())
-}
-
-pub fn bench(arguments: &Arguments, reports: &mut Reports) -> Exit {
-    let (start, variables) = (Instant::now(), target::read_variables()?);
-    target::warn_of_selecting_variables("bench");
-    let mut settings = target::settings(&arguments.target, arguments.seed, &variables)?;
+pub fn bench(arguments: &BenchArguments, reports: &mut Reports) -> Exit {
+    let mut start = StartUp::new(Purpose::Bench, &arguments.target, arguments.seed)?;
     let sizes = arguments.sizes()?;
-    reports.add(Console::new(ConsoleOptions {
-        is_bench: true,
-        show_names: false,
-        show_timing: Some(false),
-    }));
-    run::catch_interrupts()?;
-    let mut target = target::probe(&settings, Depth::ToRun)?;
-    let min_gpus = variables.min_gpus.filter(|_| arguments.ranks.is_none());
-    target::confirm(&settings, &target, min_gpus, false)?;
+    let (counts, modes) = start.ranks_and_modes(arguments.ranks.clone(), arguments.mode.clone())?;
+    reports.add(start.console());
+    let mut target = start.target()?;
 
-    let (mut counts, mut modes) =
-        (arguments.ranks.clone(), arguments.mode.clone().or(variables.modes));
-    cluster::restrict(&mut counts, &mut modes)?;
     let mut cases = Vec::new();
     for &ranks in counts.as_ref().unwrap_or(&vec![target.gpus().unwrap_or(0).max(2)]) {
         let threads_can_run =
@@ -116,19 +28,19 @@ pub fn bench(arguments: &Arguments, reports: &mut Reports) -> Exit {
         }
     }
     cases.retain(|case| arguments.exact.as_ref().is_none_or(|id| *id == case.id));
-    cluster::assemble(&mut settings, &mut target, cases.iter().cloned())?;
+    cluster::assemble(&mut start.settings, &mut target, cases.iter().cloned())?;
     let count = |collective: &Collective| {
         let name = format!("Bench.{collective}");
         let cases = cases.iter().filter(|case| case.test() == name).count() as u64;
         (cases > 0).then_some((name, cases))
     };
     let tests = arguments.collectives.iter().filter_map(count).collect();
-    let info = target::run_info("bench", &settings, &target, tests, arguments.words(counts, modes));
-    run::execute(reports, &info, &[], &settings, cases.into_iter(), start);
-    run::exit_of(reports)
+    let info = run_info("bench", &start.settings, &target, tests, arguments.words(counts, modes));
+    execute(reports, &info, &[], &start, cases.into_iter());
+    exit_of(reports)
 }
 
-impl Arguments {
+impl BenchArguments {
     /// Those that give the same rows again.
     fn words(&self, ranks: Option<Vec<u32>>, modes: Option<Vec<Mode>>) -> Vec<String> {
         fn list(values: &[impl ToString]) -> String {

@@ -1,23 +1,22 @@
-//! `cclcheck list` and `cclcheck devices`.
+//! `cclcheck list`, `devices` and `algorithms`: what could be run, and on what.
 
+use std::collections::BTreeSet;
 use std::io::{self, BufWriter, ErrorKind, Write};
 
-use super::arguments::{ReportArguments, RunArguments, TargetArguments};
-use super::job::Job;
-use super::{Exit, cannot_print, print, target};
-use crate::model::{DeviceStatus, ErrCode, LibraryChoice, printable};
+use crate::cli::args::{Algorithm, ReportArguments, RunArguments, TargetArguments, algorithms_of};
+use crate::cli::exit::{Exit, cannot_print, print, warn};
+use crate::cli::job::Job;
+use crate::cli::start_up::{Purpose, StartUp};
+use crate::model::{DeviceStatus, ErrCode, Flavor, LibraryChoice, printable};
 use crate::report::{could_not_run_code, describe_target};
-use crate::supervisor::{self, Depth};
 
 pub fn cases(arguments: &RunArguments) -> Exit {
-    let job = Job::new(arguments)?;
-    let target = target::probe(&job.settings, Depth::ToList)?;
-    let plan = job.plan_with_cases(&target)?;
-    job.notes(&plan).iter().for_each(|note| super::warn(note));
-    job.confirm(&target)?;
+    let job = Job::new(Purpose::List, arguments)?;
+    let plan = job.plan_with_cases(&job.start.target()?)?;
+    job.notes(&plan).iter().for_each(|note| warn(note));
     let ReportArguments { junit, json, html } = &arguments.reports;
     if [junit, json, html, &arguments.gtest.output].iter().any(|path| path.is_some()) {
-        super::warn("`list` writes no report");
+        warn("`list` writes no report");
     }
     let mut out = BufWriter::new(io::stdout().lock());
     let written = plan.cases().try_for_each(|case| writeln!(out, "{}", printable(&case.id)));
@@ -29,9 +28,8 @@ pub fn cases(arguments: &RunArguments) -> Exit {
 }
 
 pub fn devices(arguments: &TargetArguments) -> Exit {
-    let variables = target::read_variables()?;
-    let settings = target::settings(arguments, None, &variables)?;
-    let target = supervisor::probe(&settings, Depth::Thorough)?;
+    let start = StartUp::new(Purpose::Devices, arguments, None)?;
+    let (target, settings) = (start.probe()?, &start.settings);
     if settings.library == LibraryChoice::Found
         && settings.runtime.is_none()
         && target.gpus().is_none()
@@ -45,7 +43,17 @@ pub fn devices(arguments: &TargetArguments) -> Exit {
     if !target.faulty_devices().is_empty() {
         return Ok(ErrCode::Fail as u8);
     }
-    target::confirm(&settings, &target, variables.min_gpus, false)?;
+    start.confirm(&target)?;
     let has_problem = has(DeviceStatus::LibraryFails) || has(DeviceStatus::Unavailable);
     Ok(if has(DeviceStatus::Compatible) && !has_problem { 0 } else { could_not_run_code() })
+}
+
+pub fn algorithms(arguments: &TargetArguments) -> Exit {
+    let flavor = StartUp::new(Purpose::List, arguments, None)?.probe()?.library.flavor;
+    let mut seen = BTreeSet::new();
+    let line = |Algorithm { collective, name, summary }| {
+        let is_default = seen.insert(collective) && flavor == Flavor::Reference;
+        format!("{collective:15} {name:19} {summary}{}", if is_default { " (default)" } else { "" })
+    };
+    print(&algorithms_of(flavor).into_iter().map(line).collect::<Vec<_>>().join("\n")).map(|()| 0)
 }

@@ -3,8 +3,8 @@
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-use super::arguments::Cli;
-use super::{Exit, print};
+use crate::cli::args::Cli;
+use crate::cli::exit::{Exit, print};
 
 pub fn for_shell(shell: Shell) -> Exit {
     print(script(shell).trim_end()).map(|()| 0)
@@ -18,7 +18,7 @@ fn script(shell: Shell) -> String {
 }
 
 pub fn suite_schema() -> Exit {
-    print(include_str!("../../suites/suite.schema.json").trim_end()).map(|()| 0)
+    print(include_str!("../../../suites/suite.schema.json").trim_end()).map(|()| 0)
 }
 
 #[cfg(test)]

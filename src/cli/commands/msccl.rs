@@ -1,40 +1,16 @@
 //! `cclcheck msccl check`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::arguments::ReportArguments;
-use super::{Exit, print};
+use crate::cli::args::{CheckArguments, MscclCommand};
+use crate::cli::exit::{Exit, print};
 use crate::model::{Collective, Named, counted};
-use crate::msccl::{self, Algorithm, Executor, Finding, ReadError, Severity};
+use crate::msccl::{self, Algorithm, Finding, ReadError, Severity};
 use crate::report::Reports;
 use crate::report::msccl::{CheckedFile, Remark, Soundness, Verdicts};
 
-#[derive(clap::Subcommand)]
-pub enum Command {
-    /// Prove algorithm files right or wrong, without a GPU
-    #[command(after_help = "Exit codes: 0 all are sound, 1 one is not, 3 one cannot be read.")]
-    Check(CheckArguments),
-}
-
-#[derive(clap::Args)]
-#[command(mut_arg("html", |flag| flag.hide(true)))]
-#[command(after_help = "Example: cclcheck msccl check algorithms --junit report.xml")]
-pub struct CheckArguments {
-    /// Algorithm XML, or folders to search for .xml files
-    #[arg(value_name = "FILE|DIR", required = true)]
-    pub paths: Vec<PathBuf>,
-    /// Also find what this executor would refuse
-    #[arg(long, value_name = "rccl|azure|microsoft", value_parser = Executor::from_name)]
-    target: Option<Executor>,
-    /// What the files that say `coll="custom"` are meant to be
-    #[arg(long, value_name = "NAME", value_parser = Collective::from_name)]
-    collective: Option<Collective>,
-    #[command(flatten)]
-    pub reports: ReportArguments,
-}
-
-pub fn run(Command::Check(arguments): &Command, reports: &mut Reports) -> Exit {
+pub fn run(MscclCommand::Check(arguments): &MscclCommand, reports: &mut Reports) -> Exit {
     if arguments.reports.html.is_some() {
         return Err("`msccl check` has no --html; use --junit or --json".to_owned());
     }

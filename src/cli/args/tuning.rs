@@ -1,16 +1,14 @@
-//! `cclcheck algorithms`, `--algo` and `--proto`.
+//! `--algo` and `--proto`, and the algorithms that they can choose.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use clap::Args;
 
-use super::arguments::TargetArguments;
-use super::{Exit, target};
 use crate::model::{
     Collective, Flavor, Named, NativeAlgorithm, Protocol, fold, nearest, unknown_word,
 };
 use crate::plan::Tuning;
-use crate::{config, reference, supervisor};
+use crate::{config, reference};
 
 const EVERY: &str = "all";
 
@@ -25,42 +23,39 @@ pub struct TuningArguments {
     protocols: Vec<String>,
 }
 
-struct Entry {
-    collective: Collective,
-    name: &'static str,
-    summary: &'static str,
+pub struct Algorithm {
+    pub collective: Collective,
+    pub name: &'static str,
+    pub summary: &'static str,
 }
 
-fn table(flavor: Flavor) -> Vec<Entry> {
+pub fn algorithms_of(flavor: Flavor) -> Vec<Algorithm> {
     if flavor == Flavor::Reference {
         let entries = reference::ALGORITHMS.iter();
         return entries
-            .map(|own| Entry { collective: own.collective, name: own.name, summary: own.summary })
+            .map(|own| Algorithm {
+                collective: own.collective,
+                name: own.name,
+                summary: own.summary,
+            })
             .collect();
     }
     let entries = NativeAlgorithm::ALL.iter().flat_map(|&algorithm| {
         let (name, summary) = (algorithm.name(), algorithm.summary());
-        algorithm.collectives().iter().map(move |&collective| Entry { collective, name, summary })
+        algorithm.collectives().iter().map(move |&collective| Algorithm {
+            collective,
+            name,
+            summary,
+        })
     });
     let mut entries: Vec<_> = entries.collect();
     entries.sort_by_key(|entry| entry.collective);
     entries
 }
 
-pub fn list(arguments: &TargetArguments) -> Exit {
-    let settings = target::settings(arguments, None, &target::read_variables()?)?;
-    let flavor = supervisor::probe(&settings, supervisor::Depth::ToList)?.library.flavor;
-    let mut seen = BTreeSet::new();
-    let line = |Entry { collective, name, summary }| {
-        let is_default = seen.insert(collective) && flavor == Flavor::Reference;
-        format!("{collective:15} {name:19} {summary}{}", if is_default { " (default)" } else { "" })
-    };
-    super::print(&table(flavor).into_iter().map(line).collect::<Vec<_>>().join("\n")).map(|()| 0)
-}
-
 /// The names that `text` stands for, among those of one collective or of all.
 fn names(
-    table: &[Entry],
+    table: &[Algorithm],
     only: Option<Collective>,
     text: &str,
 ) -> Result<Vec<&'static str>, String> {
@@ -85,7 +80,7 @@ fn items(lists: &[String]) -> Result<Vec<&str>, String> {
 impl TuningArguments {
     pub fn resolve(&self, flavor: Flavor) -> Result<Tuning, String> {
         let mut tuning =
-            self.algorithms(&table(flavor)).map_err(|cause| format!("--algo: {cause}"))?;
+            self.algorithms(&algorithms_of(flavor)).map_err(|cause| format!("--algo: {cause}"))?;
         for text in items(&self.protocols).map_err(|cause| format!("--proto: {cause}"))? {
             let protocols = match fold(text) == EVERY {
                 true => Protocol::ALL.to_vec(),
@@ -98,7 +93,7 @@ impl TuningArguments {
         Ok(tuning)
     }
 
-    fn algorithms(&self, table: &[Entry]) -> Result<Tuning, String> {
+    fn algorithms(&self, table: &[Algorithm]) -> Result<Tuning, String> {
         let mut chosen = BTreeMap::<Option<Collective>, BTreeSet<&str>>::new();
         for text in items(&self.algorithms)? {
             let (only, name) = match text.split_once('=') {

@@ -1,0 +1,15 @@
+//! The flags.
+
+mod bench;
+mod line;
+mod others;
+mod run;
+mod shared;
+mod tuning;
+
+pub use bench::*;
+pub use line::*;
+pub use others::*;
+pub use run::*;
+pub use shared::*;
+pub use tuning::*;

@@ -1,0 +1,10 @@
+//! What each command does.
+
+pub mod bench;
+pub mod completions;
+pub mod explore;
+pub mod list;
+pub mod msccl;
+pub mod results;
+pub mod run;
+pub mod selftest;
