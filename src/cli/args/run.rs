@@ -40,7 +40,7 @@ pub struct SelectionArguments {
     #[arg(long, value_name = "LIST", value_parser = config::rank_counts)]
     pub ranks: Option<List<u32>>,
     /// Any of single, threads and processes [env: UT_PROCESS_MASK, UT_MULTITHREADED]
-    #[arg(long, alias = "modes", value_name = "LIST", value_parser = config::names::<Mode>)]
+    #[arg(long, value_name = "LIST", value_parser = config::names::<Mode>)]
     pub mode: Option<List<Mode>>,
     /// One of N even parts of the plan, counting from 1
     #[arg(long, value_name = "I/N", value_parser = config::shard)]
