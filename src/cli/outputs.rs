@@ -2,9 +2,10 @@
 
 use std::fs::{File, TryLockError};
 use std::io;
-use std::os::fd::AsFd;
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+
+use same_file::Handle;
 
 use crate::model::ReportKind;
 use crate::report::{Html, JsonLines, Junit, ReportFile, Reports};
@@ -18,9 +19,7 @@ pub struct Files {
 
 /// Opens all that it can, so that no older report outlives a failed start.
 pub fn open(reports: &mut Reports, files: &Files) -> Result<(), String> {
-    let inputs = files.inputs.iter().filter_map(|path| std::fs::metadata(path).ok());
-    let mut opener =
-        Opener { taken: inputs.map(|file| identity(&file)).collect(), ..Opener::default() };
+    let mut opener = Opener { taken: files.inputs.clone(), has_taken_stdout: false };
     let mut add = |(kind, path): &(ReportKind, PathBuf)| {
         let file = opener.open(*kind, path).map_err(|error| {
             io::Error::other(format!("cannot write the report {}: {error}", path.display()))
@@ -40,13 +39,14 @@ pub fn open(reports: &mut Reports, files: &Files) -> Result<(), String> {
     results.into_iter().try_for_each(|result| result.map_err(|error| error.to_string()))
 }
 
-fn identity(file: &std::fs::Metadata) -> (u64, u64) {
-    (file.dev(), file.ino())
+/// `O_PATH` needs no right to read, and does not wait for a pipe's other end.
+fn identity(path: &Path) -> Option<Handle> {
+    Handle::from_file(File::options().read(true).custom_flags(libc::O_PATH).open(path).ok()?).ok()
 }
 
-#[derive(Default)]
 struct Opener {
-    taken: Vec<(u64, u64)>,
+    /// Paths, since there may be more inputs than descriptors.
+    taken: Vec<PathBuf>,
     has_taken_stdout: bool,
 }
 
@@ -57,26 +57,24 @@ impl Opener {
         }
         let path = if path == "-" { Path::new("/dev/stdout") } else { path };
         // A terminal or /dev/null can take any number of writers.
-        let existing = std::fs::metadata(path).ok().filter(|it| !it.file_type().is_char_device());
-        if let Some(existing) = existing.as_ref().map(identity) {
-            if self.taken.contains(&existing) {
+        let is_shared = std::fs::metadata(path).is_ok_and(|it| it.file_type().is_char_device());
+        if let Some(existing) = identity(path).filter(|_| !is_shared) {
+            if self.taken.iter().filter_map(|it| identity(it)).any(|it| it == existing) {
                 return Err(io::Error::other("it is already in use in this command"));
             }
-            self.taken.push(existing);
+            self.taken.push(path.to_owned());
             // Opening it again would write over what is there.
-            for (stream, is_stdout) in [(io::stdout().as_fd(), true), (io::stderr().as_fd(), false)]
-            {
-                let stream = File::from(stream.try_clone_to_owned()?);
-                if identity(&stream.metadata()?) == existing {
+            for (stream, is_stdout) in [(Handle::stdout()?, true), (Handle::stderr()?, false)] {
+                if stream == existing {
                     self.has_taken_stdout |= is_stdout;
-                    return Ok(ReportFile::new(path, stream, false));
+                    return Ok(ReportFile::new(path, stream.as_file().try_clone()?, false));
                 }
             }
         }
         let file = File::options().write(true).create(true).truncate(false).open(path)?;
         let opened = file.metadata()?;
         if opened.is_file() {
-            self.taken.push(identity(&opened));
+            self.taken.push(path.to_owned());
             // Some file systems have no locks, and that is no reason to refuse.
             if let Err(TryLockError::WouldBlock) = file.try_lock() {
                 return Err(io::Error::other("another run is writing it"));
