@@ -23,7 +23,7 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ("supervisor", &["plan", "stack_size", "wire"]),
 ];
 
-/// Files and folders that call C, are called from C, set its environment, or map shared memory.
+/// Files and folders that call C, are called from C, or map shared memory.
 const MAY_BE_UNSAFE: &[&str] = &[
     "faults/layer.rs",
     "faults/scratch.rs",
@@ -47,8 +47,6 @@ const MAY_BE_UNSAFE: &[&str] = &[
     "supervisor/pool/lifeline.rs",
     "wire/board.rs",
     "worker/heap.rs",
-    "worker/log.rs",
-    "worker/mod.rs",
     "worker/msccl.rs",
     "worker/presence.rs",
 ];

@@ -15,7 +15,6 @@ use crate::model::{Function, Named, Phase};
 type Line = [AtomicU64; 16];
 
 const CANCELLED: usize = 0;
-const HIDES_INFO: usize = 1;
 
 const PHASE: usize = 0;
 const STEP: usize = 1;
@@ -113,15 +112,6 @@ impl Board {
 
     pub fn is_cancelled(&self) -> bool {
         self.lines()[0][CANCELLED].load(Acquire) != 0
-    }
-
-    /// The library logs at `INFO` for the worker's sake, and the user did not ask for that.
-    pub fn hide_info(&self) {
-        self.lines()[0][HIDES_INFO].store(1, Release);
-    }
-
-    pub fn hides_info(&self) -> bool {
-        self.lines()[0][HIDES_INFO].load(Acquire) != 0
     }
 
     pub fn enter(&self, seat: usize, phase: Phase) {

@@ -13,3 +13,5 @@ pub use output::{NO_THREAD, Output, is_sanitizer_report};
 
 /// Set in a worker's environment. A variable, because `cargo test` owns the arguments.
 pub const WORKER_VARIABLE: &str = "CCLCHECK_WORKER";
+/// The user's `NCCL_DEBUG_FILE`, where the worker has to read the log first and then copy it there.
+pub const LOG_COPY_VARIABLE: &str = "CCLCHECK_LOG_COPY";

@@ -6,14 +6,8 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
-use super::presence;
 use crate::model::{Choice, clipped, lock};
 use crate::wire::{Output, is_sanitizer_report};
-
-const LEVEL: &str = "NCCL_DEBUG";
-const SUBSYSTEMS: &str = "NCCL_DEBUG_SUBSYS";
-const FILE: &str = "NCCL_DEBUG_FILE";
-const USUAL_SUBSYSTEMS: &str = "INIT,BOOTSTRAP,ENV";
 
 const INFO: &str = " NCCL INFO ";
 const WARNING: &str = " NCCL WARN ";
@@ -67,40 +61,13 @@ pub struct Log {
     pub heard: Heard,
 }
 
-/// Has the library log these subsystems here, besides what the user asked for.
-///
-/// # Safety
-/// No other thread may be using the environment.
-pub unsafe fn set_up(needed: &[&str]) -> io::Result<()> {
-    // SAFETY: the caller's promise.
-    let set = |name: &str, value: &str| unsafe { std::env::set_var(name, value) };
-    let get = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
-    let mut copy = None;
-    if !needed.is_empty() {
-        let level = get(LEVEL).unwrap_or_default().to_ascii_uppercase();
-        if matches!(level.as_str(), "INFO" | "TRACE") {
-            set(SUBSYSTEMS, &widened(get(SUBSYSTEMS).as_deref(), needed));
-        } else {
-            set(LEVEL, "INFO");
-            set(SUBSYSTEMS, &needed.join(","));
-            presence::hide_info_lines();
-        }
-        // Like the library, go on without a file that cannot be made.
-        copy = get(FILE).and_then(|pattern| File::create(file_name(&pattern)).ok());
-        set(FILE, "");
-    }
+pub fn set_up() -> io::Result<()> {
+    // Like the library, go on without a file that cannot be made.
+    let pattern = std::env::var(crate::wire::LOG_COPY_VARIABLE).ok();
+    let copy = pattern.and_then(|pattern| File::create(file_name(&pattern)).ok());
     let output = Output::open(io::stdout().as_fd().try_clone_to_owned()?.into());
     LOG.get_or_init(|| Mutex::new(Log { output, copy, heard: Heard::default() }));
     Ok(())
-}
-
-fn widened(chosen: Option<&str>, needed: &[&str]) -> String {
-    let chosen = chosen.unwrap_or(USUAL_SUBSYSTEMS);
-    let Some(excluded) = chosen.strip_prefix('^') else {
-        return format!("{chosen},{}", needed.join(","));
-    };
-    let is_spared = |name: &&str| !needed.iter().any(|own| own.eq_ignore_ascii_case(name));
-    format!("^{}", excluded.split(',').filter(is_spared).collect::<Vec<_>>().join(","))
 }
 
 fn file_name(pattern: &str) -> String {
@@ -241,12 +208,5 @@ mod tests {
     fn the_thread_is_read_from_both_forms_of_line() {
         assert_eq!(thread_of("node-1:70:73 [2]"), Some(73));
         assert_eq!(thread_of("[2025-01-01 10:00:00] node:70:74 [0]"), Some(74));
-    }
-
-    #[test]
-    fn the_users_subsystems_are_kept() {
-        assert_eq!(widened(Some("NET"), &["TUNING"]), "NET,TUNING");
-        assert_eq!(widened(Some("^net,tuning"), &["TUNING"]), "^net");
-        assert_eq!(widened(None, &["TUNING"]), "INIT,BOOTSTRAP,ENV,TUNING");
     }
 }

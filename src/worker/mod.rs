@@ -96,10 +96,8 @@ fn load(setup: &Setup, equipment: &Equipment) -> Result<Backend, String> {
         Role::Probe(_) => None,
     };
     let xml = assignment.filter(|own| own.layout.msccl.is_some()).map(|own| &own.msccl_xml[..]);
-    let mut subsystems = if xml.is_some() { msccl::SUBSYSTEMS.to_vec() } else { Vec::new() };
-    subsystems.extend(assignment.is_some_and(|own| own.logs_choices).then_some("TUNING"));
-    // SAFETY: the library and the ranks, whose threads read variables, have not started.
-    unsafe { log::set_up(&subsystems).and_then(|()| msccl::set_up(xml)) }
+    log::set_up()
+        .and_then(|()| xml.map_or(Ok(()), msccl::set_up))
         .map_err(|error| format!("cannot set up the library's log and files: {error}"))?;
     let loaded = loader::load(&setup.library, setup.runtime, equipment.reference)?;
     let table = match &setup.plant {

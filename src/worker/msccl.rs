@@ -13,27 +13,9 @@ use super::log;
 use super::rank::Halt;
 use crate::model::{Flavor, Promise, counted};
 
-const FOLDER: &str = "MSCCL_ALGO_DIR";
-const SCHEDULER: &str = "MSCCL_SCHEDULER";
-/// A path that cannot exist.
-const NO_SCHEDULER: &str = "/dev/null/no-msccl-scheduler.so";
-/// Where the executors log that they have started, and each run.
-pub const SUBSYSTEMS: [&str; 3] = ["INIT", "COLL", "ENV"];
-
-/// # Safety
-/// No other thread may be using the environment.
-pub unsafe fn set_up(xml: Option<&[u8]>) -> io::Result<()> {
-    // SAFETY: the caller's promise.
-    let set = |name: &str, value: &str| unsafe { std::env::set_var(name, value) };
-    let is_unset = |name| std::env::var_os(name).is_none_or(|value| value.is_empty());
-    // With no directory, the usual plug-in queries a cloud's metadata address.
-    if xml.is_some() || (is_unset(FOLDER) && is_unset(SCHEDULER)) {
-        set(SCHEDULER, NO_SCHEDULER);
-    }
-    if let Some(xml) = xml {
-        set(FOLDER, &folder_with(xml)?);
-    }
-    Ok(())
+/// The worker was started with `MSCCL_ALGO_DIR` naming its standard input, which it does not read.
+pub fn set_up(xml: &[u8]) -> io::Result<()> {
+    Ok(rustix::stdio::dup2_stdin(File::open(folder_with(xml)?)?)?)
 }
 
 /// A directory that holds one file and ends with the process, however that ends: the `/proc`

@@ -106,10 +106,6 @@ pub fn note_finished_groups(groups: usize) {
     for_attended(|board, seat| board.note_finished_groups(seat, groups));
 }
 
-pub fn hide_info_lines() {
-    BOARD.get().inspect(|board| board.hide_info());
-}
-
 pub fn is_cancelled() -> bool {
     BOARD.get().is_some_and(Board::is_cancelled)
 }

@@ -15,7 +15,7 @@ use crate::supervisor::pool::deadlines::Timeouts;
 use crate::supervisor::pool::handle::{Life, Mail, Worker};
 use crate::supervisor::pool::limits::NO_WORKER;
 use crate::supervisor::pool::process::Process;
-use crate::wire::{Command, read_frame};
+use crate::wire::read_frame;
 
 const TICK: Duration = Duration::from_millis(10);
 
@@ -87,23 +87,19 @@ struct Follower {
 impl Follower {
     fn obey(&mut self, order: Order) {
         match (order, &self.worker) {
-            (Order::Spawn { serial, variables }, _) => {
+            (Order::Spawn { serial, variables, mut setup }, _) => {
+                let path = self.library.as_ref().and_then(|library| library.path.clone());
+                setup.library = path.map_or(LibraryChoice::Reference, LibraryChoice::Path);
                 let unchanged = self.library.iter().try_for_each(LibraryInfo::check_unchanged);
                 let worker = unchanged.map_err(io::Error::other).and_then(|()| {
-                    Process::spawn(1, &variables, self.echo_logs, serial, self.mail.clone())
+                    Process::spawn(1, variables, *setup, self.echo_logs, serial, self.mail.clone())
                 });
                 if worker.is_err() {
                     let _ = self.mail.send((serial, None));
                 }
                 (self.serial, self.worker, self.shown) = (serial, Some(worker), None);
             }
-            (Order::Pass(mut command), Some(Ok(worker))) => {
-                if let Command::Setup(setup) = &mut *command {
-                    let path = self.library.as_ref().and_then(|library| library.path.clone());
-                    setup.library = path.map_or(LibraryChoice::Reference, LibraryChoice::Path);
-                }
-                worker.send(*command);
-            }
+            (Order::Pass(command), Some(Ok(worker))) => worker.send(*command),
             (Order::Cancel, Some(Ok(worker))) => worker.cancel(),
             (Order::Signal(number), Some(Ok(worker))) => {
                 Signal::from_named_raw(number).into_iter().for_each(|signal| worker.signal(signal));

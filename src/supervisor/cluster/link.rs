@@ -12,7 +12,7 @@ use rustix::process::Signal;
 use super::message::{Order, PING_EVERY, Report, View};
 use crate::model::{Symptom, lock};
 use crate::supervisor::pool::handle::{Life, Mail, RemoteHost, Worker};
-use crate::wire::{Command, Status, read_frame, write_frame};
+use crate::wire::{Command, Setup, Status, read_frame, write_frame};
 
 #[derive(Debug)]
 pub struct Link {
@@ -125,6 +125,7 @@ impl RemoteHost for Link {
     fn spawn(
         self: Arc<Self>,
         variables: BTreeMap<String, String>,
+        setup: Setup,
         number: usize,
         mail: Sender<Mail>,
     ) -> Box<dyn Worker> {
@@ -134,7 +135,7 @@ impl RemoteHost for Link {
         }
         (state.serial, state.view, state.mail) =
             (state.serial + 1, View::before_start(), Some((number, mail)));
-        self.order(Order::Spawn { serial: state.serial, variables });
+        self.order(Order::Spawn { serial: state.serial, variables, setup: setup.into() });
         drop(state);
         Box::new(Remote(self))
     }

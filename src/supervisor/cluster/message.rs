@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::model::{Launch, Target, host_name};
 use crate::supervisor::pool::handle::Life;
-use crate::wire::{Command, Reply, Status};
+use crate::wire::{Command, Reply, Setup, Status};
 
 /// Each side says something this often, so that silence means the link is cut.
 pub const PING_EVERY: Duration = Duration::from_millis(200);
@@ -81,7 +81,7 @@ pub fn difference(own: &Greeting, other: &Greeting) -> Option<String> {
 pub enum Order {
     Ping,
     End { exit_code: u8 },
-    Spawn { serial: usize, variables: BTreeMap<String, String> },
+    Spawn { serial: usize, variables: BTreeMap<String, String>, setup: Box<Setup> },
     Pass(Box<Command>),
     Cancel,
     Signal(i32),

@@ -8,7 +8,7 @@ use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
 use crate::model::Symptom;
-use crate::wire::{Command, Reply, Status};
+use crate::wire::{Command, Reply, Setup, Status};
 
 /// A worker's number and its reply, or `None` when it will send no more.
 pub type Mail = (usize, Option<Reply>);
@@ -25,6 +25,7 @@ pub trait RemoteHost {
     fn spawn(
         self: Arc<Self>,
         variables: BTreeMap<String, String>,
+        setup: Setup,
         number: usize,
         mail: Sender<Mail>,
     ) -> Box<dyn Worker>;

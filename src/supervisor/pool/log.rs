@@ -12,27 +12,28 @@ const KEPT_LINES: usize = 20;
 pub struct Log {
     pub output: Output,
     pub echoes: bool,
-}
-
-fn shown(text: &str, hides_info: bool) -> impl Iterator<Item = &str> {
-    let is_hidden = move |line: &str| hides_info && line.contains(" NCCL INFO ");
-    text.lines().filter(move |line| !line.trim().is_empty() && !is_hidden(line))
+    pub hides_info: bool,
 }
 
 impl Log {
-    pub fn tend(&mut self, hides_info: bool) {
+    fn shown<'a>(&self, text: &'a str) -> impl Iterator<Item = &'a str> {
+        let is_hidden = |line: &str| self.hides_info && line.contains(" NCCL INFO ");
+        text.lines().filter(move |line| !line.trim().is_empty() && !is_hidden(line))
+    }
+
+    pub fn tend(&mut self) {
         if self.echoes {
             let text = self.output.take_lines();
             let lines: String =
-                shown(&text, hides_info).map(|line| format!("| {}\n", printable(line))).collect();
+                self.shown(&text).map(|line| format!("| {}\n", printable(line))).collect();
             let _ = io::stderr().write_all(lines.as_bytes());
         }
         self.output.forget_old();
     }
 
-    pub fn tail(&self, hides_info: bool) -> String {
+    pub fn tail(&self) -> String {
         let text = self.output.last(SEARCHED_BYTES);
-        let lines = Vec::from_iter(shown(&text, hides_info));
+        let lines = Vec::from_iter(self.shown(&text));
         // A sanitizer says first what matters most.
         if let Some(start) = lines.iter().position(|line| is_sanitizer_report(line)) {
             let report = lines[start..lines.len().min(start + KEPT_LINES)].join("\n");

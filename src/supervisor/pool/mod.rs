@@ -2,6 +2,7 @@
 
 pub mod blame;
 pub mod deadlines;
+mod environment;
 pub mod handle;
 mod lifeline;
 pub mod limits;
@@ -87,13 +88,14 @@ impl Pool {
         for (number, WorkerSpec { ranks, variables, setup, task }) in specs.into_iter().enumerate()
         {
             let spawned = match task {
-                Some(host) => Ok(host.spawn(variables, number, sender.clone())),
-                None => Process::spawn(ranks.len(), &variables, echo_logs, number, sender.clone())
-                    .map(|process| Box::new(process) as _),
+                Some(host) => Ok(host.spawn(variables, setup, number, sender.clone())),
+                None => {
+                    Process::spawn(ranks.len(), variables, setup, echo_logs, number, sender.clone())
+                        .map(|process| Box::new(process) as _)
+                }
             };
             match spawned {
                 Ok(process) => {
-                    process.send(Command::Setup(setup));
                     pool.members.push(Member { process, ranks, finished: false });
                 }
                 Err(error) => {

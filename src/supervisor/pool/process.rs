@@ -15,11 +15,12 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions};
 
 use super::deadlines::wait_until;
+use super::environment::Environment;
 use super::handle::{Life, Mail, Worker};
 use super::lifeline::Lifeline;
 use super::log::Log;
 use crate::model::{BLOCKING_VARIABLE, Symptom};
-use crate::wire::{self, Board, Command, Output, Status};
+use crate::wire::{self, Board, Command, Output, Setup, Status};
 
 const TIME_TO_REAP: Duration = Duration::from_secs(1);
 
@@ -37,7 +38,8 @@ impl Process {
     /// The kernel kills the worker when the calling thread ends.
     pub fn spawn(
         seats: usize,
-        variables: &BTreeMap<String, String>,
+        variables: BTreeMap<String, String>,
+        setup: Setup,
         echo_log: bool,
         number: usize,
         mail: Sender<Mail>,
@@ -46,7 +48,8 @@ impl Process {
         let board = Board::create(seats)?;
         let (socket, their_socket) = UnixStream::pair()?;
         wire::send_descriptor(&socket, board.descriptor())?;
-        let log = Log { output: Output::create()?, echoes: echo_log };
+        let Environment { variables, hides_info } = Environment::new(variables, &setup.role);
+        let log = Log { output: Output::create()?, echoes: echo_log, hides_info };
 
         let mut replies = BufReader::new(socket.try_clone()?);
         std::thread::Builder::new().spawn(move || {
@@ -64,7 +67,6 @@ impl Process {
 
         let lifeline = Lifeline::new()?;
         let child = std::process::Command::new(own_executable())
-            .envs(halting_sanitizers())
             .envs(variables)
             .env_remove(BLOCKING_VARIABLE)
             .env(wire::WORKER_VARIABLE, crate::supervisor::strays::mark())
@@ -75,6 +77,7 @@ impl Process {
             .process_group(0)
             .spawn()?;
         lifeline.tie(Pid::from_child(&child));
+        let _ = outbox.send(Command::Setup(setup));
         Ok(Self { child, socket, outbox, board, log, _lifeline: lifeline })
     }
 
@@ -134,11 +137,11 @@ impl Worker for Process {
     }
 
     fn tend_log(&mut self) {
-        self.log.tend(self.board.hides_info());
+        self.log.tend();
     }
 
     fn log_tail(&self) -> String {
-        self.log.tail(self.board.hides_info())
+        self.log.tail()
     }
 }
 
@@ -151,17 +154,6 @@ impl Drop for Process {
         self.tend_log();
         let _ = self.child.try_wait();
     }
-}
-
-/// A sanitizer that reports to a file cannot be heard, so it must end the worker.
-fn halting_sanitizers() -> impl Iterator<Item = (&'static str, String)> {
-    ["ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS", "MSAN_OPTIONS"].into_iter().filter_map(
-        |name| {
-            let options =
-                std::env::var(name).ok().filter(|options| options.contains("log_path"))?;
-            Some((name, options + ":halt_on_error=1:exitcode=1"))
-        },
-    )
 }
 
 /// A parent may have left SIGCHLD ignored, and the kernel then discards how each worker ended.
