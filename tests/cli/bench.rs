@@ -1,5 +1,7 @@
 //! `cclcheck bench`. Nothing here depends on how fast anything is.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 
 use crate::sandbox::{Expect, Sandbox, assert_holds};
@@ -15,7 +17,13 @@ fn every_collective_is_timed_at_every_size() {
         let is_graph = |row: &Value| row["id"].as_str().unwrap().ends_with("/graph");
         assert!(rows.iter().all(|row| is_graph(row) == more.contains("-G")));
         let number = |row: &Value, name: &str| row["bench"][name].as_f64().unwrap();
-        assert!(rows.iter().all(|row| number(row, "p99_us") >= number(row, "median_us")));
+        let tests = rows.iter().filter_map(|row| row["id"].as_str()?.split('/').next());
+        assert_eq!(BTreeSet::from_iter(tests).len(), 13);
+        for row in rows.iter().filter(|row| row["id"].as_str().unwrap().contains(".all_reduce/")) {
+            // Among four ranks, a ring moves the data one and a half times.
+            let expected = 1.5 * number(row, "bytes") / number(row, "median_us") / 1e3;
+            assert!((number(row, "bus_gb_s") / expected - 1.0).abs() < 1e-9, "{row}");
+        }
 
         let is_gather =
             |row: &&Value| row["id"].as_str().unwrap().starts_with("Bench.all_gather/threads");
@@ -29,9 +37,18 @@ fn every_collective_is_timed_at_every_size() {
 fn all_means_every_root_and_bad_sweeps_are_refused() {
     let sandbox = Sandbox::new();
     sandbox.cclcheck("bench broadcast -b 64 -e 64 -n 1 -g 3 -r all --json run.jsonl").exits(0);
-    assert_eq!(sandbox.statuses().len(), 3 * 2);
-    for flags in ["reduce -r 2", "-b 2M -e 1M", "-i 0", "-n 0", "-d float3", "-b 1 -e 1G -i 1"] {
-        sandbox.cclcheck(&format!("bench {flags}")).exits(3);
+    let rows = sandbox.events("case");
+    let with_root = |root| rows.iter().filter(|row| row["id"].to_string().contains(root)).count();
+    assert_eq!((rows.len(), with_root("/root1"), with_root("/root2")), (3 * 2, 2, 2));
+    for (flags, reason) in [
+        ("reduce -r 2", "no root 2 among 2 ranks"),
+        ("-b 2M -e 1M", "is above the last"),
+        ("-i 0", "would never grow"),
+        ("-n 0", "--iters"),
+        ("-d float3", "--datatype"),
+        ("-b 1 -e 1G -i 1", "more than 100000 rows"),
+    ] {
+        assert_holds(&sandbox.cclcheck(&format!("bench {flags}")).exits(3), &[reason]);
     }
 }
 
