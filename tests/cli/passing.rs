@@ -97,12 +97,21 @@ fn the_variables_that_show_more_do() {
     assert_holds(&with("UT_SHOW_NAMES", "1"), &["success T.Sum/threads/r3/f32/sum/n100"]);
     assert_holds(&with("UT_SHOW_TIMING", "1"), &["start-up    library    harness"]);
     assert_holds(&with("UT_INTERACTIVE", "1"), &["press Enter"]);
-    // The last lines must not be lost to the supervisor's exit.
-    for _ in 0..50 {
-        assert_eq!(with("UT_PRINT_VALUES", "2").matches("expected").count(), 2 * 3);
-    }
+    assert_eq!(with("UT_PRINT_VALUES", "2").matches("expected").count(), 2 * 3);
     let verbose = sandbox.suite("n100").env("UT_VERBOSE", "1").env("NCCL_DEBUG", "INFO").exits(0);
     assert_holds(&verbose, &["NCCL INFO"]);
+}
+
+/// A destructor runs after the worker's last reply, when only its exit is still awaited.
+#[test]
+fn a_workers_last_lines_are_not_lost_to_the_supervisors_exit() {
+    let sandbox = Sandbox::new();
+    let source = r#"static int has_run;
+        __attribute__((destructor)) static void leave(void) { if (has_run) puts("last words"); }
+        ALL_REDUCE(if (n == 100) has_run = 1)"#;
+    sandbox.library("last.so", source, &[]);
+    let flags = "n100 --mode threads --verbose --library ./last.so --runtime host";
+    assert_holds(&sandbox.suite(flags).exits(0), &["| last words"]);
 }
 
 #[test]

@@ -21,11 +21,22 @@ const PHASES: [&str; 10] = [
 const MISHAPS: [(&str, i32, &str); 4] =
     [("hang", 2, "timeout"), ("crash", 1, "fail"), ("exit", 1, "fail"), ("stop", 2, "timeout")];
 
+/// A crash or an exit shows by itself and needs no deadline. Only a standstill has to be waited
+/// out. Start-up's deadline must then be short too, unless every rank is past the phases it covers.
+fn deadlines(mishap: &str, phase: &str) -> &'static str {
+    match (mishap, phase) {
+        ("crash" | "exit", _) => "--timeout 10m",
+        ("hang", "wait" | "check") => "--timeout 2s --startup-timeout 10m",
+        _ => "--timeout 2s",
+    }
+}
+
 /// `--fresh` gives the struck case a start and an end of its own.
 fn every_mishap_in_every_phase(mode: &str) {
     let check = |phase: &str, (mishap, code, status): (&str, i32, &str)| {
         let sandbox = Sandbox::new();
-        let flags = format!("--mode {mode} --skip n100 --fresh --timeout 2s --investigate-for 0");
+        let limits = deadlines(mishap, phase);
+        let flags = format!("--mode {mode} --skip n100 --fresh {limits} --investigate-for 0");
         let text = sandbox
             .suite(&flags)
             .args(["--sabotage", &format!("{mishap}:{phase}:1:n384")])
@@ -69,7 +80,7 @@ fn every_mishap_in_every_phase_of_processes() {
 /// Runs one case in each mode, so that a layout's start meets the end of the one before.
 fn between_layouts(flags: &str, code: i32) -> (Vec<String>, String) {
     let sandbox = Sandbox::new();
-    let modes = "--mode single,threads,processes n384 --timeout 2s --investigate-for 0";
+    let modes = "--mode single,threads,processes n384 --investigate-for 0";
     let text = sandbox.suite(&format!("{modes} {flags}")).exits(code);
     assert_eq!(sandbox.processes(), [0u32; 0]);
     (sandbox.statuses(), text)
@@ -80,8 +91,8 @@ const OVERLAP: &str = "workers were starting while another's were ending";
 #[test]
 fn a_mishap_between_layouts_is_pinned_on_its_own() {
     let check = |phase: &str, (mishap, code, status): (&str, i32, &str)| {
-        let (statuses, text) =
-            between_layouts(&format!("--sabotage {mishap}:{phase}:1:/threads/"), code);
+        let flags = format!("--sabotage {mishap}:{phase}:1:/threads/ {}", deadlines(mishap, phase));
+        let (statuses, text) = between_layouts(&flags, code);
         assert_eq!(statuses, ["success", status, "success"], "{mishap} in {phase}: {text}");
         assert_holds(&text, &[OVERLAP]);
     };
@@ -139,7 +150,8 @@ fn a_mishap_while_aborting_changes_nothing() {
 fn a_mishap_in_the_probe_fails_the_run() {
     for (mishap, ..) in MISHAPS {
         let sandbox = Sandbox::new();
-        let text = sandbox.suite(&format!("--timeout 1s --sabotage {mishap}:probe:0")).exits(1);
+        let limits = deadlines(mishap, "probe");
+        let text = sandbox.suite(&format!("{limits} --sabotage {mishap}:probe:0")).exits(1);
         assert_holds(&text, &["non-functional", "in phase probe"]);
         assert_eq!(sandbox.processes(), [0u32; 0]);
     }
@@ -152,9 +164,9 @@ fn a_hopeless_layout_is_given_up() {
     );
     let text = sandbox.suite("--sabotage crash:init:1:/single/ --investigate-for 0").exits(1);
     assert_holds(&text, &["7 passed, 3 failed, 4 not run", "failed to start 3 times"]);
-    let text = sandbox
-        .faulty("stuck_everywhere", "--mode threads --timeout 100ms --startup-timeout 3s")
-        .exits(2);
+    // A call that connects has the deadline of start-up, so it is the stream that must stand still.
+    let flags = "--mode threads --sabotage hang:wait:1 --timeout 1s --startup-timeout 10m";
+    let text = sandbox.suite(flags).exits(2);
     assert_holds(&text, &["0 passed, 4 timed out, 3 not run"]);
 }
 

@@ -78,7 +78,7 @@ int ncclAllReduce(const void *in, void *out, size_t count, int type, int op, voi
     if (is("refuse") && count == FAULTY_COUNT) return 4;
     if (is("tail") && op == OP_MAX && count > 1024 && count % 2) count--;
     if (is("band") && count >= 2048 && count < 4096) count--;
-    if (is("stuck_everywhere") || (strikes && is("stuck")))
+    if (strikes && is("stuck"))
         for (;;) pause();
     if (strikes && is("crash")) raise(SIGSEGV);
     if (strikes && is("error")) return 3;

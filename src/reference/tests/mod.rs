@@ -81,10 +81,6 @@ impl Queue {
         self.0.0 as RawStream
     }
 
-    fn stall(&self) {
-        HOST.delay(self.0, Duration::from_millis(20)).unwrap();
-    }
-
     fn drain(&self) {
         assert!(HOST.wait_for_stream(self.0, Duration::from_secs(60)).unwrap(), "the stream hangs");
     }

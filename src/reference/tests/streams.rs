@@ -1,4 +1,7 @@
+use std::sync::mpsc::{self, Receiver, Sender};
+
 use super::*;
+use crate::native::host::stream_abi::{StreamAbi, Work};
 use crate::native::runtime::{Direction, Transfer};
 
 fn copy(from: &mut [i32], to: &mut [i32], queue: &Queue) {
@@ -8,13 +11,38 @@ fn copy(from: &mut [i32], to: &mut [i32], queue: &Queue) {
         .unwrap();
 }
 
+/// Holds back a queue's later work until it is dropped.
+struct Gate {
+    _closed: Sender<()>,
+}
+
+impl Gate {
+    fn on(queue: &Queue) -> Self {
+        unsafe extern "C" fn wait(data: *mut c_void, _: u64) {
+            // SAFETY: the box was made for this work, which is in no graph and so runs once.
+            let _ = unsafe { Box::from_raw(data.cast::<Receiver<()>>()) }.recv();
+        }
+        let ((_closed, opened), stream) = (mpsc::channel(), queue.raw() as *const StreamAbi);
+        let data = Box::into_raw(Box::new(opened)).cast();
+        let work = Work { data, run: wait, release: None, launch: None };
+        // SAFETY: a host stream's handle points to its functions.
+        assert_eq!(unsafe { ((*stream).enqueue)(stream, &work) }, 0);
+        Self { _closed }
+    }
+}
+
+/// A slow machine can only hide a queue that wrongly goes ahead, and never fails a sound one.
+fn assert_is_blocked(queue: &Queue) {
+    assert!(!HOST.wait_for_stream(queue.0, Duration::from_millis(20)).unwrap());
+}
+
 #[test]
 fn a_group_waits_for_all_its_streams_and_blocks_them() {
     on_ranks(2, |rank, comm| {
         for late in 0..2 {
             let queues = [Queue::new(), Queue::new()];
             let (mut input, mut data, mut seen) = (values(rank, 0..4), [0; 4], [0; 4]);
-            queues[late].stall();
+            let gate = Gate::on(&queues[late]);
             copy(&mut input, &mut data, &queues[late]);
             ok!(group_start());
             for (half, queue) in data.chunks_mut(2).zip(&queues) {
@@ -22,6 +50,8 @@ fn a_group_waits_for_all_its_streams_and_blocks_them() {
             }
             ok!(group_end());
             copy(&mut data, &mut seen, &queues[1 - late]);
+            assert_is_blocked(&queues[1 - late]);
+            drop(gate);
             queues.iter().for_each(Queue::drain);
             assert_eq!(seen[..], sums(2, 0..4));
         }
@@ -40,9 +70,11 @@ fn calls_and_replays_run_in_launch_order_across_streams() {
             first.copy_from_slice(&values(rank, round..round + 4));
             second.copy_from_slice(&values(rank, 50..54));
             // Left to themselves, the ranks would run the two in opposite orders.
-            queues[rank].stall();
+            let gate = Gate::on(&queues[rank]);
             HOST.launch(graph, queues[0].0).unwrap();
             ok!(all_reduce(at(&mut second), at(&mut second), 4, I32, SUM, comm, queues[1].raw()));
+            assert_is_blocked(&queues[1]);
+            drop(gate);
             queues.iter().for_each(Queue::drain);
             assert_eq!(
                 [first, second].concat(),
@@ -110,7 +142,7 @@ fn abort_ends_running_work_and_fails_waiting_peers() {
         let buffer = at(&mut data[rank]);
         ok!(all_reduce(buffer, buffer, 4, I32, SUM, comms[rank], queues[rank].raw()));
     }
-    assert!(!HOST.wait_for_stream(queues[0].0, Duration::from_millis(20)).unwrap());
+    assert_is_blocked(&queues[0]);
     ok!(comm_abort(comms[0]));
     queues[0].drain();
     ok!(comm_abort(comms[2]));
