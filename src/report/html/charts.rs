@@ -1,6 +1,8 @@
 //! Latency and bus bandwidth against size, for `bench`.
 
-use super::markup::{fit, folded, number, room, table, text};
+use maud::{Markup, html};
+
+use super::parts::{fit, folded, room, table, text};
 use super::plot::{self, Line, Scale};
 use crate::model::{CaseResult, Measurement, RuntimeKind, byte_size, counted};
 use crate::report::{Tally, bench};
@@ -16,6 +18,7 @@ struct Series {
     seen: u64,
     /// Every 2^thinned-th measurement is kept.
     thinned: u32,
+    /// The last point is kept only because it is the last, so the next one replaces it.
     last_is_spare: bool,
 }
 
@@ -43,8 +46,9 @@ struct Sweep {
 #[derive(Default)]
 pub struct Charts {
     sweeps: Vec<Sweep>,
-    /// Counts those that were not kept too. A sweep's rows come one after another.
+    /// How many sweeps have begun, including those that were not kept.
     begun: u64,
+    /// A sweep's rows come one after another, so a different title begins a new sweep.
     latest: String,
 }
 
@@ -72,16 +76,16 @@ impl Charts {
         }
     }
 
-    pub fn section(&self, tally: &Tally) -> String {
-        if self.sweeps.is_empty() {
-            return String::new();
-        }
-        let mut section = "<h2>Speed</h2>\n".to_owned();
-        if tally.info.target.runtime == RuntimeKind::Host {
-            section += &format!("<p><b>Note: {}.</b></p>\n", bench::ON_A_CPU);
-        }
+    pub fn section(&self, tally: &Tally) -> Markup {
         let (sweeps, more) = fit(room::CHARTS, self.begun, self.sweeps.iter().map(Sweep::draw));
-        section + &sweeps + &more
+        let is_on_a_cpu = tally.info.target.runtime == RuntimeKind::Host;
+        html! {
+            @if !self.sweeps.is_empty() {
+                h2 { "Speed" }
+                @if is_on_a_cpu { p { b { "Note: " (bench::ON_A_CPU) "." } } }
+                (sweeps) (more)
+            }
+        }
     }
 }
 
@@ -98,32 +102,36 @@ impl Sweep {
         self.series().map(line).collect()
     }
 
-    fn draw(&self) -> String {
+    fn draw(&self) -> Markup {
         let mut latency = self.lines(false, |point| point.median_us);
         latency.extend(self.lines(true, |point| point.p99_us));
         let bandwidth = self.lines(false, |point| point.bus_gb_s);
-        format!(
-            "<h3>{}</h3>\n{}\n{}\n{}",
-            text(&self.title),
-            plot::draw("Median latency, µs (dotted: p99)", Scale::Logarithmic, &latency),
-            plot::draw("Bus bandwidth, GB/s", Scale::Linear, &bandwidth),
-            self.figures()
-        )
+        html! {
+            h3 { (text(&self.title)) }
+            (plot::draw("Median latency, µs (dotted: p99)", Scale::Logarithmic, &latency)) " "
+            (plot::draw("Bus bandwidth, GB/s", Scale::Linear, &bandwidth))
+            (self.figures())
+        }
     }
 
-    fn figures(&self) -> String {
+    fn figures(&self) -> Markup {
         let mut points = Vec::new();
         for (series, (name, _)) in self.series() {
             points.extend(series.points.iter().map(|point| (name, point)));
         }
         points.sort_by_key(|(_, point)| point.bytes);
-        let row = |(placement, point): &(&str, &Measurement)| {
-            let figures = [point.median_us, point.p99_us, point.algorithm_gb_s, point.bus_gb_s];
-            let figures = figures.map(|figure| format!("<td>{figure:.2}</td>")).concat();
-            let (size, slowest) = (byte_size(point.bytes), number(point.slowest_rank));
-            format!(
-                "<tr align=\"right\"><td>{size}</td><td>{placement}</td>{figures}{slowest}</tr>\n"
-            )
+        let figures = |it: &Measurement| [it.median_us, it.p99_us, it.algorithm_gb_s, it.bus_gb_s];
+        let rows = html! {
+            @for (placement, point) in &points {
+                tr align="right" {
+                    td { (byte_size(point.bytes)) }
+                    td { (placement) }
+                    @for figure in figures(point) {
+                        td { (format!("{figure:.2}")) }
+                    }
+                    td align="right" { (point.slowest_rank) }
+                }
+            }
         };
         let headings = [
             "size",
@@ -139,6 +147,6 @@ impl Sweep {
         if measured > points.len() as u64 {
             summary += &format!(", thinned to {} here and in the charts", points.len());
         }
-        folded(&summary, &table(headings, &String::from_iter(points.iter().map(row))))
+        folded(summary, table(headings, rows))
     }
 }

@@ -3,11 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::markup::{Tone, fit, room, table};
+use maud::{Markup, display, html};
+
+use super::parts::{Tone, fit, room, table};
 use crate::model::{CaseResult, Collective, Datatype, ErrCode, Mode, Named, counted};
 use crate::report::tally::Counts;
 
-/// A case has one cell, so that a failed group of calls is not laid on each collective in it.
+/// A case counts in one cell only, so that a failed group does not blame each collective in it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Heading<T> {
     Only(T),
@@ -40,7 +42,7 @@ struct Grid {
     cells: BTreeMap<(Heading<Collective>, Heading<Datatype>), Counts>,
 }
 
-/// By rank count and mode.
+/// There is one grid for each rank count and mode.
 #[derive(Default)]
 pub struct Grids(BTreeMap<(u32, Mode), Grid>);
 
@@ -59,19 +61,15 @@ fn marks(counts: &Counts) -> [Mark; 6] {
     ]
 }
 
-fn cell(counts: Option<&Counts>) -> String {
+fn cell(counts: Option<&Counts>) -> Markup {
     let worst = counts.and_then(|counts| marks(counts).into_iter().find(|mark| mark.0 > 0));
-    match (worst, counts.map_or(0, Counts::total)) {
-        (Some((count, symbol, tone, _)), total) if count == total => {
-            tone.cell(&format!("{symbol} {count}"))
-        }
-        (Some((count, symbol, tone, _)), total) => tone.cell(&format!("{symbol} {count}/{total}")),
-        (None, _) => "<td></td>".to_owned(),
-    }
+    let Some((count, symbol, tone, _)) = worst else { return html! { td {} } };
+    let total = counts.map_or(0, Counts::total);
+    tone.cell(html! { (symbol) " " (count) @if count < total { "/" (total) } })
 }
 
-fn row(heading: &str, cells: impl Iterator<Item = String>) -> String {
-    format!("<tr><th align=\"left\">{heading}</th>{}</tr>\n", String::from_iter(cells))
+fn row(heading: &str, cells: impl Iterator<Item = Markup>) -> Markup {
+    html! { tr { th align="left" { (heading) } @for cell in cells { (cell) } } }
 }
 
 impl Grids {
@@ -84,9 +82,9 @@ impl Grids {
         grid.cells.entry((collective, datatype)).or_default().add(&result.outcome);
     }
 
-    pub fn section(&self) -> String {
+    pub fn section(&self) -> Markup {
         if self.0.is_empty() {
-            return String::new();
+            return Markup::default();
         }
         let legend = marks(&Counts::default()).map(|(_, mark, _, words)| format!("{mark} {words}"));
         let mut grids = Vec::from_iter(&self.0);
@@ -94,15 +92,17 @@ impl Grids {
         grids.sort_by_key(|(_, grid)| Reverse(trouble(grid)));
         let drawn = grids.iter().map(|&(&(ranks, mode), grid)| grid.draw(mode, ranks));
         let (drawn, more) = fit(room::GRIDS, grids.len() as u64, drawn);
-        format!(
-            "<h2>Coverage</h2>\n<p><small>A cell shows its worst result, and how many of its cases \
-             had it: {}.</small></p>\n{}<div class=\"grids\">\n{drawn}</div>\n{more}",
-            legend.join(", "),
-            if grids.len() > 2 { self.overview() } else { String::new() }
-        )
+        let key = "A cell shows its worst result, and how many of its cases had it: ";
+        html! {
+            h2 { "Coverage" }
+            p { small { (key) (legend.join(", ")) "." } }
+            @if grids.len() > 2 { (self.overview()) }
+            div.grids { (drawn) }
+            (more)
+        }
     }
 
-    fn overview(&self) -> String {
+    fn overview(&self) -> Markup {
         let rank_counts = BTreeSet::from_iter(self.0.keys().map(|key| key.0));
         let modes = BTreeSet::from_iter(self.0.keys().map(|key| key.1));
         let rows = rank_counts.iter().map(|&ranks| {
@@ -110,12 +110,13 @@ impl Grids {
             row(&counted(ranks.into(), "rank"), modes.iter().map(whole))
         });
         let (rows, more) = fit(room::LAYOUTS, rank_counts.len() as u64, rows);
-        table([""].into_iter().chain(modes.iter().map(|mode| mode.name())), &rows) + &more
+        let headings = [""].into_iter().chain(modes.iter().map(|mode| mode.name()));
+        html! { (table(headings, rows)) (more) }
     }
 }
 
 impl Grid {
-    fn draw(&self, mode: Mode, ranks: u32) -> String {
+    fn draw(&self, mode: Mode, ranks: u32) -> Markup {
         let collectives = BTreeSet::from_iter(self.cells.keys().map(|key| key.0));
         let datatypes = BTreeSet::from_iter(self.cells.keys().map(|key| key.1));
         let rows = collectives.iter().map(|&collective| {
@@ -123,11 +124,12 @@ impl Grid {
             row(collective.name(), datatypes.iter().map(cell))
         });
         let headings = [""].into_iter().chain(datatypes.iter().map(|datatype| datatype.name()));
-        format!(
-            "<div><h3>{mode}, {} <small>({})</small></h3>\n{}</div>\n",
-            counted(ranks.into(), "rank"),
-            self.whole,
-            table(headings, &String::from_iter(rows))
-        )
+        let title = format!("{mode}, {}", counted(ranks.into(), "rank"));
+        html! {
+            div {
+                h3 { (title) " " small { "(" (display(self.whole)) ")" } }
+                (table(headings, html! { @for row in rows { (row) } }))
+            }
+        }
     }
 }

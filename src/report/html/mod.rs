@@ -6,7 +6,7 @@
 mod charts;
 mod failures;
 mod grids;
-mod markup;
+mod parts;
 mod plot;
 mod summary;
 #[cfg(test)]
@@ -14,9 +14,11 @@ mod tests;
 
 use std::io;
 
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
 use super::{Output, ReportFile, Tally};
 use crate::model::{Event, HTML_MARK};
-use markup::{Tone, banner, lines};
+use parts::{Tone, banner, lines};
 
 pub struct Html {
     file: ReportFile,
@@ -25,7 +27,7 @@ pub struct Html {
 }
 
 impl Html {
-    /// Until the run ends the page says so, which is what a killed run leaves behind.
+    /// The page starts out saying that the run did not finish, in case the run is killed.
     pub fn new(file: ReportFile) -> io::Result<Self> {
         let mut html = Self { file, grids: Default::default(), charts: Default::default() };
         if html.file.is_rewritable {
@@ -35,19 +37,25 @@ impl Html {
     }
 
     fn no_result(&mut self, title: &str, reason: &str) -> io::Result<()> {
-        self.write(title, &banner(Tone::Bad, title, &lines([reason])))
+        self.write(title, banner(Tone::Bad, title, lines(reason)))
     }
 
-    fn write(&mut self, title: &str, body: &str) -> io::Result<()> {
-        let page = format!(
-            "<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">{}\n\
-             <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-             <title>cclcheck: {title}</title>\n<style>\n{}</style></head>\n\
-             <body><font face=\"sans-serif\">\n{body}</font></body></html>\n",
-            HTML_MARK,
-            include_str!("style.css")
-        );
-        self.file.replace(page.as_bytes())
+    fn write(&mut self, title: &str, body: Markup) -> io::Result<()> {
+        let page = html! {
+            (DOCTYPE)
+            html lang="en" {
+                head {
+                    meta charset="utf-8";
+                    (PreEscaped(HTML_MARK))
+                    meta name="viewport" content="width=device-width, initial-scale=1";
+                    title { "cclcheck: " (title) }
+                    style { (PreEscaped(include_str!("style.css"))) }
+                }
+                body { font face="sans-serif" { (body) } }
+            }
+            "\n"
+        };
+        self.file.replace(page.0.as_bytes())
     }
 }
 
@@ -60,16 +68,16 @@ impl Output for Html {
                 Ok(())
             }
             Event::Finished(_) => {
-                let sections = [
-                    summary::verdict(tally),
-                    summary::set_up(tally),
-                    failures::section(tally),
-                    self.charts.section(tally),
-                    self.grids.section(),
-                    summary::reasons(tally),
-                    summary::tests(tally),
-                ];
-                self.write(&tally.verdict().to_string(), &sections.concat())
+                let sections = html! {
+                    (summary::verdict(tally))
+                    (summary::set_up(tally))
+                    (failures::section(tally))
+                    (self.charts.section(tally))
+                    (self.grids.section())
+                    (summary::reasons(tally))
+                    (summary::tests(tally))
+                };
+                self.write(&tally.verdict().to_string(), sections)
             }
             _ => Ok(()),
         }

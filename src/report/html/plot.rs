@@ -1,5 +1,7 @@
 //! A line chart against size, as SVG that needs no style sheet.
 
+use maud::{Markup, Render, html};
+
 use crate::model::byte_size;
 
 const WIDTH: f64 = 540.0;
@@ -54,11 +56,11 @@ impl Scale {
     }
 }
 
-fn label(x: f64, y: f64, anchor: &str, words: &str) -> String {
-    format!("<text x=\"{x:.0}\" y=\"{y:.0}\" text-anchor=\"{anchor}\">{words}</text>")
+fn label(x: f64, y: f64, anchor: &str, words: impl Render) -> Markup {
+    html! { text x=(format!("{x:.0}")) y=(format!("{y:.0}")) text-anchor=(anchor) { (words) } }
 }
 
-pub fn draw(title: &str, scale: Scale, lines: &[Line]) -> String {
+pub fn draw(title: &str, scale: Scale, lines: &[Line]) -> Markup {
     let points = lines.iter().flat_map(|line| &line.points);
     let sizes = points.clone().map(|point| point.0.max(1));
     let first = sizes.clone().min().unwrap_or(1).ilog2();
@@ -71,39 +73,47 @@ pub fn draw(title: &str, scale: Scale, lines: &[Line]) -> String {
     let (low, high) = (scale.position(ticks[0]), scale.position(ticks[ticks.len() - 1]));
     let y = |value: f64| BOTTOM + (TOP - BOTTOM) * (scale.position(value) - low) / (high - low);
 
-    let (mut rules, mut marks) = (String::new(), String::new());
+    let (mut rules, mut labels) = (String::new(), Vec::new());
     for &tick in &ticks {
         rules += &format!("M{LEFT} {:.0}H{RIGHT}", y(tick));
         let digits = format!("{tick:.4}");
         let digits = digits.trim_end_matches('0').trim_end_matches('.');
-        marks += &label(LEFT - 6.0, y(tick) + 4.0, "end", digits);
+        labels.push(label(LEFT - 6.0, y(tick) + 4.0, "end", digits));
     }
     for power in (first..=last).step_by((last - first + 1).div_ceil(MOST_SIZE_LABELS) as usize) {
         let size = 1 << power;
         rules += &format!("M{:.0} {TOP}V{BOTTOM}", x(size));
-        marks += &label(x(size), BOTTOM + 16.0, "middle", &byte_size(size).replace(".0", ""));
+        labels.push(label(x(size), BOTTOM + 16.0, "middle", byte_size(size).replace(".0", "")));
     }
-    let mut legend = String::new();
-    for Line { name, color, is_dotted, points } in lines {
-        let places = points.iter().map(|point| format!("{:.0} {:.0}", x(point.0), y(point.1)));
-        let places: Vec<String> = places.collect();
-        let stroke = |path: String, how: &str| {
-            format!("<path d=\"M{path}\" fill=\"none\" stroke=\"{color}\" {how}/>")
-        };
-        let dots = places.join("h0M") + "h0";
-        if *is_dotted {
-            marks += &stroke(places.join("L"), "stroke-dasharray=\"2 3\"");
-        } else {
-            marks += &stroke(places.join("L"), "stroke-width=\"1.75\"");
-            marks += &stroke(dots, "stroke-width=\"5\" stroke-linecap=\"round\"");
-            legend += &format!("<tspan dx=\"12\" fill=\"{color}\">● {name}</tspan>");
+    let place = |&(bytes, value): &(u64, f64)| format!("{:.0} {:.0}", x(bytes), y(value));
+    let legend = html! {
+        @for line in lines.iter().filter(|line| !line.is_dotted) {
+            tspan dx="12" fill=(line.color) { "● " (line.name) }
+        }
+    };
+    html! {
+        svg width=(WIDTH) height=(HEIGHT) viewBox={ "0 0 " (WIDTH) " " (HEIGHT) } role="img"
+            font-size="12" fill="#59636e" {
+            title { (title) }
+            path d=(rules) stroke="#e1e6eb" {}
+            @for label in labels { (label) }
+            @for line in lines { (stroke(line, line.points.iter().map(place).collect())) }
+            (label(LEFT, 18.0, "start", html! { tspan font-weight="bold" { (title) } }))
+            (label(RIGHT, 18.0, "end", legend))
         }
     }
-    format!(
-        "<svg width=\"{WIDTH}\" height=\"{HEIGHT}\" viewBox=\"0 0 {WIDTH} {HEIGHT}\" role=\"img\" \
-         font-size=\"12\" fill=\"#59636e\"><title>{title}</title>\
-         <path d=\"{rules}\" stroke=\"#e1e6eb\"/>{marks}{}{}</svg>",
-        label(LEFT, 18.0, "start", &format!("<tspan font-weight=\"bold\">{title}</tspan>")),
-        label(RIGHT, 18.0, "end", &legend),
-    )
+}
+
+fn stroke(Line { color, is_dotted, .. }: &Line, places: Vec<String>) -> Markup {
+    let curve = format!("M{}", places.join("L"));
+    // A segment of no length with round caps is drawn as a dot.
+    let dots = format!("M{}h0", places.join("h0M"));
+    html! {
+        @if *is_dotted {
+            path d=(curve) fill="none" stroke=(color) stroke-dasharray="2 3" {}
+        } @else {
+            path d=(curve) fill="none" stroke=(color) stroke-width="1.75" {}
+            path d=(dots) fill="none" stroke=(color) stroke-width="5" stroke-linecap="round" {}
+        }
+    }
 }

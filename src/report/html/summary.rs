@@ -2,7 +2,9 @@
 
 use std::cmp::Reverse;
 
-use super::markup::{Tone, banner, facts, fit, folded, number, room, table, text};
+use maud::{Markup, display, html};
+
+use super::parts::{Tone, banner, facts, fit, folded, room, table, text};
 use crate::model::{Device, DeviceStatus, ErrCode, counted};
 use crate::report::tally::{Standing, TestTally};
 use crate::report::{Tally, Verdict, describe, devices};
@@ -15,73 +17,83 @@ fn tone(code: ErrCode) -> Tone {
     }
 }
 
-pub fn verdict(tally: &Tally) -> String {
+pub fn verdict(tally: &Tally) -> Markup {
     let verdict = tally.verdict();
     let tone = if let Verdict::Ran(code) = verdict { tone(code) } else { Tone::Bad };
-    let mut content = describe::totals(tally);
-    if tally.info.stand_in {
-        content += &format!("<p><b>There is {}.</b></p>", describe::STAND_IN);
-    }
-    content.extend(tally.ending.flaw.iter().map(|flaw| format!("<p><b>{}</b></p>", text(flaw))));
-    banner(tone, &verdict.to_string(), &content)
-}
-
-pub fn set_up(tally: &Tally) -> String {
-    let (info, target) = (&tally.info, &tally.info.target);
-    let device = |device: &Device| match (device.status, text(&devices::device_line(device))) {
-        (DeviceStatus::Compatible | DeviceStatus::NotChosen, line) => format!("{line}<br>"),
-        (_, line) => format!("<font color=\"#cf222e\"><b>{line}</b></font><br>"),
+    let content = html! {
+        (describe::totals(tally))
+        @if tally.info.stand_in { p { b { "There is " (describe::STAND_IN) "." } } }
+        @if let Some(flaw) = &tally.ending.flaw { p { b { (text(flaw)) } } }
     };
-    let (devices, more) =
-        fit(room::DEVICES, target.devices.len() as u64, target.devices.iter().map(device));
-    let mut run = format!("cclcheck {}, seed {}", env!("CARGO_PKG_VERSION"), info.seed);
-    if !info.is_open_ended {
-        let tests = counted(tally.tests.len() as u64, "test");
-        run += &format!("; {} in {tests}", counted(tally.planned, "case"));
-        if !info.suite_words.is_empty() {
-            run += &format!(", from <code>{}</code>", text(&info.suite_words.join(" ")));
-        }
-    }
-    let library = format!("{}, {} fp8", text(&devices::library_line(target)), target.fp8);
-    let mut rows = vec![("Library", library), ("Devices", devices + &more)];
-    rows.extend(devices::tasks_line(target).map(|line| ("Hosts", text(&line))));
-    rows.extend([("Run", run), ("Time", describe::time_spent(&tally.timing))]);
-    let made =
-        describe::provenance(info).into_iter().map(|(name, value)| format!("{name} {value}"));
-    for (name, lines) in [("Made", made.collect()), ("Notes", describe::notes(tally))] {
-        let each = lines.iter().map(|line| format!("{}<br>", text(line)));
-        let (shown, more) = fit(room::NOTES, lines.len() as u64, each);
-        rows.extend((!lines.is_empty()).then(|| (name, shown + &more)));
-    }
-    format!("<h2>Set-up</h2>\n{}", facts(&rows))
+    banner(tone, &verdict.to_string(), content)
 }
 
-pub fn reasons(tally: &Tally) -> String {
+pub fn set_up(tally: &Tally) -> Markup {
+    let (info, target) = (&tally.info, &tally.info.target);
+    let library = text(&devices::library_line(target));
+    let device = |device: &Device| match (device.status, text(&devices::device_line(device))) {
+        (DeviceStatus::Compatible | DeviceStatus::NotChosen, line) => line,
+        (_, line) => html! { font color="#cf222e" { b { (line) } } },
+    };
+    let devices = list(room::DEVICES, target.devices.iter().map(device));
+    let run = html! {
+        "cclcheck " (env!("CARGO_PKG_VERSION")) ", seed " (info.seed)
+        @if !info.is_open_ended {
+            "; " (counted(tally.planned, "case")) " in " (counted(tally.tests.len() as u64, "test"))
+            @if !info.suite_words.is_empty() {
+                ", from " code { (text(&info.suite_words.join(" "))) }
+            }
+        }
+    };
+    let made = describe::provenance(info).into_iter();
+    let rows = [
+        ("Library", Some(html! { (library) ", " (display(target.fp8)) " fp8" })),
+        ("Devices", Some(devices.unwrap_or_default())),
+        ("Hosts", devices::tasks_line(target).map(|line| text(&line))),
+        ("Run", Some(run)),
+        ("Time", Some(text(&describe::time_spent(&tally.timing)))),
+        ("Made", list(room::NOTES, made.map(|(name, value)| text(&format!("{name} {value}"))))),
+        ("Notes", list(room::NOTES, describe::notes(tally).iter().map(|note| text(note)))),
+    ];
+    html! { h2 { "Set-up" } (facts(&rows)) }
+}
+
+fn list(room: usize, lines: impl ExactSizeIterator<Item = Markup>) -> Option<Markup> {
+    let total = lines.len() as u64;
+    let (shown, more) = fit(room, total, lines.map(|line| html! { (line) br; }));
+    (total > 0).then(|| html! { (shown) (more) })
+}
+
+pub fn reasons(tally: &Tally) -> Markup {
     let mut reasons = Vec::from_iter(describe::reasons_of_run(tally));
     if reasons.is_empty() {
-        return String::new();
+        return Markup::default();
     }
     reasons.sort_by_key(|&(_, cases)| Reverse(cases));
-    let row = |(reason, cases): &(&str, u64)| {
-        format!("<tr>{}<td>{}</td></tr>\n", number(cases), text(reason))
-    };
-    let (rows, more) = fit(room::REASONS, reasons.len() as u64, reasons.iter().map(row));
-    format!("<h2>Skips and expected failures</h2>\n{}{more}", table(["cases", "reason"], &rows))
+    let rows = reasons.iter().map(|(reason, cases)| {
+        html! { tr { td align="right" { (cases) } td { (text(reason)) } } }
+    });
+    let (rows, more) = fit(room::REASONS, reasons.len() as u64, rows);
+    html! { h2 { "Skips and expected failures" } (table(["cases", "reason"], rows)) (more) }
 }
 
-pub fn tests(tally: &Tally) -> String {
+pub fn tests(tally: &Tally) -> Markup {
     let mut tests: Vec<&TestTally> = tally.tests.iter().collect();
     tests.sort_by_key(|test| Reverse(test.counts.code().filter(|&code| code != ErrCode::Success)));
-    let row = |test: &&TestTally| {
-        let result = match test.standing() {
-            Standing::Ran(code) => tone(code).cell(&code.to_string()),
-            Standing::Skipped => Tone::Neutral.cell("SKIPPED"),
-            Standing::Unfinished => Tone::Doubtful.cell("UNFINISHED"),
-        };
-        let seconds = number(format_args!("{:.2}", test.timing.total().as_secs_f64()));
-        format!("<tr>{result}<td>{}</td><td>{}</td>{seconds}</tr>\n", text(&test.name), test.counts)
+    let total = tests.len() as u64;
+    let (rows, more) = fit(room::TESTS, total, tests.into_iter().map(test_row));
+    let list = html! { (table(["result", "test", "cases", "seconds"], rows)) (more) };
+    html! { h2 { "Tests" } (folded(counted(total, "test"), list)) }
+}
+
+fn test_row(test: &TestTally) -> Markup {
+    let result = match test.standing() {
+        Standing::Ran(code) => tone(code).cell(display(code)),
+        Standing::Skipped => Tone::Neutral.cell("SKIPPED"),
+        Standing::Unfinished => Tone::Doubtful.cell("UNFINISHED"),
     };
-    let (rows, more) = fit(room::TESTS, tests.len() as u64, tests.iter().map(row));
-    let list = table(["result", "test", "cases", "seconds"], &rows) + &more;
-    format!("<h2>Tests</h2>\n{}", folded(&counted(tests.len() as u64, "test"), &list))
+    let (name, seconds) = (text(&test.name), format!("{:.2}", test.timing.total().as_secs_f64()));
+    html! {
+        tr { (result) td { (name) } td { (display(test.counts)) } td align="right" { (seconds) } }
+    }
 }

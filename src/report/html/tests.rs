@@ -143,7 +143,8 @@ fn a_cell_shows_its_worst_result() {
         sum_of(Datatype::E4M3, Outcome::Skipped("no fp8".into())),
     ];
     let page = plain_page(8, cases);
-    let row = page.lines().find(|line| line.contains(">all_reduce</th>")).unwrap();
+    let row = &page[page.find("<tr><th align=\"left\">all_reduce").unwrap()..];
+    let row = row.split_inclusive("</tr>").next().unwrap();
     let row = roxmltree::Document::parse(row).unwrap();
     let cells: Vec<_> = row.root_element().children().filter_map(|cell| cell.text()).collect();
     assert_eq!(cells, ["all_reduce", "✓ 1", "✗ 1/2", "◷ 1/2", "? 1/2", "– 1"]);
@@ -203,6 +204,14 @@ fn hostile_text_stays_text() {
     assert!(!page.contains("<script") && !page.contains("<!--"));
     assert!(!page.contains(['\x1b', '\0', '\u{202e}']));
     assert!(page.contains("&lt;script x=&quot;'&quot;&gt;&amp;amp;&lt;!--\\u{1b}"));
+}
+
+#[test]
+fn a_long_text_is_cut_between_characters_and_a_long_command_is_left_out() {
+    let info = info(&"€<".repeat(10_000), vec![("A.B".into(), 1)]);
+    let page = page(&info, [sum_of(Datatype::F32, wrong("x", 64, 1))], &[]);
+    assert!(page.contains("€&lt; <i>[cut short]</i></code>"));
+    assert!(page.contains("too long for this page") && !page.contains("class=\"command\""));
 }
 
 /// Every list overflows at once: failures, groups, reasons, tests, layouts and charts.
