@@ -51,8 +51,8 @@ pub fn run(Command::Check(arguments): &Command, reports: &mut Reports) -> Exit {
         }
     }
     print(&verdicts.summary())?;
-    reports.verdicts(&verdicts).map_err(|error| error.to_string())?;
-    Ok(verdicts.worst().exit_code())
+    reports.send(&crate::report::Message::Checked(&verdicts));
+    reports.error().map_or(Ok(verdicts.worst().exit_code()), |error| Err(error.to_owned()))
 }
 
 fn check(path: &Path, arguments: &CheckArguments) -> Result<CheckedFile, ReadError> {

@@ -8,7 +8,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::describe::STAND_IN;
 use super::tally::{Standing, Tally, TestTally, Verdict};
-use super::{Output, bench, command, describe, devices};
+use super::{Message, Output, bench, command, describe, devices};
 use crate::model::{
     CaseResult, DeviceStatus, ErrCode, Event, Layout, Outcome, RunInfo, Timing, counted, indented,
     printable,
@@ -206,7 +206,11 @@ fn last_line(tally: &Tally) -> String {
 }
 
 impl Output for Console {
-    fn event(&mut self, event: &Event, tally: &Tally) -> io::Result<()> {
+    fn take(&mut self, message: &Message) -> io::Result<()> {
+        let Message::Run(event, tally) = message else {
+            self.progress.finish_and_clear();
+            return Ok(());
+        };
         let lines = match event {
             Event::Started(info) => self.start(info, tally.planned),
             Event::Layout(layout, variables) => self.layout(layout, variables),
@@ -219,10 +223,5 @@ impl Output for Console {
             Event::Finished(_) => self.finish(tally),
         };
         self.print(&lines)
-    }
-
-    fn could_not_run(&mut self, _: &str, _: u8) -> io::Result<()> {
-        self.progress.finish_and_clear();
-        Ok(())
     }
 }

@@ -4,9 +4,8 @@ use std::io;
 
 use serde_json::{Value, json};
 
-use super::msccl::Verdicts;
 use super::tally::Tally;
-use super::{Output, ReportFile, command, describe};
+use super::{Message, Output, ReportFile, command, describe};
 use crate::model::{
     CaseResult, ErrCode, Event, Failure, Finding, Outcome, RankReport, RankState, Recurrence,
     RunInfo,
@@ -16,43 +15,40 @@ pub const FORMAT_VERSION: u32 = 1;
 
 pub struct JsonLines(pub ReportFile);
 
-impl JsonLines {
-    fn write(&mut self, line: &Value) -> io::Result<()> {
-        self.0.append(format!("{line}\n").as_bytes())
+impl Output for JsonLines {
+    fn take(&mut self, message: &Message) -> io::Result<()> {
+        let mut write = |line: Value| self.0.append(format!("{line}\n").as_bytes());
+        match message {
+            Message::Run(event, tally) => write(line(event, tally)),
+            Message::Checked(verdicts) => verdicts.json().try_for_each(write),
+            Message::CouldNotRun(reason, exit_code) => {
+                write(json!({"event": "error", "message": reason, "exit_code": exit_code}))
+            }
+        }
     }
 }
 
-impl Output for JsonLines {
-    fn event(&mut self, event: &Event, tally: &Tally) -> io::Result<()> {
-        self.write(&match event {
-            Event::Started(info) => start(info, tally.planned),
-            Event::Layout(layout, variables) => {
-                json!({"event": "layout", "layout": layout, "variables": variables})
-            }
-            Event::Case(result) => case(result, &tally.info),
-            Event::Rerun(id, again) => {
-                json!({"event": "rerun", "id": id, "recurrence": again.word(), "detail": again.to_string()})
-            }
-            Event::Note(note) => json!({"event": "note", "message": note}),
-            Event::Finding(group) => finding(group, &tally.info),
-            Event::Finished(ending) => json!({
-                "event": "end",
-                "verdict": tally.verdict().to_string(),
-                "exit_code": tally.verdict().exit_code(),
-                "counts": tally.counts,
-                "not_reached": tally.unreached(),
-                "error": ending.flaw,
-                "seconds": ending.elapsed.as_secs_f64(),
-            }),
-        })
-    }
-
-    fn verdicts(&mut self, verdicts: &Verdicts) -> io::Result<()> {
-        verdicts.json().try_for_each(|line| self.write(&line))
-    }
-
-    fn could_not_run(&mut self, reason: &str, exit_code: u8) -> io::Result<()> {
-        self.write(&json!({"event": "error", "message": reason, "exit_code": exit_code}))
+fn line(event: &Event, tally: &Tally) -> Value {
+    match event {
+        Event::Started(info) => start(info, tally.planned),
+        Event::Layout(layout, variables) => {
+            json!({"event": "layout", "layout": layout, "variables": variables})
+        }
+        Event::Case(result) => case(result, &tally.info),
+        Event::Rerun(id, again) => {
+            json!({"event": "rerun", "id": id, "recurrence": again.word(), "detail": again.to_string()})
+        }
+        Event::Note(note) => json!({"event": "note", "message": note}),
+        Event::Finding(group) => finding(group, &tally.info),
+        Event::Finished(ending) => json!({
+            "event": "end",
+            "verdict": tally.verdict().to_string(),
+            "exit_code": tally.verdict().exit_code(),
+            "counts": tally.counts,
+            "not_reached": tally.unreached(),
+            "error": ending.flaw,
+            "seconds": ending.elapsed.as_secs_f64(),
+        }),
     }
 }
 

@@ -5,9 +5,8 @@ use std::io;
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::msccl::Verdicts;
 use super::tally::{Standing, Tally, TestTally, Verdict};
-use super::{Output, ReportFile, describe, devices};
+use super::{Message, Output, ReportFile, could_not_run_code, describe, devices};
 use crate::model::{ErrCode, Event, Failure, Symptom, printable, printable_lines};
 
 pub struct Junit(ReportFile);
@@ -17,38 +16,27 @@ impl Junit {
     pub fn new(file: ReportFile) -> io::Result<Self> {
         let mut junit = Self(file);
         if junit.0.is_rewritable {
-            junit.write_error("the run did not finish")?;
+            junit.take(&Message::CouldNotRun("the run did not finish", could_not_run_code()))?;
         }
         Ok(junit)
-    }
-
-    fn write_error(&mut self, reason: &str) -> io::Result<()> {
-        self.write(Report::new("cclcheck").add_test_suite(run_error(reason)))
-    }
-
-    fn write(&mut self, report: &Report) -> io::Result<()> {
-        self.0.replace(report.to_string().map_err(io::Error::other)?.as_bytes())
     }
 }
 
 impl Output for Junit {
-    fn event(&mut self, event: &Event, tally: &Tally) -> io::Result<()> {
-        match event {
-            Event::Finished(_) => self.write(&report(tally)),
-            _ => Ok(()),
-        }
-    }
-
-    fn verdicts(&mut self, verdicts: &Verdicts) -> io::Result<()> {
-        self.write(&verdicts.junit())
-    }
-
-    fn could_not_run(&mut self, reason: &str, _: u8) -> io::Result<()> {
-        self.write_error(reason)
+    fn take(&mut self, message: &Message) -> io::Result<()> {
+        let (time, suites) = match message {
+            Message::Run(Event::Finished(ending), tally) => (Some(ending.elapsed), suites(tally)),
+            Message::Run(..) => return Ok(()),
+            Message::Checked(verdicts) => (Some(verdicts.elapsed()), vec![verdicts.junit()]),
+            Message::CouldNotRun(reason, _) => (None, vec![run_error(reason)]),
+        };
+        let mut report = Report::new("cclcheck");
+        report.add_test_suites(suites).time = time;
+        self.0.replace(report.to_string().map_err(io::Error::other)?.as_bytes())
     }
 }
 
-fn report(tally: &Tally) -> Report {
+fn suites(tally: &Tally) -> Vec<TestSuite> {
     let (mut suites, mut positions) = (Vec::<TestSuite>::new(), HashMap::new());
     let library = devices::library_line(&tally.info.target);
     let mut properties = vec![("library", library), ("seed", tally.info.seed.to_string())];
@@ -79,9 +67,7 @@ fn report(tally: &Tally) -> Report {
     if let Some(first) = suites.first_mut().filter(|_| !notes.is_empty()) {
         first.set_system_out(notes.join("\n"));
     }
-    let mut report = Report::new("cclcheck");
-    report.set_time(tally.ending.elapsed).add_test_suites(suites);
-    report
+    suites
 }
 
 fn status(test: &TestTally, tally: &Tally) -> TestCaseStatus {

@@ -34,17 +34,18 @@ pub use tally::{Tally, Verdict};
 
 use crate::model::Event;
 
+/// What an output can be told.
+pub enum Message<'a> {
+    /// An event of a run, which the tally has already counted.
+    Run(&'a Event<'a>, &'a Tally),
+    /// The result of `msccl check`, which has no library and so no tally.
+    Checked(&'a msccl::Verdicts),
+    /// Why the command could not start or could not be reported, and its exit code.
+    CouldNotRun(&'a str, u8),
+}
+
 pub trait Output: Send {
-    /// The tally has already counted the event.
-    fn event(&mut self, event: &Event, tally: &Tally) -> io::Result<()>;
-
-    /// In place of a run's events.
-    fn verdicts(&mut self, _: &msccl::Verdicts) -> io::Result<()> {
-        Ok(())
-    }
-
-    /// The run could not start, or could not be reported.
-    fn could_not_run(&mut self, reason: &str, exit_code: u8) -> io::Result<()>;
+    fn take(&mut self, message: &Message) -> io::Result<()>;
 }
 
 /// All of a run's outputs.
@@ -60,32 +61,28 @@ impl Reports {
         self.outputs.push(Box::new(output));
     }
 
-    /// An output that fails is dropped. The others go on, and say that the run is incomplete.
-    pub fn event(&mut self, event: &Event) {
-        let tally = match (event, &mut self.tally) {
-            (Event::Started(info), tally) => tally.insert(Tally::new((*info).clone())),
-            (_, Some(tally)) => tally,
-            (_, None) => return,
-        };
-        tally.count(event);
-        let error = &mut self.error;
+    /// An output that fails is dropped. The others go on, and `error` keeps the cause.
+    pub fn send(&mut self, message: &Message) {
         self.outputs.retain_mut(|output| {
-            let Err(cause) = output.event(event, tally) else { return true };
-            let _ = output.could_not_run(&cause.to_string(), could_not_run_code());
-            error.get_or_insert(cause.to_string());
+            let Err(cause) = output.take(message) else { return true };
+            let _ = output.take(&Message::CouldNotRun(&cause.to_string(), could_not_run_code()));
+            self.error.get_or_insert(cause.to_string());
             false
         });
     }
 
-    pub fn verdicts(&mut self, verdicts: &msccl::Verdicts) -> io::Result<()> {
-        self.outputs.iter_mut().try_for_each(|output| output.verdicts(verdicts))
+    pub fn event(&mut self, event: &Event) {
+        if let Event::Started(info) = event {
+            self.tally = Some(Tally::new((*info).clone()));
+        }
+        let Some(mut tally) = self.tally.take() else { return };
+        tally.count(event);
+        self.send(&Message::Run(event, &tally));
+        self.tally = Some(tally);
     }
 
     pub fn could_not_run(&mut self, reason: &str, exit_code: u8) {
-        for output in &mut self.outputs {
-            // The reason also goes to standard error, and the exit code already says so.
-            let _ = output.could_not_run(reason, exit_code);
-        }
+        self.send(&Message::CouldNotRun(reason, exit_code));
     }
 
     /// Why an output could not be written.

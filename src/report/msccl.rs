@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -122,7 +122,7 @@ impl Verdicts {
         self.files.iter().filter(|file| file.soundness == soundness).count()
     }
 
-    fn elapsed(&self) -> Duration {
+    pub(super) fn elapsed(&self) -> Duration {
         self.files.iter().map(|file| file.elapsed).sum()
     }
 
@@ -153,13 +153,11 @@ impl Verdicts {
         [start].into_iter().chain(self.files.iter().map(CheckedFile::json)).chain([end])
     }
 
-    pub(super) fn junit(&self) -> Report {
+    pub(super) fn junit(&self) -> TestSuite {
         let mut suite = TestSuite::new("msccl");
         suite
             .set_time(self.elapsed())
             .add_test_cases(self.files.iter().map(CheckedFile::test_case));
-        let mut report = Report::new("cclcheck");
-        report.set_time(self.elapsed()).add_test_suite(suite);
-        report
+        suite
     }
 }

@@ -95,6 +95,14 @@ fn reports_hold_a_case_for_each_file() {
 }
 
 #[test]
+fn a_report_that_cannot_be_written_is_no_pass_in_the_others() {
+    let sandbox = with_files();
+    let words = "msccl check files/good.xml --junit /dev/full --json run.jsonl";
+    assert_holds(&sandbox.cclcheck(words).exits(3), &["No space left"]);
+    assert_eq!(sandbox.events("error")[0]["exit_code"], 3);
+}
+
+#[test]
 fn a_report_never_overwrites_an_input() {
     let sandbox = with_files();
     let text = sandbox.cclcheck("msccl check files --junit files/good.xml").exits(3);

@@ -16,7 +16,7 @@ use std::io;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::{Output, ReportFile, Tally};
+use super::{Message, Output, ReportFile};
 use crate::model::{Event, HTML_MARK};
 use parts::{Tone, banner, lines};
 
@@ -60,14 +60,14 @@ impl Html {
 }
 
 impl Output for Html {
-    fn event(&mut self, event: &Event, tally: &Tally) -> io::Result<()> {
-        match event {
-            Event::Case(result) => {
+    fn take(&mut self, message: &Message) -> io::Result<()> {
+        match message {
+            Message::Run(Event::Case(result), _) => {
                 self.grids.add(result);
                 self.charts.add(result);
                 Ok(())
             }
-            Event::Finished(_) => {
+            Message::Run(Event::Finished(_), tally) => {
                 let sections = html! {
                     (summary::verdict(tally))
                     (summary::set_up(tally))
@@ -79,11 +79,8 @@ impl Output for Html {
                 };
                 self.write(&tally.verdict().to_string(), sections)
             }
-            _ => Ok(()),
+            Message::CouldNotRun(reason, _) => self.no_result("COULD NOT RUN", reason),
+            Message::Run(..) | Message::Checked(_) => Ok(()),
         }
-    }
-
-    fn could_not_run(&mut self, reason: &str, _: u8) -> io::Result<()> {
-        self.no_result("COULD NOT RUN", reason)
     }
 }
