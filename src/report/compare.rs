@@ -14,7 +14,7 @@ enum Status {
     Skip,
     Success,
     NotRun,
-    /// Also if it was not tried, as it was sure to be one.
+    /// This includes a case that was not tried because it was sure to fail.
     ExpectedFail,
     Fail,
 }

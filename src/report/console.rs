@@ -23,7 +23,7 @@ pub struct ConsoleOptions {
     pub is_bench: bool,
     /// A line for every case.
     pub show_names: bool,
-    /// Unset gives one line for the run; set, a table by test or nothing.
+    /// `None` gives one line for the run, true a table by test, and false nothing.
     pub show_timing: Option<bool>,
 }
 

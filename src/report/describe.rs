@@ -20,7 +20,7 @@ pub fn failure_of(result: &CaseResult) -> Option<&Failure> {
     }
 }
 
-/// One cause in one line: one that is inside a call says most.
+/// Gives one cause in one line, and prefers a rank inside a call because it says the most.
 pub fn headline(failure: &Failure) -> String {
     let cause = |(report, symptom): (&RankReport, _)| {
         format!("rank {}: {}", report.rank, report.describe(symptom))

@@ -17,7 +17,7 @@ impl ReportFile {
         Self { path: path.to_owned(), file, is_rewritable }
     }
 
-    /// All of the bytes or, if that can be helped, none: half a report can read as a pass.
+    /// A failed write is taken back where possible, because half a report can read as a pass.
     pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
         let start = if self.is_rewritable { self.file.stream_position().ok() } else { None };
         self.file.write_all(bytes).map_err(|error| {

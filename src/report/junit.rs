@@ -12,7 +12,7 @@ use crate::model::{ErrCode, Event, Failure, Symptom, printable, printable_lines}
 pub struct Junit(ReportFile);
 
 impl Junit {
-    /// Until the run ends the file holds an error, which is what a killed run leaves behind.
+    /// The file starts out holding an error, in case the run is killed.
     pub fn new(file: ReportFile) -> io::Result<Self> {
         let mut junit = Self(file);
         if junit.0.is_rewritable {

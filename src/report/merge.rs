@@ -1,4 +1,4 @@
-//! Tells the reports of stored runs, as if they were one run that went on now.
+//! Replays stored runs to the reports as if they were one run.
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
@@ -69,7 +69,7 @@ pub fn merge(paths: &[PathBuf], reports: &mut Reports) -> Result<(), String> {
     Ok(())
 }
 
-/// Within bounds that keep any sum from overflowing.
+/// The time is capped so that a sum of times cannot overflow.
 fn time(seconds: f64) -> Duration {
     Duration::try_from_secs_f64(seconds.min(1e9)).unwrap_or_default()
 }
@@ -172,7 +172,7 @@ fn result_of(StoredCase { id, status, more }: StoredCase) -> CaseResult {
     result
 }
 
-/// As much of it as the reports show.
+/// Rebuilds only those parts of a case that the reports show.
 fn case_of(id: String, more: &Details) -> Case {
     fn named<T: Named>(id: &str) -> Option<T> {
         let mut tokens = id.split(['/', '.']);

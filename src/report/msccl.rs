@@ -46,7 +46,7 @@ pub struct CheckedFile {
     pub soundness: Soundness,
     /// What the file is an algorithm for.
     pub description: Option<String>,
-    /// Errors first.
+    /// The errors come first.
     pub remarks: Vec<Remark>,
     /// The kinds of which there are more than `remarks` holds.
     pub cut_short: Vec<&'static str>,
@@ -55,7 +55,7 @@ pub struct CheckedFile {
 }
 
 impl CheckedFile {
-    /// In a compiler's form, which editors can follow.
+    /// The lines have a compiler's form, so that editors can jump to them.
     pub fn text(&self) -> String {
         let mut lines: Vec<String> = self.remarks.iter().map(|remark| self.line(remark)).collect();
         if !self.cut_short.is_empty() {

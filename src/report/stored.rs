@@ -42,7 +42,7 @@ pub enum Line {
     Other,
 }
 
-/// That of `msccl check` has no library.
+/// The `start` line. It names no library if `msccl check` wrote it.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub struct Start {
@@ -145,9 +145,9 @@ pub struct End {
 pub struct Wholeness {
     is_open: bool,
     gap: Option<String>,
-    /// By plan and number of shards.
+    /// The shards seen so far, by plan and number of shards.
     shards: BTreeMap<(u32, usize), BTreeSet<usize>>,
-    /// `2/3`.
+    /// A shard that was given twice, such as `2/3`.
     pub repeated_shard: Option<String>,
 }
 
@@ -179,7 +179,7 @@ impl Wholeness {
         self.gap.clone().or(self.is_open.then(|| CUT_SHORT.to_owned()))
     }
 
-    /// `2/3`.
+    /// The first shard that was not given, such as `2/3`.
     pub fn missing_shard(&self) -> Option<String> {
         self.shards.iter().find_map(|(&(_, total), found)| {
             (1..=total).find(|index| !found.contains(index)).map(|index| format!("{index}/{total}"))

@@ -73,7 +73,7 @@ pub struct TestTally {
     pub planned: u64,
     pub counts: Counts,
     pub timing: Timing,
-    /// The first few.
+    /// Only the first few are kept, so that memory stays bounded.
     pub failures: Vec<CaseResult>,
     /// Why cases were skipped, given up on or expected to fail, with how many.
     pub reasons: BTreeMap<String, u64>,
@@ -167,7 +167,7 @@ pub struct Tally {
     pub recurrences: HashMap<String, Recurrence>,
     pub findings: Vec<Finding>,
     pub notes: Vec<String>,
-    /// By their words without numbers: the first of them, and how many passing cases had one.
+    /// Warnings that differ only in numbers share an entry: the first, and how many passes had one.
     pub warnings: BTreeMap<String, (String, u64)>,
     pub ending: Ending,
     positions: HashMap<String, usize>,
