@@ -126,9 +126,7 @@ impl Sweep {
                 tr align="right" {
                     td { (byte_size(point.bytes)) }
                     td { (placement) }
-                    @for figure in figures(point) {
-                        td { (format!("{figure:.2}")) }
-                    }
+                    @for figure in figures(point) { td { (format!("{figure:.2}")) } }
                     td align="right" { (point.slowest_rank) }
                 }
             }

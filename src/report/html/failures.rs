@@ -17,9 +17,8 @@ pub fn section(tally: &Tally) -> Markup {
     let groups = tally.findings.iter().map(|finding| group(finding, tally));
     let (groups, more_groups) = fit(room::GROUPS, tally.findings.len() as u64, groups);
     let cases = tally.tests.iter().flat_map(|test| &test.failures);
-    let (cases, more_cases) =
-        fit(room::FAILED_CASES, failed, cases.filter_map(|it| case(it, tally)));
-    let mut cases = html! { blockquote { (cases) (more_cases) } };
+    let (cases, more) = fit(room::FAILED_CASES, failed, cases.filter_map(|it| case(it, tally)));
+    let mut cases = html! { blockquote { (cases) (more) } };
     // A run that was cut short has no groups, so its cases are shown unfolded.
     if !groups.0.is_empty() {
         cases = folded(counted(failed, "failed case") + ", one by one", cases);
@@ -62,11 +61,10 @@ fn details(case: &Case, failure: &Failure) -> Markup {
 
 /// Draws a strip for each of the first few buffers that hold wrong elements.
 fn strips(failure: &Failure) -> Option<Markup> {
-    let buffers = failure.causes().flat_map(|(report, symptom)| {
+    let buffers = Vec::from_iter(failure.causes().flat_map(|(report, symptom)| {
         let wrong = if let Symptom::WrongData(wrong) = symptom { &wrong[..] } else { &[] };
         wrong.iter().map(|data| (report.rank, data))
-    });
-    let buffers = Vec::from_iter(buffers);
+    }));
     let (drawn, more) = buffers.split_at(buffers.len().min(MOST_STRIPS));
     (!drawn.is_empty()).then(|| html! {
         @for (index, &(rank, data)) in drawn.iter().enumerate() {

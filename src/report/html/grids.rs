@@ -52,12 +52,12 @@ type Mark = (u64, char, Tone, &'static str);
 /// The worst comes first.
 fn marks(counts: &Counts) -> [Mark; 6] {
     [
-        (counts.timed_out, '◷', Tone::Late, "timed out"),
-        (counts.failed, '✗', Tone::Bad, "failed"),
-        (counts.not_run, '?', Tone::Doubtful, "not run"),
-        (counts.expected_failures, '!', Tone::Doubtful, "failed as expected"),
-        (counts.passed, '✓', Tone::Good, "passed"),
-        (counts.skipped, '–', Tone::Neutral, "skipped"),
+        (counts.timed_out, '◷', Tone::LATE, "timed out"),
+        (counts.failed, '✗', Tone::BAD, "failed"),
+        (counts.not_run, '?', Tone::DOUBTFUL, "not run"),
+        (counts.expected_failures, '!', Tone::DOUBTFUL, "failed as expected"),
+        (counts.passed, '✓', Tone::GOOD, "passed"),
+        (counts.skipped, '–', Tone::NEUTRAL, "skipped"),
     ]
 }
 

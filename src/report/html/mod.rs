@@ -37,7 +37,7 @@ impl Html {
     }
 
     fn no_result(&mut self, title: &str, reason: &str) -> io::Result<()> {
-        self.write(title, banner(Tone::Bad, title, lines(reason)))
+        self.write(title, banner(Tone::BAD, title, lines(reason)))
     }
 
     fn write(&mut self, title: &str, body: Markup) -> io::Result<()> {

@@ -40,11 +40,10 @@ pub fn lines(block: &str) -> Markup {
 
 /// A command is shown whole or not at all, because half of one would run something else.
 pub fn command(words: &str) -> Markup {
-    match printable_lines(words) {
-        words if words.len() > LONGEST_COMMAND => {
-            html! { i { "too long for this page; the console has it" } }
-        }
-        words => html! { pre wrap="wrap" class="command" { (words) } },
+    let words = printable_lines(words);
+    match words.len() {
+        ..=LONGEST_COMMAND => html! { pre wrap="wrap" class="command" { (words) } },
+        _ => html! { i { "too long for this page; the console has it" } },
     }
 }
 
@@ -62,34 +61,25 @@ pub fn fit(room: usize, total: u64, pieces: impl Iterator<Item = Markup>) -> (Ma
     (kept, html! { @if count < total { p { i { (note) } } } })
 }
 
+/// A background colour that says how something went.
 #[derive(Clone, Copy)]
-pub enum Tone {
-    Good,
-    Bad,
-    Late,
-    Doubtful,
-    Neutral,
-}
+pub struct Tone(&'static str);
 
 impl Tone {
-    fn color(self) -> &'static str {
-        match self {
-            Self::Good => "#d3f5dc",
-            Self::Bad => "#ffcecb",
-            Self::Late => "#e6d2ff",
-            Self::Doubtful => "#fcefb4",
-            Self::Neutral => "#eaeef2",
-        }
-    }
+    pub const GOOD: Self = Self("#d3f5dc");
+    pub const BAD: Self = Self("#ffcecb");
+    pub const LATE: Self = Self("#e6d2ff");
+    pub const DOUBTFUL: Self = Self("#fcefb4");
+    pub const NEUTRAL: Self = Self("#eaeef2");
 
     pub fn cell(self, content: impl Render) -> Markup {
-        html! { td bgcolor=(self.color()) nowrap="nowrap" { (content) } }
+        html! { td bgcolor=(self.0) nowrap="nowrap" { (content) } }
     }
 }
 
 pub fn banner(tone: Tone, title: &str, content: Markup) -> Markup {
     html! {
-        table.banner role="presentation" width="100%" cellpadding="14" bgcolor=(tone.color()) {
+        table.banner role="presentation" width="100%" cellpadding="14" bgcolor=(tone.0) {
             tr { td { h1 { (title) } (content) } }
         }
     }

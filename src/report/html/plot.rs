@@ -108,11 +108,10 @@ fn stroke(Line { color, is_dotted, .. }: &Line, places: Vec<String>) -> Markup {
     let curve = format!("M{}", places.join("L"));
     // A segment of no length with round caps is drawn as a dot.
     let dots = format!("M{}h0", places.join("h0M"));
+    let (width, dashes) = if *is_dotted { (None, Some("2 3")) } else { (Some(1.75), None) };
     html! {
-        @if *is_dotted {
-            path d=(curve) fill="none" stroke=(color) stroke-dasharray="2 3" {}
-        } @else {
-            path d=(curve) fill="none" stroke=(color) stroke-width="1.75" {}
+        path d=(curve) fill="none" stroke=(color) stroke-width=[width] stroke-dasharray=[dashes] {}
+        @if !is_dotted {
             path d=(dots) fill="none" stroke=(color) stroke-width="5" stroke-linecap="round" {}
         }
     }

@@ -11,15 +11,15 @@ use crate::report::{Tally, Verdict, describe, devices};
 
 fn tone(code: ErrCode) -> Tone {
     match code {
-        ErrCode::Success => Tone::Good,
-        ErrCode::Fail => Tone::Bad,
-        ErrCode::Timeout => Tone::Late,
+        ErrCode::Success => Tone::GOOD,
+        ErrCode::Fail => Tone::BAD,
+        ErrCode::Timeout => Tone::LATE,
     }
 }
 
 pub fn verdict(tally: &Tally) -> Markup {
     let verdict = tally.verdict();
-    let tone = if let Verdict::Ran(code) = verdict { tone(code) } else { Tone::Bad };
+    let tone = if let Verdict::Ran(code) = verdict { tone(code) } else { Tone::BAD };
     let content = html! {
         (describe::totals(tally))
         @if tally.info.stand_in { p { b { "There is " (describe::STAND_IN) "." } } }
@@ -66,15 +66,13 @@ fn list(room: usize, lines: impl ExactSizeIterator<Item = Markup>) -> Option<Mar
 
 pub fn reasons(tally: &Tally) -> Markup {
     let mut reasons = Vec::from_iter(describe::reasons_of_run(tally));
-    if reasons.is_empty() {
-        return Markup::default();
-    }
     reasons.sort_by_key(|&(_, cases)| Reverse(cases));
     let rows = reasons.iter().map(|(reason, cases)| {
         html! { tr { td align="right" { (cases) } td { (text(reason)) } } }
     });
     let (rows, more) = fit(room::REASONS, reasons.len() as u64, rows);
-    html! { h2 { "Skips and expected failures" } (table(["cases", "reason"], rows)) (more) }
+    let table = table(["cases", "reason"], rows);
+    html! { @if !reasons.is_empty() { h2 { "Skips and expected failures" } (table) (more) } }
 }
 
 pub fn tests(tally: &Tally) -> Markup {
@@ -89,8 +87,8 @@ pub fn tests(tally: &Tally) -> Markup {
 fn test_row(test: &TestTally) -> Markup {
     let result = match test.standing() {
         Standing::Ran(code) => tone(code).cell(display(code)),
-        Standing::Skipped => Tone::Neutral.cell("SKIPPED"),
-        Standing::Unfinished => Tone::Doubtful.cell("UNFINISHED"),
+        Standing::Skipped => Tone::NEUTRAL.cell("SKIPPED"),
+        Standing::Unfinished => Tone::DOUBTFUL.cell("UNFINISHED"),
     };
     let (name, seconds) = (text(&test.name), format!("{:.2}", test.timing.total().as_secs_f64()));
     html! {
