@@ -14,6 +14,7 @@ mod msccl;
 mod native;
 mod oracle;
 mod plan;
+mod program;
 mod reference;
 mod report;
 mod stack_size;

@@ -11,25 +11,26 @@ use syn::{Item, UseTree};
 /// Every folder may use itself and `model`; this is what else. `cli` wires all of them together.
 const MAY_USE: &[(&str, &[&str])] = &[
     ("model", &[]),
-    ("oracle", &[]),
+    ("program", &[]),
+    ("oracle", &["program"]),
     ("native", &[]),
     ("msccl", &[]),
     ("wire", &[]),
     ("report", &[]),
     ("stack_size", &[]),
-    ("suite", &["msccl"]),
+    ("suite", &["msccl", "program"]),
     ("config", &["suite"]),
-    ("plan", &["suite"]),
+    ("plan", &["program", "suite"]),
     // It is a library like any other, so of `native` it knows only the two C interfaces.
     ("reference", &["msccl", "native::abi", "native::host::stream_abi"]),
     ("faults", &["native"]),
-    ("worker", &["faults", "native", "oracle", "wire"]),
+    ("worker", &["faults", "native", "oracle", "program", "wire"]),
     // Never `native`: it must outlive whatever the library does.
-    ("supervisor", &["plan", "stack_size", "wire"]),
+    ("supervisor", &["plan", "program", "stack_size", "wire"]),
 ];
 
 /// In these, and in every folder below them, imports lead one way.
-const WITHOUT_CIRCLES: &[&str] = &["cli", "supervisor"];
+const WITHOUT_CIRCLES: &[&str] = &["cli", "supervisor", "worker"];
 
 /// Files and folders that call C, are called from C, or map shared memory.
 const MAY_BE_UNSAFE: &[&str] = &[
@@ -38,6 +39,7 @@ const MAY_BE_UNSAFE: &[&str] = &[
     "faults/shims.rs",
     "native/abi.rs",
     "native/cuda.rs",
+    "native/handles.rs",
     "native/hip/",
     "native/host/",
     "native/library.rs",
@@ -54,7 +56,7 @@ const MAY_BE_UNSAFE: &[&str] = &[
     "reference/segment.rs",
     "supervisor/pool/lifeline.rs",
     "wire/board.rs",
-    "worker/heap.rs",
+    "worker/measure/heap.rs",
     "worker/msccl.rs",
     "worker/presence.rs",
 ];

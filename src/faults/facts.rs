@@ -1,17 +1,19 @@
 //! What a fault may be conditioned on: the part of a call's arguments that its ranks have in common.
 
-use crate::model::{Call, Collective, Datatype, Memory, Op, Program, Scope};
+use crate::faults::span::Span;
+use crate::model::{
+    Action, Call, Collective, Datatype, Function, Memory, Op, Program, Route, WORLD,
+};
 use crate::native::abi;
-use crate::native::library::Place;
-use crate::native::memory::Span;
-use crate::native::request::{Entry, Request};
+use crate::native::handles::Place;
+use crate::native::request::RawRequest;
 
 /// Buffers start at a multiple of this, plus the case's offset.
 const ALIGNMENT: usize = 256;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Facts {
-    pub entry: Entry,
+    pub entry: Function,
     pub datatype: Datatype,
     /// `Sum` if the call does not reduce, and `PreMulHost` for any op that the library handed out.
     pub op: Op,
@@ -30,7 +32,7 @@ pub struct Facts {
 
 impl Facts {
     /// None for a datatype or root that is not valid. The last three fields are left false.
-    pub fn of(request: &Request, place: Place) -> Option<Self> {
+    pub fn of(request: &RawRequest, place: Place) -> Option<Self> {
         let datatype = abi::datatype_of(request.datatype)?;
         let root = u32::try_from(request.root).ok().filter(|&root| root < place.ranks)?;
         let (input, output) = buffers(request, place, datatype);
@@ -58,27 +60,27 @@ impl Facts {
         ranks: u32,
         composes: impl Fn(Collective) -> bool,
     ) -> impl Iterator<Item = Self> {
-        let groups = program.groups.iter();
-        let calls = groups.flat_map(|group| group.calls.iter().map(|call| (call, group.graph)));
+        let steps = program.outer_steps(program.body());
+        let calls = steps.flat_map(|step| {
+            let captured = matches!(program.steps[step].action, Action::Launch { .. });
+            program.calls_at(step).into_iter().map(move |call| (call, captured))
+        });
         calls.filter_map(move |(call, captured)| {
-            let skew = |offset| offset as usize * call.datatype.bytes() as usize % ALIGNMENT;
+            let skew = |view| (program.skew_of(view) * call.datatype.bytes()) as usize % ALIGNMENT;
             Some(Self {
-                entry: entry_of(call).filter(|_| !composes(call.collective))?,
+                entry: entry_of(call)
+                    .filter(|_| !composes(call.collective) && !call.must_fail())?,
                 datatype: call.datatype,
                 op: if call.op.is_premul() { Op::PreMulHost } else { call.op },
                 count: call.count as usize,
                 ranks,
                 root: call.root,
-                in_place: call.in_place,
-                input_skew: skew(call.input_offset),
-                output_skew: skew(if call.in_place {
-                    call.input_offset
-                } else {
-                    call.output_offset
-                }),
+                in_place: call.is_in_place() && !call.collective.has_one_buffer(),
+                input_skew: skew(call.input),
+                output_skew: skew(call.output),
                 captured,
-                registered: program.memory == Memory::Registered,
-                child: call.scope == Scope::Child,
+                registered: program.has_memory(Memory::Registered),
+                child: call.comm != WORLD,
             })
         })
     }
@@ -93,7 +95,7 @@ impl Facts {
     }
 
     /// A call of this entry, out of place, with enough data for a diagnosis.
-    pub fn is_plain(&self, entry: Entry) -> bool {
+    pub fn is_plain(&self, entry: Function) -> bool {
         self.entry == entry && !self.in_place && !self.captured && self.count >= 1000
     }
 
@@ -102,45 +104,26 @@ impl Facts {
     }
 }
 
-fn entry_of(call: &Call) -> Option<Entry> {
-    Some(match call.collective {
-        Collective::AllReduce => Entry::AllReduce,
-        Collective::Reduce => Entry::Reduce,
-        Collective::Broadcast => Entry::Broadcast,
-        Collective::LegacyBroadcast => Entry::Bcast,
-        Collective::AllGather => Entry::AllGather,
-        Collective::ReduceScatter => Entry::ReduceScatter,
-        Collective::Gather => Entry::Gather,
-        Collective::Scatter => Entry::Scatter,
-        Collective::AllToAll => Entry::AllToAll,
-        Collective::AllToAllV => Entry::AllToAllV,
-        Collective::SendRecv => Entry::Recv,
-        Collective::AllGatherV | Collective::Barrier => return None,
-    })
+fn entry_of(call: &Call) -> Option<Function> {
+    match (call.collective, call.route) {
+        (Collective::SendRecv, Route::Send(_)) => Some(Function::Send),
+        (Collective::SendRecv, _) => Some(Function::Recv),
+        (collective, _) => collective.descriptor().function,
+    }
 }
 
 /// What this rank reads and writes; empty where it does neither. Of a ragged exchange, only the
 /// piece from the last rank.
-pub fn buffers(request: &Request, place: Place, datatype: Datatype) -> (Span, Span) {
+pub fn buffers(request: &RawRequest, place: Place, datatype: Datatype) -> (Span, Span) {
     let width = datatype.bytes() as usize;
-    let (ranks, on_root) = (place.ranks as usize, usize::from(request.root == place.rank as i32));
-    let (read, written) = match request.entry {
-        Entry::AllReduce | Entry::AllReduceWithBias => (1, 1),
-        Entry::Reduce => (1, on_root),
-        Entry::Broadcast => (on_root, 1),
-        Entry::Bcast => (0, 1 - on_root),
-        Entry::AllGather => (1, ranks),
-        Entry::ReduceScatter => (ranks, 1),
-        Entry::Gather => (1, ranks * on_root),
-        Entry::Scatter => (ranks * on_root, 1),
-        Entry::AllToAll => (ranks, ranks),
-        Entry::Send => (1, 0),
-        Entry::Recv | Entry::AllToAllV => (0, 1),
+    let ([read, written], pieces) = (request.extents(place), &request.receives);
+    let (read, offset, written) = match pieces.counts.last().zip(pieces.offsets.last()) {
+        Some((&count, &offset)) => (0, offset, count),
+        None if request.entry == Function::Bcast && request.root == place.rank as i32 => (0, 0, 0),
+        None => (read, 0, written),
     };
-    let count = request.receives.counts.last().unwrap_or(&request.count);
-    let offset = request.receives.offsets.last().unwrap_or(&0);
     (
-        Span { address: request.input, bytes: read * count * width },
-        Span { address: request.output + offset * width, bytes: written * count * width },
+        Span { address: request.input, bytes: read * width },
+        Span { address: request.output + offset * width, bytes: written * width },
     )
 }

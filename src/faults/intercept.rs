@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use super::facts::Facts;
 use super::scratch::{SLOT_BYTES, Scratch, Slot, Step, is_drained};
+use crate::faults::span::Span;
 use crate::native::abi::Status;
-use crate::native::memory::Span;
-use crate::native::request::Request;
+use crate::native::request::RawRequest;
 use crate::native::runtime::Runtime;
 
 pub struct Intercept<'a> {
     /// What the library will be called with.
-    pub request: Request,
+    pub request: RawRequest,
     pub facts: Facts,
     pub rank: u32,
     /// The rank in the communicator that this one was split from.
@@ -21,7 +21,7 @@ pub struct Intercept<'a> {
     pub input: Span,
     pub output: Span,
     /// The calls made before on this communicator in the open group.
-    pub earlier: Vec<Request>,
+    pub earlier: Vec<RawRequest>,
     /// Returned in place of calling the library.
     pub answer: Option<Status>,
     pub runtime: &'a dyn Runtime,
@@ -109,7 +109,7 @@ impl Intercept<'_> {
     /// Makes the library see in `span` what is there now, not what the stream will have put there.
     pub fn read_now(&mut self, span: Span) {
         let (early, proper, side) =
-            (self.scratch.slot(), self.scratch.slot(), self.scratch.side_stream);
+            (self.scratch.slot(), self.scratch.slot(), &self.scratch.side_stream);
         let read = Step::Save(span, early).run(self.runtime, side);
         if read.and_then(|()| is_drained(self.runtime, side)) == Ok(true) {
             self.before.extend([Step::Save(span, proper), Step::Load(early, span)]);

@@ -12,9 +12,10 @@ use super::scratch::{Scratch, Slot, Step};
 use super::{Fault, Hook};
 use crate::model::lock;
 use crate::native::abi::{self, Status, Table};
-use crate::native::library::{Comm, Library, Observer, Place};
-use crate::native::request::Request;
-use crate::native::runtime::{Address, Result, Runtime};
+use crate::native::handles::{Comm, Place};
+use crate::native::library::{Library, Observer, Progress};
+use crate::native::request::RawRequest;
+use crate::native::runtime::{Address, Result, Runtime, Stream};
 
 pub struct Layer {
     pub real: Table,
@@ -41,15 +42,17 @@ struct Member {
 #[derive(Default)]
 struct Group {
     depth: usize,
-    calls: Vec<(Request, Vec<Step>)>,
+    calls: Vec<(RawRequest, Vec<Step>)>,
     /// Where each child will be stored, and the rank in its parent.
     splits: Vec<(*const abi::RawComm, u32)>,
 }
 
 thread_local!(static GROUP: RefCell<Group> = RefCell::default());
 
-fn status(result: Result<()>) -> Status {
-    result.map_or_else(|error| error.code, |()| abi::SUCCESS)
+/// The handles of the call in hand, whose caller keeps to the C API.
+fn handles_of(request: &RawRequest) -> (Comm, Stream) {
+    // SAFETY: only shims make requests, and the handles are used before the call or its group returns.
+    unsafe { (Comm::from_raw(request.comm), Stream::from_raw(request.stream)) }
 }
 
 /// A fault that cannot be carried out must not pass for the library's failure, nor go unnoticed.
@@ -61,7 +64,7 @@ fn complain(result: Result<()>) {
 
 impl Layer {
     pub fn new(real: Table, runtime: Arc<dyn Runtime>, fault: &'static Fault) -> Self {
-        let library = Library::new(real, Observer { note_call: |_| (), reason: |_, _| None });
+        let library = Library::new(real, Observer { note_call: |_| (), reason: |_| None });
         let (scratch, members, stands_aside) = Default::default();
         Self { real, fault, library, runtime, scratch, members, stands_aside }
     }
@@ -78,18 +81,19 @@ impl Layer {
     }
 
     /// None where the fault has to leave the communicator alone.
-    pub fn place(&self, comm: Comm) -> Option<Place> {
-        let is_usable = comm != Comm::NULL && !self.stands_aside.load(Ordering::Relaxed);
-        is_usable.then(|| self.library.place(comm).ok()).flatten()
+    pub fn place(&self, comm: usize) -> Option<Place> {
+        let is_usable = comm != 0 && !self.stands_aside.load(Ordering::Relaxed);
+        // SAFETY: a shim's caller has just passed it.
+        is_usable.then(|| self.library.place(&unsafe { Comm::from_raw(comm) }).ok()).flatten()
     }
 
-    pub fn forget(&self, comm: Comm) {
-        lock(&self.members).remove(&comm.0);
+    pub fn forget(&self, comm: usize) {
+        lock(&self.members).remove(&comm);
     }
 
-    pub fn note_registration(&self, comm: Comm, handle: usize, range: Option<Range<Address>>) {
+    pub fn note_registration(&self, comm: usize, handle: usize, range: Option<Range<Address>>) {
         let mut members = lock(&self.members);
-        let registered = &mut members.entry(comm.0).or_default().registered;
+        let registered = &mut members.entry(comm).or_default().registered;
         match range {
             Some(range) => registered.insert(handle, range),
             None => registered.remove(&handle),
@@ -98,7 +102,7 @@ impl Layer {
 
     /// # Safety
     /// `child` stays valid until the outermost group has ended.
-    pub unsafe fn note_split(&self, parent: Comm, child: *const abi::RawComm) {
+    pub unsafe fn note_split(&self, parent: usize, child: *const abi::RawComm) {
         if let Some(place) = self.place(parent) {
             GROUP.with_borrow_mut(|group| group.splits.push((child, place.rank)));
         }
@@ -127,18 +131,19 @@ impl Layer {
         status
     }
 
-    fn run(&self, request: &Request, steps: Vec<Step>) {
+    fn run(&self, request: &RawRequest, steps: Vec<Step>) {
         if steps.is_empty() {
             return;
         }
-        if let Some(Ok(device)) = self.library.device(request.comm) {
+        let (comm, stream) = handles_of(request);
+        if let Some(Ok(device)) = self.library.device(&comm) {
             // The host runtime has one device, whatever the library says.
             let _ = self.runtime.select(device);
         }
-        complain(steps.into_iter().try_for_each(|step| step.run(&*self.runtime, request.stream)));
+        complain(steps.into_iter().try_for_each(|step| step.run(&*self.runtime, &stream)));
     }
 
-    pub fn communicate(&self, mut request: Request) -> Status {
+    pub fn communicate(&self, mut request: RawRequest) -> Status {
         let mut after = Vec::new();
         match (self.fault.hook, self.place(request.comm)) {
             (Hook::Arguments(act), Some(place)) => act(&mut request, place),
@@ -154,23 +159,28 @@ impl Layer {
             }
             _ => {}
         }
-        let status = status(self.library.enqueue(&request));
+        // SAFETY: the arguments are the caller's, changed at most within its buffers.
+        let status = match unsafe { self.library.enqueue_raw(&request) } {
+            Ok(Progress::Done) => abi::SUCCESS,
+            Ok(Progress::Pending) => abi::IN_PROGRESS,
+            Err(error) => error.code,
+        };
         GROUP.with_borrow_mut(|group| group.calls.push((request, after)));
         self.settle(status)
     }
 
     fn intercept(
         &self,
-        request: &Request,
+        request: &RawRequest,
         place: Place,
         is_due: fn(&Facts) -> bool,
     ) -> Option<Intercept<'_>> {
         let scratch = self.scratch.get()?.as_ref();
         let scratch = scratch.inspect_err(|&error| complain(Err(error.clone()))).ok()?;
         let mut facts = Facts::of(request, place)?;
-        facts.captured = self.runtime.is_capturing(request.stream).ok()?;
+        facts.captured = self.runtime.is_capturing(&handles_of(request).1).ok()?;
         let mut members = lock(&self.members);
-        let member = members.entry(request.comm.0).or_default();
+        let member = members.entry(request.comm).or_default();
         facts.child = member.parent_rank.is_some();
         facts.registered = member.registered.values().any(|range| range.contains(&request.output));
         if !is_due(&facts) {

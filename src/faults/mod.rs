@@ -9,6 +9,7 @@ mod intercept;
 mod layer;
 mod scratch;
 mod shims;
+mod span;
 #[cfg(test)]
 mod tests;
 
@@ -17,8 +18,8 @@ use std::ffi::c_int;
 use crate::model::{
     Case, Collective, Diagnosis, Failure, Function, Program, Promise, Symptom, nearest,
 };
-use crate::native::library::Place;
-use crate::native::request::Request;
+use crate::native::handles::Place;
+use crate::native::request::RawRequest;
 use crate::native::runtime::Runtime;
 use facts::Facts;
 use intercept::Intercept;
@@ -41,7 +42,7 @@ enum Hook {
     /// On the valid communication calls that meet a condition.
     Call(fn(&Facts) -> bool, fn(&mut Intercept)),
     /// On every communication call, before the library checks its arguments.
-    Arguments(fn(&mut Request, Place)),
+    Arguments(fn(&mut RawRequest, Place)),
     /// Before a communicator is made.
     Init(fn(&dyn Runtime)),
     /// On the key of a split.

@@ -4,8 +4,8 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
+use crate::faults::span::Span;
 use crate::model::lock;
-use crate::native::memory::Span;
 use crate::native::runtime::{Address, Direction, Result, Runtime, Space, Stream, Transfer};
 
 /// The most that one fault touches in a call.
@@ -56,7 +56,7 @@ pub enum Step {
 }
 
 impl Step {
-    pub fn run(self, runtime: &dyn Runtime, stream: Stream) -> Result<()> {
+    pub fn run(self, runtime: &dyn Runtime, stream: &Stream) -> Result<()> {
         let copy = |from, to, bytes, direction| {
             assert!(bytes <= SLOT_BYTES);
             if bytes == 0 {
@@ -85,6 +85,6 @@ impl Step {
     }
 }
 
-pub fn is_drained(runtime: &dyn Runtime, stream: Stream) -> Result<bool> {
+pub fn is_drained(runtime: &dyn Runtime, stream: &Stream) -> Result<bool> {
     runtime.wait_for_stream(stream, PATIENCE)
 }

@@ -5,10 +5,10 @@ use std::sync::{Arc, OnceLock};
 
 use super::layer::Layer;
 use super::{Fault, Hook};
+use crate::model::Function;
 use crate::native::abi::{self, Config, RawComm, RawStream, Status, Table, UniqueId};
-use crate::native::library::Comm;
-use crate::native::request::{Entry, Pieces, Request};
-use crate::native::runtime::{Runtime, Stream};
+use crate::native::request::{Pieces, RawRequest};
+use crate::native::runtime::Runtime;
 
 static LAYER: OnceLock<Layer> = OnceLock::new();
 
@@ -45,26 +45,11 @@ macro_rules! forward {
     };
 }
 
-fn blank(entry: Entry, datatype: c_int, comm: RawComm, stream: RawStream) -> Request {
-    let (comm, stream) = (Comm(comm as usize), Stream(stream as usize));
-    let (input, output, count, op, root, sends, receives) = Default::default();
-    Request {
-        entry,
-        input,
-        output,
-        bias: 0,
-        count,
-        datatype,
-        op,
-        root,
-        sends,
-        receives,
-        comm,
-        stream,
-    }
+fn blank(entry: Function, datatype: c_int, comm: RawComm, stream: RawStream) -> RawRequest {
+    RawRequest::blank(entry, 0, datatype, comm as usize, stream as usize)
 }
 
-/// Each parameter is named after the field of [`Request`] that it fills.
+/// Each parameter is named after the field of [`RawRequest`] that it fills.
 macro_rules! communication {
     ($($name:ident = $entry:ident($($buffer:ident: $pointer:ty),+ $(; $($number:ident),+)?);)+) => {$(
         unsafe extern "C" fn $name(
@@ -75,8 +60,8 @@ macro_rules! communication {
             comm: RawComm,
             stream: RawStream,
         ) -> Status {
-            let blank = blank(Entry::$entry, datatype, comm, stream);
-            layer().communicate(Request { $($buffer: $buffer as usize,)+ count, $($($number,)+)? ..blank })
+            let blank = blank(Function::$entry, datatype, comm, stream);
+            layer().communicate(RawRequest { $($buffer: $buffer as usize,)+ count, $($($number,)+)? ..blank })
         }
     )+};
 }
@@ -109,7 +94,7 @@ unsafe extern "C" fn all_to_all_v(
     comm: RawComm,
     stream: RawStream,
 ) -> Status {
-    let Some(place) = layer().place(Comm(comm as usize)) else {
+    let Some(place) = layer().place(comm as usize) else {
         return forward!(all_to_all_v?(
             input,
             sent,
@@ -125,13 +110,13 @@ unsafe extern "C" fn all_to_all_v(
     // SAFETY: the API demands an entry for each rank in each array.
     let read = |array| unsafe { std::slice::from_raw_parts(array, place.ranks as usize) }.to_vec();
     let receives = Pieces { counts: read(received), offsets: read(received_at) };
-    layer().communicate(Request {
+    layer().communicate(RawRequest {
         input: input as usize,
         output: output as usize,
         count: receives.counts.iter().copied().max().unwrap_or(0),
         sends: Pieces { counts: read(sent), offsets: read(sent_at) },
         receives,
-        ..blank(Entry::AllToAllV, datatype, comm, stream)
+        ..blank(Function::AllToAllV, datatype, comm, stream)
     })
 }
 
@@ -183,7 +168,7 @@ unsafe extern "C" fn comm_split(
 ) -> Status {
     let key = if let Hook::SplitKey(change) = layer().fault.hook { change(key) } else { key };
     // SAFETY: the library itself writes there when the group ends.
-    unsafe { layer().note_split(Comm(parent as usize), child) };
+    unsafe { layer().note_split(parent as usize, child) };
     layer().settle(forward!(comm_split?(parent, color, key, child, config)))
 }
 
@@ -197,32 +182,32 @@ unsafe extern "C" fn comm_register(
     if status == abi::SUCCESS {
         // SAFETY: the library has just written the handle.
         let (handle, start) = (unsafe { *handle } as usize, buffer as usize);
-        layer().note_registration(Comm(comm as usize), handle, Some(start..start + bytes));
+        layer().note_registration(comm as usize, handle, Some(start..start + bytes));
     }
     status
 }
 
 unsafe extern "C" fn comm_deregister(comm: RawComm, handle: *mut c_void) -> Status {
-    layer().note_registration(Comm(comm as usize), handle as usize, None);
+    layer().note_registration(comm as usize, handle as usize, None);
     forward!(comm_deregister?(comm, handle))
 }
 
 unsafe extern "C" fn comm_destroy(comm: RawComm) -> Status {
     if let Hook::Destroy(act) = layer().fault.hook
-        && layer().place(Comm(comm as usize)).is_some()
+        && layer().place(comm as usize).is_some()
     {
         act();
     }
-    layer().forget(Comm(comm as usize));
+    layer().forget(comm as usize);
     forward!(comm_destroy(comm))
 }
 
 unsafe extern "C" fn comm_abort(comm: RawComm) -> Status {
     if let Hook::Abort(act) = layer().fault.hook
-        && layer().place(Comm(comm as usize)).is_some()
+        && layer().place(comm as usize).is_some()
     {
         act();
     }
-    layer().forget(Comm(comm as usize));
+    layer().forget(comm as usize);
     forward!(comm_abort(comm))
 }

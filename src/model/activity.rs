@@ -30,48 +30,6 @@ impl Phase {
 }
 
 named_enum! {
-    /// A function of the library.
-    pub enum Function: "function" {
-        GetVersion = "ncclGetVersion",
-        GetUniqueId = "ncclGetUniqueId",
-        InitRank = "ncclCommInitRank",
-        InitRankConfig = "ncclCommInitRankConfig",
-        InitAll = "ncclCommInitAll",
-        Split = "ncclCommSplit",
-        Finalize = "ncclCommFinalize",
-        Destroy = "ncclCommDestroy",
-        Abort = "ncclCommAbort",
-        GetAsyncError = "ncclCommGetAsyncError",
-        Count = "ncclCommCount",
-        UserRank = "ncclCommUserRank",
-        Device = "ncclCommCuDevice",
-        GroupStart = "ncclGroupStart",
-        GroupEnd = "ncclGroupEnd",
-        AllReduce = "ncclAllReduce",
-        AllReduceWithBias = "ncclAllReduceWithBias",
-        Reduce = "ncclReduce",
-        Broadcast = "ncclBroadcast",
-        Bcast = "ncclBcast",
-        AllGather = "ncclAllGather",
-        ReduceScatter = "ncclReduceScatter",
-        Gather = "ncclGather",
-        Scatter = "ncclScatter",
-        AllToAll = "ncclAlltoAll",
-        AllToAllV = "ncclAlltoAllv",
-        Send = "ncclSend",
-        Recv = "ncclRecv",
-        CreatePreMulSum = "ncclRedOpCreatePreMulSum",
-        DestroyOp = "ncclRedOpDestroy",
-        MemAlloc = "ncclMemAlloc",
-        MemFree = "ncclMemFree",
-        Register = "ncclCommRegister",
-        Deregister = "ncclCommDeregister",
-        WindowRegister = "ncclCommWindowRegister",
-        WindowDeregister = "ncclCommWindowDeregister",
-    }
-}
-
-named_enum! {
     /// A way for a rank to stop working.
     pub enum Mishap: "mishap" {
         Hang = "hang",

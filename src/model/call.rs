@@ -2,54 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::named_enum;
-
-named_enum! {
-    pub enum Collective: "collective" {
-        AllReduce = "all_reduce",
-        Reduce = "reduce",
-        Broadcast = "broadcast" | "bcast",
-        /// `ncclBcast`, the older form that takes one buffer.
-        LegacyBroadcast = "legacy_broadcast" | "nccl_bcast",
-        AllGather = "all_gather",
-        ReduceScatter = "reduce_scatter",
-        Gather = "gather",
-        Scatter = "scatter",
-        AllToAll = "all_to_all",
-        AllToAllV = "all_to_all_v",
-        AllGatherV = "all_gather_v",
-        SendRecv = "send_recv" | "p2p",
-        /// An i32 sum of one element, which no rank can finish before all have entered.
-        Barrier = "barrier",
-    }
-}
-
-impl Collective {
-    pub fn reduces(self) -> bool {
-        matches!(self, Self::AllReduce | Self::Reduce | Self::ReduceScatter)
-    }
-
-    pub fn has_root(self) -> bool {
-        self == Self::LegacyBroadcast || self.has_unused_buffer()
-    }
-
-    /// Whether ranks other than the root pass a buffer that the library must ignore.
-    pub fn has_unused_buffer(self) -> bool {
-        matches!(self, Self::Reduce | Self::Broadcast | Self::Gather | Self::Scatter)
-    }
-
-    /// Whether the API offers a choice between in place and out of place.
-    pub fn has_placement(self) -> bool {
-        self.reduces()
-            || self.has_unused_buffer()
-            || matches!(self, Self::AllGather | Self::AllGatherV)
-    }
-
-    /// Whether counts differ by rank, following a [`Shape`].
-    pub fn has_shape(self) -> bool {
-        matches!(self, Self::AllToAllV | Self::AllGatherV)
-    }
-}
+use super::status::Status;
+use super::{Collective, RankSet, StreamId, View, named_enum};
 
 named_enum! {
     /// An element type of the collective API.
@@ -79,12 +33,18 @@ impl Datatype {
         }
     }
 
+    /// The bits of a float's significand, the leading one included.
+    pub fn precision(self) -> Option<u32> {
+        let floats = [Self::E5M2, Self::E4M3, Self::Bf16, Self::F16, Self::F32, Self::F64];
+        floats.iter().position(|&float| float == self).map(|index| [3, 4, 8, 11, 24, 53][index])
+    }
+
     pub fn is_fp8(self) -> bool {
         matches!(self, Self::E4M3 | Self::E5M2)
     }
 
     pub fn is_float(self) -> bool {
-        self.is_fp8() || matches!(self, Self::F16 | Self::Bf16 | Self::F32 | Self::F64)
+        self.precision().is_some()
     }
 }
 
@@ -112,6 +72,11 @@ named_enum! {
 }
 
 impl Op {
+    /// Whether it combines the inputs as they are, with no scaling.
+    pub fn is_plain(self) -> bool {
+        matches!(self, Self::Sum | Self::Prod | Self::Min | Self::Max)
+    }
+
     pub fn is_premul(self) -> bool {
         matches!(self, Self::PreMulHost | Self::PreMulDevice)
     }
@@ -128,82 +93,161 @@ named_enum! {
 }
 
 named_enum! {
-    /// Which communicator of a split program a call runs on.
-    pub enum Scope: "communicator" {
-        Parent = "parent" | "world",
-        Child = "child",
+    /// An argument that the library must refuse.
+    pub enum BadArgument: "bad argument" {
+        Datatype = "datatype",
+        /// Only for collectives that reduce.
+        Op = "op",
+        /// One past the last rank. Only for collectives with a root.
+        Root = "root",
+        /// Only for collectives with a root.
+        NegativeRoot = "negative_root",
+        NullCommunicator = "null_comm",
     }
 }
 
-/// One collective call, as every rank makes it. Fields that the collective ignores keep the values
-/// that [`Call::new`] gives them.
+impl BadArgument {
+    pub fn applies_to(self, collective: Collective) -> bool {
+        match self {
+            Self::Op => collective.reduces(),
+            Self::Root | Self::NegativeRoot => collective.has_root(),
+            Self::Datatype | Self::NullCommunicator => true,
+        }
+    }
+}
+
+/// The other end of a send or a receive, within the call's communicator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Peer {
+    Rank(u32),
+    /// The next rank of the ring at 1, the previous at -1, and the caller itself at 0.
+    Ahead(i32),
+}
+
+impl Peer {
+    pub fn of(self, rank: u32, ranks: u32) -> u32 {
+        match self {
+            Self::Rank(peer) => peer,
+            Self::Ahead(by) => (i64::from(rank) + i64::from(by)).rem_euclid(ranks.into()) as u32,
+        }
+    }
+}
+
+/// Who sends to whom in a `send_recv`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Route {
+    /// Every rank sends to the next.
+    Ring,
+    /// The root sends to this rank.
+    Pair(u32),
+    /// One half of a message. Another call of the same step is the other half.
+    Send(Peer),
+    Recv(Peer),
+}
+
+/// One call of the library. Fields that the collective ignores keep the values that [`Call::new`]
+/// gives them.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Call {
+    /// Seeds its ragged counts and host scalars, and stays the same when a case is shrunk.
+    pub id: u32,
+    pub on: RankSet,
     pub collective: Collective,
     pub datatype: Datatype,
     pub op: Op,
     /// The API's count argument, in elements.
     pub count: u64,
-    /// The root, or the sender of a `send_recv` pair. On a child it wraps at the child's size.
+    /// Like the receiver of a pair, it wraps round in the smaller children of a split.
     pub root: u32,
-    /// The receiver of a `send_recv` pair, wrapping like the root. With none, every rank sends to
-    /// the next.
-    pub peer: Option<u32>,
+    pub route: Route,
     pub shape: Shape,
-    pub in_place: bool,
-    /// Ranks other than the root pass null for the buffer that the library ignores.
-    pub null_unused: bool,
-    /// Elements by which the input, or the one buffer of an in-place call, is off alignment.
-    pub input_offset: u32,
-    pub output_offset: u32,
-    /// Float sums that round, so that ranks which reduce in different orders disagree.
-    pub inexact: bool,
-    /// `ncclAllReduceWithBias`: one more buffer, the same on every rank, joins the reduction.
-    pub bias: bool,
+    /// In place of the shape, if not empty: the count from each rank (row) to each rank (column).
+    /// `all_gather_v` has one column.
+    pub table: Vec<Vec<u64>>,
     /// The percentage of a `_v` collective's pieces that are made empty.
     pub zeros: u32,
-    pub scope: Scope,
-    pub stream: u32,
+    /// Float sums that round, so that ranks which reduce in different orders disagree.
+    pub inexact: bool,
+    /// Ranks other than the root pass null for the buffer that the library ignores.
+    pub null_unused: bool,
+    pub input: Option<View>,
+    pub output: Option<View>,
+    /// For `ncclAllReduceWithBias`: one more input, the same on every rank.
+    pub bias: Option<View>,
+    /// Where `premul_device` reads its scalar.
+    pub scalar: Option<View>,
+    pub comm: usize,
+    pub stream: StreamId,
+    pub bad_argument: Option<BadArgument>,
+    /// If not empty, the call must give one of these errors, and do nothing.
+    pub errors: Vec<Status>,
 }
 
 impl Call {
+    /// On every rank of the world, and as yet without buffers.
     pub fn new(collective: Collective) -> Self {
         let barrier = collective == Collective::Barrier;
         Self {
+            id: 0,
+            on: RankSet::All,
             collective,
             datatype: if barrier { Datatype::I32 } else { Datatype::F32 },
             op: Op::Sum,
             count: if barrier { 1 } else { 1024 },
             root: 0,
-            peer: None,
+            route: Route::Ring,
             shape: Shape::Ragged,
-            in_place: false,
-            null_unused: false,
-            input_offset: 0,
-            output_offset: 0,
-            inexact: false,
-            bias: false,
+            table: Vec::new(),
             zeros: 0,
-            scope: Scope::Parent,
-            stream: 0,
+            inexact: false,
+            null_unused: false,
+            input: None,
+            output: None,
+            bias: None,
+            scalar: None,
+            comm: super::WORLD,
+            stream: StreamId::MAIN,
+            bad_argument: None,
+            errors: Vec::new(),
         }
     }
 
-    /// An upper bound on one rank's input plus output, or `None` if it overflows.
-    pub fn payload_bytes(&self, ranks: u32) -> Option<u64> {
-        use Collective::*;
-        let n = u64::from(ranks);
-        let counts = match (self.collective, self.shape) {
-            (AllReduce | Reduce | Broadcast | LegacyBroadcast | SendRecv | Barrier, _) => {
-                2 + u64::from(self.bias)
-            }
-            (AllGather | ReduceScatter | Gather | Scatter, _) | (AllGatherV, Shape::Ragged) => {
-                n + 1
-            }
-            (AllToAll, _) | (AllToAllV, Shape::Ragged) => 2 * n,
-            (AllToAllV, Shape::Ramp) => n * (3 * n - 1),
-            (AllGatherV, Shape::Ramp) => n * (n + 3) / 2,
-        };
-        self.count.checked_mul(counts)?.checked_mul(self.datatype.bytes())
+    /// What a suite file calls it.
+    pub fn name(&self) -> &'static str {
+        match self.route {
+            Route::Send(_) => "send",
+            Route::Recv(_) => "recv",
+            Route::Ring | Route::Pair(_) => super::Named::name(self.collective),
+        }
+    }
+
+    pub fn is_in_place(&self) -> bool {
+        self.input.is_some() && self.input == self.output
+    }
+
+    pub fn must_fail(&self) -> bool {
+        !self.errors.is_empty()
+    }
+
+    pub fn is_half(&self) -> bool {
+        matches!(self.route, Route::Send(_) | Route::Recv(_))
+    }
+
+    pub fn has_seeded_counts(&self) -> bool {
+        self.collective.has_shape()
+            && self.table.is_empty()
+            && (self.shape == Shape::Ragged || self.zeros > 0)
+    }
+
+    pub fn can_be_inexact(&self) -> bool {
+        self.collective.reduces() && self.datatype.is_float() && self.op == Op::Sum
+    }
+
+    pub fn can_take_bias(&self) -> bool {
+        self.collective == Collective::AllReduce && self.op.is_plain()
+    }
+
+    pub fn views(&self) -> impl Iterator<Item = View> + use<> {
+        [self.input, self.output, self.bias, self.scalar].into_iter().flatten()
     }
 }

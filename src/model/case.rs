@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Flavor, Fp8Encoding, MscclFile, Program, Stopwatch, Version, named_enum};
+use super::{Flavor, Fp8Encoding, MscclFile, Program, Stopwatch, Version, case_key, named_enum};
 
 /// The most ranks a case may have.
 pub const MAX_RANKS: u32 = 1024;
@@ -101,9 +101,9 @@ pub struct Requirements {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Work {
-    Program(Program),
+    Program(Arc<Program>),
     /// A program of one call, checked and then timed.
-    Timed(Program, Stopwatch),
+    Timed(Arc<Program>, Stopwatch),
     /// Reads the stack size of each kernel from the library's code objects. Needs no ranks.
     StackSize,
     Check(Check),
@@ -134,6 +134,14 @@ impl Case {
     /// Each round has new data: that of a first round with this seed.
     pub fn seed(&self, run_seed: u64) -> u64 {
         run_seed.wrapping_add(self.round)
+    }
+
+    /// What all its data follows from.
+    pub fn key(&self, run_seed: u64) -> u64 {
+        match self.program().and_then(|program| program.key) {
+            Some(key) => key.wrapping_add(self.round),
+            None => case_key(self.seed(run_seed), &self.id),
+        }
     }
 
     /// `Suite.Name`.

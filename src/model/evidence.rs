@@ -128,6 +128,9 @@ pub struct WrongData {
     /// Bit k is set if the k-th 64th of the buffer holds a wrong element.
     pub strip: u64,
     pub diagnosis: Option<Diagnosis>,
+    /// In a program of named buffers: which one it is, and when it was looked at.
+    #[serde(default)]
+    pub place: Option<String>,
 }
 
 impl fmt::Display for WrongData {
@@ -147,11 +150,11 @@ impl fmt::Display for WrongData {
     }
 }
 
-/// A hash of an output that may round. Ranks that report the same call and team must agree.
+/// A hash of an output that may round. Ranks that report the same call and part must agree.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Digest {
     pub call: u32,
-    /// The lowest parent rank of the communicator that the call ran on.
-    pub team: u32,
+    /// Stands for the communicator, the elements and where they lie.
+    pub part: u64,
     pub hash: u64,
 }

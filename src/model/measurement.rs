@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Call, Collective, named_enum};
+use super::{Call, Collective, Descriptor, Extent, named_enum};
 
 named_enum! {
     /// Which of the timed calls had their data checked. A call before them always has.
@@ -99,24 +99,19 @@ impl Collective {
     /// their size is that of a rank's output, on average.
     fn counts_in_size(self, ranks: u32) -> u64 {
         let n = u64::from(ranks);
-        match self {
-            Self::AllGather
-            | Self::ReduceScatter
-            | Self::Gather
-            | Self::Scatter
-            | Self::AllToAll => n,
-            Self::AllGatherV => n * (n + 1) / 2,
-            Self::AllToAllV => n * n,
-            _ => 1,
+        let Descriptor { input, output, .. } = *self.descriptor();
+        match (input, output) {
+            (Extent::Count, Extent::Count) => 1,
+            (Extent::OwnPiece, _) => n * (n + 1) / 2,
+            (Extent::Pieces, _) => n * n,
+            (Extent::Count | Extent::CountForEachRank, _) => n,
         }
     }
 
     fn bus_factor(self, ranks: u32) -> f64 {
-        let remote_share = f64::from(ranks - 1) / f64::from(ranks);
-        match self {
-            Self::AllReduce | Self::Barrier => 2.0 * remote_share,
-            Self::Reduce | Self::Broadcast | Self::LegacyBroadcast | Self::SendRecv => 1.0,
-            _ => remote_share,
+        match self.descriptor().crossings {
+            0 => 1.0,
+            crossings => f64::from(crossings * (ranks - 1)) / f64::from(ranks),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Plain data shared by every other part: what a case is and how it ended.
 
 mod activity;
+mod api;
 mod call;
 mod case;
 mod event;
@@ -18,11 +19,13 @@ mod program;
 mod provenance;
 mod report_kind;
 pub mod status;
+mod step;
 mod target;
 mod text;
 mod tuning;
 
 pub use activity::*;
+pub use api::*;
 pub use call::*;
 pub use case::*;
 pub use event::*;
@@ -39,6 +42,7 @@ pub use outcome::*;
 pub use program::*;
 pub use provenance::*;
 pub use report_kind::*;
+pub use step::*;
 pub use target::*;
 pub use text::*;
 pub use tuning::*;

@@ -2,9 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Call, Collective, Datatype, Flavor, LibraryInfo, Op, Program, Protocol, Scope, Version,
-};
+use super::{Call, Collective, Datatype, Flavor, LibraryInfo, Protocol, Version};
 
 /// ROCm 6.3. Before it, MSCCL wanted a process for each rank and a count that its chunks divide.
 pub const RCCL_WITH_MSCCL_THREADS: Version = Version(2, 21, 5);
@@ -44,19 +42,14 @@ impl MscclFile {
         }
     }
 
-    /// Whether a library with MSCCL must run the file for this call of one rank.
-    pub fn serves(&self, call: &Call, program: &Program, rank: u32, ranks: u32) -> bool {
-        let ranks = match (call.scope, program.split) {
-            (Scope::Child, Some(split)) => split.members(rank, ranks).len() as u32,
-            _ => ranks,
-        };
-        let in_place = call.in_place || call.collective == Collective::LegacyBroadcast;
+    /// Whether a library with MSCCL must run the file for this call among so many ranks.
+    pub fn serves(&self, call: &Call, ranks: u32) -> bool {
         let elements = call.count.saturating_mul(self.elements_per_count());
         let bytes = elements.saturating_mul(call.datatype.bytes());
         (ranks, call.collective.carrier()) == (self.ranks, self.collective)
-            && self.placements.contains(&in_place)
-            && matches!(call.op, Op::Sum | Op::Prod | Op::Min | Op::Max)
-            && !call.bias
+            && self.placements.contains(&call.is_in_place())
+            && call.op.is_plain()
+            && call.bias.is_none()
             && elements > 0
             && elements.is_multiple_of(self.chunks.into())
             && (self.min_bytes..=self.max_bytes).contains(&bytes)

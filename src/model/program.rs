@@ -1,13 +1,15 @@
-//! What the ranks of a case do: groups of calls, and the conditions they run under.
+//! What the ranks of a case do: steps on buffers. `docs/steps.md` says what each step means.
 
+use std::collections::BTreeSet;
+use std::ops::Range;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Call, named_enum};
+use super::{Action, Call, Datatype, Making, Step, StreamId, View, WORLD, named_enum};
 
 named_enum! {
-    /// Where the buffers live.
+    /// Where a buffer lives.
     pub enum Memory: "memory" {
         Device = "device",
         Managed = "managed",
@@ -21,66 +23,6 @@ named_enum! {
 }
 
 named_enum! {
-    /// How `ncclCommSplit` divides the ranks into children.
-    pub enum Split: "split" {
-        /// Even ranks and odd ranks.
-        Parity = "parity",
-        /// One child that holds every rank.
-        Whole = "whole",
-        /// One child with the ranks in reverse order.
-        Reversed = "reversed",
-        /// The lower half; the other ranks ask for no child.
-        LowerHalf = "lower_half",
-    }
-}
-
-impl Split {
-    /// The color and key that `rank` passes, or `None` if it joins no child. Between them the
-    /// splits have colors that differ only in a high bit, and equal, wide and negative keys.
-    pub fn color_and_key(self, rank: u32, ranks: u32) -> Option<(i32, i32)> {
-        let (rank, ranks) = (rank as i32, ranks as i32);
-        match self {
-            Self::Parity => Some(((rank % 2) << 30, rank)),
-            Self::Whole => Some((0, rank / 2)),
-            Self::Reversed => Some((0, (ranks / 2 - rank - 1) << 20)),
-            Self::LowerHalf => (rank < (ranks / 2).max(1)).then_some((1, rank)),
-        }
-    }
-
-    /// The parent ranks in the child of `rank`, in the child's order; empty if it joins none.
-    pub fn members(self, rank: u32, ranks: u32) -> Vec<u32> {
-        let color = |rank| self.color_and_key(rank, ranks).map(|(color, _)| color);
-        let mut members: Vec<u32> = (0..ranks)
-            .filter(|&other| color(other).is_some() && color(other) == color(rank))
-            .collect();
-        members.sort_by_key(|&member| self.color_and_key(member, ranks));
-        members
-    }
-}
-
-named_enum! {
-    /// Which rank makes its calls well after the others.
-    pub enum Late: "late rank" {
-        First = "first",
-        Last = "last",
-    }
-}
-
-named_enum! {
-    /// An argument that the library must refuse with `ncclInvalidArgument`.
-    pub enum BadArgument: "bad argument" {
-        Datatype = "datatype",
-        /// Only for collectives that reduce.
-        Op = "op",
-        /// One past the last rank. Only for collectives with a root.
-        Root = "root",
-        /// Only for collectives with a root.
-        NegativeRoot = "negative_root",
-        NullCommunicator = "null_comm",
-    }
-}
-
-named_enum! {
     /// What is repeated while memory, descriptors and threads are watched for growth.
     pub enum LeakCheck: "leak check" {
         Calls = "calls",
@@ -89,80 +31,204 @@ named_enum! {
     }
 }
 
-/// Calls made between one `ncclGroupStart` and its `ncclGroupEnd`.
+/// Every rank has each buffer, at the same place in its arena.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Group {
-    pub calls: Vec<Call>,
-    /// Captured once, then replayed in each repetition.
-    pub graph: bool,
+pub struct Buffer {
+    pub memory: Memory,
+    pub datatype: Datatype,
+    /// Without one, it is as long as the steps need.
+    pub count: Option<u64>,
+    /// Elements by which its start is off alignment.
+    pub skew: u32,
+}
+
+/// What a suite file calls each thing, by number. A program that was generated has no names.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Names {
+    pub buffers: Vec<String>,
+    pub comms: Vec<String>,
+    pub streams: Vec<String>,
+    pub graphs: Vec<String>,
+}
+
+impl Names {
+    pub fn buffer(&self, buffer: usize) -> String {
+        name_in(&self.buffers, buffer, "b")
+    }
+
+    pub fn comm(&self, comm: usize) -> String {
+        if comm == WORLD { "world".to_owned() } else { name_in(&self.comms, comm, "comm") }
+    }
+
+    pub fn stream(&self, stream: StreamId) -> String {
+        match stream {
+            StreamId::Kept(number) => number.to_string(),
+            StreamId::Made(number) => name_in(&self.streams, number, "stream"),
+        }
+    }
+
+    pub fn graph(&self, graph: usize) -> String {
+        name_in(&self.graphs, graph, "graph")
+    }
+}
+
+fn name_in(names: &[String], number: usize, stem: &str) -> String {
+    names.get(number).cloned().unwrap_or_else(|| format!("{stem}{number}"))
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Program {
-    /// Enqueued one after another, with no wait between them. Each call has buffers of its own.
-    pub groups: Vec<Group>,
-    /// How often the groups run, each time with new data. At least 1.
+    /// What the data follows from, in place of the run's seed and the case's id.
+    pub key: Option<u64>,
+    pub buffers: Vec<Buffer>,
+    pub calls: Vec<Call>,
+    /// What a repetition makes is ended after it, and what the set-up makes after the last.
+    pub steps: Vec<Step>,
+    /// So many of the first steps are the set-up, which runs once. The others are the body.
+    pub setup: usize,
+    /// How often the body runs, each time with new data. At least 1.
     pub repeats: u32,
-    pub memory: Memory,
-    /// Device or managed memory is passed to `ncclCommRegister` for as long as the program runs.
-    pub register: bool,
-    /// The input is written on the call's stream just before it, and the output read just after.
-    pub ordered: bool,
-    pub late: Option<Late>,
-    pub split: Option<Split>,
-    /// The first call is first made with this argument; the program then shows that the
-    /// communicator still works.
-    pub bad_argument: Option<BadArgument>,
     pub leak_check: Option<LeakCheck>,
     /// The most that the median run may take from enqueue to completion, after warm-up.
     pub latency_limit: Option<Duration>,
+    pub names: Names,
 }
 
 impl Program {
-    pub fn of(groups: Vec<Group>) -> Self {
-        Self {
-            groups,
-            repeats: 1,
-            memory: Memory::Device,
-            register: false,
-            ordered: false,
-            late: None,
-            split: None,
-            bad_argument: None,
-            leak_check: None,
-            latency_limit: None,
-        }
+    pub fn of(calls: Vec<Call>) -> Self {
+        let (key, buffers, steps, setup, leak_check, latency_limit, names) = Default::default();
+        Self { key, buffers, calls, steps, setup, repeats: 1, leak_check, latency_limit, names }
     }
 
-    pub fn single(call: Call) -> Self {
-        Self::of(vec![Group { calls: vec![call], graph: false }])
+    pub fn calls(&self) -> std::slice::Iter<'_, Call> {
+        self.calls.iter()
+    }
+
+    pub fn actions(&self) -> impl Iterator<Item = &Action> + Clone {
+        self.steps.iter().map(|step| &step.action)
+    }
+
+    pub fn has(&self, is_it: impl Fn(&Action) -> bool) -> bool {
+        self.actions().any(is_it)
+    }
+
+    pub fn has_graph(&self) -> bool {
+        self.has(|action| matches!(action, Action::BeginCapture { .. }))
+    }
+
+    pub fn has_group(&self) -> bool {
+        self.has(|action| matches!(action, Action::Calls { grouped: true, .. }))
+    }
+
+    pub fn has_register_step(&self) -> bool {
+        self.has(|action| matches!(action, Action::Register { .. }))
+    }
+
+    pub fn has_memory(&self, memory: Memory) -> bool {
+        self.buffers.iter().any(|buffer| buffer.memory == memory)
     }
 
     pub fn registers(&self) -> bool {
-        self.register || matches!(self.memory, Memory::Registered | Memory::Window)
+        self.has_register_step()
+            || self.has_memory(Memory::Registered)
+            || self.has_memory(Memory::Window)
     }
 
-    /// Every call, in the order of issue. A call's place in this order is its index.
-    pub fn calls(&self) -> impl Iterator<Item = &Call> + Clone {
-        self.groups.iter().flat_map(|group| &group.calls)
+    pub fn ends_world(&self) -> bool {
+        self.has(|action| matches!(action, Action::EndComm { comm: WORLD, .. }))
     }
 
-    /// An upper bound on one rank's inputs and outputs, or `None` if it overflows.
-    pub fn payload_bytes(&self, ranks: u32) -> Option<u64> {
-        self.calls().try_fold(0u64, |total, call| total.checked_add(call.payload_bytes(ranks)?))
+    /// Each communicator that a step makes.
+    pub fn makings(&self) -> impl Iterator<Item = (usize, &Making)> {
+        self.actions().filter_map(|action| match action {
+            Action::NewComm { comm, making } => Some((*comm, making)),
+            _ => None,
+        })
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
+    /// Whether the body runs more than once.
+    pub fn is_repeated(&self) -> bool {
+        self.repeats > 1 || self.leak_check.is_some() || self.latency_limit.is_some()
+    }
 
-    #[test]
-    fn split_members_are_in_key_order() {
-        assert_eq!(Split::Parity.members(3, 5), [1, 3]);
-        assert_eq!(Split::Reversed.members(0, 3), [2, 1, 0]);
-        assert_eq!(Split::Whole.members(0, 3), [0, 1, 2]);
-        assert_eq!(Split::LowerHalf.members(1, 5), [0, 1]);
-        assert!(Split::LowerHalf.members(2, 5).is_empty());
+    /// By how many elements a pointer is off alignment, or into its buffer.
+    pub fn skew_of(&self, view: Option<View>) -> u64 {
+        view.map_or(0, |view| u64::from(self.buffers[view.buffer].skew) + view.offset)
+    }
+
+    /// The steps inside the capture that begins at this step.
+    pub fn captured_at(&self, begin: usize) -> Range<usize> {
+        let length = self.actions().skip(begin + 1).take_while(|it| **it != Action::EndCapture);
+        begin + 1..begin + 1 + length.count()
+    }
+
+    pub fn steps_of_graph(&self, graph: usize) -> Range<usize> {
+        let begins =
+            |it: &Action| matches!(it, Action::BeginCapture { graph: own, .. } if *own == graph);
+        self.actions().position(begins).map_or(0..0, |begin| self.captured_at(begin))
+    }
+
+    /// The steps of the range, without those inside a capture.
+    pub fn outer_steps(&self, steps: Range<usize>) -> impl Iterator<Item = usize> + '_ {
+        let next = |&index: &usize| match self.steps.get(index)?.action {
+            Action::BeginCapture { .. } => Some(self.captured_at(index).end + 1),
+            _ => Some(index + 1),
+        };
+        std::iter::successors(Some(steps.start), next).take_while(move |&index| index < steps.end)
+    }
+
+    pub fn body(&self) -> Range<usize> {
+        self.setup..self.steps.len()
+    }
+
+    /// The calls that a step makes, or launches.
+    pub fn calls_at(&self, step: usize) -> Vec<&Call> {
+        match &self.steps[step].action {
+            Action::Calls { calls, .. } => self.calls[calls.clone()].iter().collect(),
+            Action::Launch { graph, .. } => {
+                self.steps_of_graph(*graph).flat_map(|inner| self.calls_at(inner)).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// The streams that these steps name.
+    pub fn streams_in(&self, steps: Range<usize>) -> BTreeSet<StreamId> {
+        let mut streams = BTreeSet::new();
+        for step in &self.steps[steps] {
+            match step.action {
+                Action::Calls { ref calls, .. } => {
+                    streams.extend(self.calls[calls.clone()].iter().map(|call| call.stream));
+                }
+                Action::After { leader, stream } => streams.extend([leader, stream]),
+                Action::Copy { stream, .. }
+                | Action::Delay { stream, .. }
+                | Action::BeginCapture { stream, .. }
+                | Action::Launch { stream, .. } => drop(streams.insert(stream)),
+                _ => {}
+            }
+        }
+        streams
+    }
+
+    /// ` at its check 2`, counting the checks of the buffer.
+    pub fn name_of_check(&self, step: usize) -> String {
+        let alike = self.actions().take(step + 1).filter(|&it| *it == self.steps[step].action);
+        format!(" at its check {}", alike.count())
+    }
+
+    /// The sum of the counts of all calls as they run, which may use the same buffers many times.
+    pub fn bytes_counted(&self) -> u64 {
+        let calls = self.outer_steps(self.body()).flat_map(|step| self.calls_at(step));
+        calls.fold(0, |sum, call| sum.saturating_add(call.count * call.datatype.bytes()))
+    }
+
+    /// How long the delays and sleeps of one repetition take, one after another.
+    pub fn pauses(&self) -> Duration {
+        let pause = |action: &Action| match *action {
+            Action::Delay { time, .. } | Action::Sleep { time } => time,
+            _ => Duration::ZERO,
+        };
+        self.actions().map(pause).sum()
     }
 }

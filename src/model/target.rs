@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Collective, FileStamp, Fp8Encoding, Task, named_enum};
+use super::{Collective, Feature, FileStamp, Fp8Encoding, Task, named_enum};
 
 /// Overrides whether any communicator blocks, so workers never get it.
 pub const BLOCKING_VARIABLE: &str = "NCCL_COMM_BLOCKING";
@@ -30,26 +30,6 @@ named_enum! {
         Cuda = "cuda",
         Hip = "hip" | "rocm",
         Host = "host" | "cpu",
-    }
-}
-
-named_enum! {
-    /// A part of the API that not every library exports.
-    pub enum Feature: "feature" {
-        SendRecv = "send_recv",
-        Gather = "gather",
-        Scatter = "scatter",
-        AllToAll = "all_to_all",
-        AllToAllV = "all_to_all_v",
-        LegacyBroadcast = "legacy_broadcast",
-        PreMulSum = "premul_sum",
-        NonBlocking = "non_blocking",
-        Split = "split",
-        MemAlloc = "mem_alloc",
-        Register = "register",
-        Window = "window",
-        Msccl = "msccl",
-        Bias = "bias",
     }
 }
 
@@ -111,13 +91,10 @@ impl LibraryInfo {
 
     /// Whether the collective must be built from other calls.
     pub fn composes(&self, collective: Collective) -> bool {
-        match collective {
-            Collective::Gather => !self.has(Feature::Gather),
-            Collective::Scatter => !self.has(Feature::Scatter),
-            Collective::AllToAll => !self.has(Feature::AllToAll),
-            Collective::AllToAllV => !self.has(Feature::AllToAllV),
-            Collective::AllGatherV | Collective::Barrier => true,
-            _ => false,
+        let descriptor = collective.descriptor();
+        match (descriptor.function, descriptor.feature) {
+            (Some(_), Some(feature)) => descriptor.is_messages && !self.has(feature),
+            (function, _) => function.is_none() && !descriptor.is_messages,
         }
     }
 }

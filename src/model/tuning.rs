@@ -64,17 +64,6 @@ impl NativeAlgorithm {
     }
 }
 
-impl Collective {
-    /// The collective whose algorithm carries this one out.
-    pub fn carrier(self) -> Self {
-        match self {
-            Self::LegacyBroadcast | Self::AllGatherV => Self::Broadcast,
-            Self::Barrier => Self::AllReduce,
-            other => other,
-        }
-    }
-}
-
 /// One part of `NCCL_ALGO` or `NCCL_PROTO`: `[COLLECTIVE:][^]NAME,...`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rule {

@@ -2,13 +2,13 @@
 //!
 //! cudarc's owning types free memory on a stream and track it with events, which breaks graph
 //! capture and can deadlock ranks that share a GPU. So only its raw calls are used.
-//! A newer driver has results that cudarc's enum lacks, so a result is never matched on: it is
-//! only compared, and cast to its number.
+//! A newer driver has results that cudarc's enum lacks, and such a value would be undefined
+//! behaviour. So each function is called with cudarc's argument types, but returns an integer.
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
@@ -23,15 +23,55 @@ const STREAM_NON_BLOCKING: u32 = 1;
 const ATTACH_GLOBAL: u32 = 1;
 const HOST_ALLOC_PORTABLE: u32 = 1;
 
-/// Calls the driver and names the function in the error. `judge` reads the result.
-macro_rules! driver {
-    ($function:ident($($argument:expr),*)) => { driver!($function($($argument),*), check) };
-    ($function:ident($($argument:expr),*), $judge:ident) => {{
+/// One of cudarc's functions, and the same with an integer result.
+trait Signature {
+    type Raw: Copy;
+}
+
+macro_rules! signatures {
+    ($(($($argument:ident),+))+) => {$(
+        impl<$($argument),+> Signature for unsafe fn($($argument),+) -> CUresult {
+            type Raw = unsafe extern "C" fn($($argument),+) -> i32;
+        }
+    )+};
+}
+signatures!((A)(A, B)(A, B, C)(A, B, C, D));
+
+/// # Safety
+/// The driver is installed, and `name` is that of the function whose type is given.
+unsafe fn resolve<F: Signature>(
+    _: F,
+    name: &str,
+    known: &OnceLock<Option<usize>>,
+) -> Option<F::Raw> {
+    // SAFETY: the caller's promise. A function pointer is as wide as an address.
+    unsafe {
+        let address = known.get_or_init(|| Some(*sys::culib().get::<usize>(name.as_bytes()).ok()?));
+        address.as_ref().map(|address| std::mem::transmute_copy(address))
+    }
+}
+
+/// Calls the driver and gives its result.
+macro_rules! call {
+    (@any $argument:expr) => { _ };
+    ($function:ident($($argument:expr),*)) => {{
+        static KNOWN: OnceLock<Option<usize>> = OnceLock::new();
+        let typed: unsafe fn($(call!(@any $argument)),*) -> CUresult = sys::$function;
         // SAFETY: `Cuda::new` found the driver. Out-pointers are live locals, and handles and
         // addresses come from this driver, as `Runtime` demands.
-        let call = || unsafe { sys::$function($($argument),*) };
-        $judge(stringify!($function), observed(stringify!($function), call))
+        unsafe {
+            let function = resolve(typed, stringify!($function), &KNOWN);
+            function.map_or(CUresult::CUDA_ERROR_NOT_FOUND as i32, |it| it($($argument),*))
+        }
     }};
+}
+
+/// The same, with the function's name in the error. `judge` reads the result.
+macro_rules! driver {
+    ($function:ident($($argument:expr),*)) => { driver!($function($($argument),*), check) };
+    ($function:ident($($argument:expr),*), $judge:ident) => {
+        $judge(stringify!($function), observed(stringify!($function), || call!($function($($argument),*))))
+    };
 }
 
 pub struct Cuda {
@@ -49,12 +89,8 @@ impl Cuda {
         if !Self::is_installed() {
             return Err("the CUDA driver (libcuda.so.1) cannot be loaded".to_owned());
         }
-        // cudarc panics when the driver lacks a symbol.
-        match std::panic::catch_unwind(|| driver!(cuInit(0))) {
-            Ok(Ok(())) => Ok(Self { contexts: Mutex::default() }),
-            Ok(Err(error)) => Err(format!("the CUDA driver does not work: {error}")),
-            Err(_) => Err("the CUDA driver does not work: it lacks cuInit".to_owned()),
-        }
+        driver!(cuInit(0)).map_err(|error| format!("the CUDA driver does not work: {error}"))?;
+        Ok(Self { contexts: Mutex::default() })
     }
 
     fn device(index: u32) -> Result<sys::CUdevice> {
@@ -64,33 +100,35 @@ impl Cuda {
     }
 }
 
-fn check(function: &str, result: CUresult) -> Result<()> {
-    if result == CUresult::CUDA_SUCCESS {
+fn check(function: &str, code: i32) -> Result<()> {
+    if code == CUresult::CUDA_SUCCESS as i32 {
         return Ok(());
     }
-    let describe = || {
-        let mut text = std::ptr::null();
-        // SAFETY: the driver stores a static string or null.
-        unsafe {
-            sys::cuGetErrorString(result, &mut text);
-            (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy().into_owned())
+    let mut text: *const std::ffi::c_char = std::ptr::null();
+    // SAFETY: the driver is installed. This function takes any code, and stores a static string or null.
+    let message = unsafe {
+        if let Ok(describe) = sys::culib()
+            .get::<unsafe extern "C" fn(i32, *mut *const std::ffi::c_char) -> i32>(
+                b"cuGetErrorString",
+            )
+        {
+            describe(code, &mut text);
         }
+        (!text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy().into_owned())
     };
-    let message = std::panic::catch_unwind(describe).ok().flatten();
-    Err(CallError {
-        origin: Origin::Runtime,
-        call: function.trim_end_matches("_v2").to_owned(),
-        code: result as i32,
-        message: message.unwrap_or_else(|| "unknown error".to_owned()),
-    })
+    let (call, message) = (
+        function.trim_end_matches("_v2").to_owned(),
+        message.unwrap_or_else(|| "unknown error".to_owned()),
+    );
+    Err(CallError { origin: Origin::Runtime, call, code, message })
 }
 
 fn text(bytes: &[u8]) -> String {
     CStr::from_bytes_until_nul(bytes).unwrap_or_default().to_string_lossy().into_owned()
 }
 
-fn is_ready(function: &str, result: CUresult) -> Result<bool> {
-    if result == CUresult::CUDA_ERROR_NOT_READY {
+fn is_ready(function: &str, result: i32) -> Result<bool> {
+    if result == CUresult::CUDA_ERROR_NOT_READY as i32 {
         return Ok(false);
     }
     check(function, result).map(|()| true)
@@ -189,7 +227,7 @@ impl Runtime for Cuda {
         }
     }
 
-    unsafe fn copy(&self, transfer: Transfer, stream: Stream) -> Result<()> {
+    unsafe fn copy(&self, transfer: Transfer, stream: &Stream) -> Result<()> {
         let (Transfer { from, to, bytes, direction }, stream) = (transfer, stream.0 as _);
         match direction {
             Direction::ToDevice => driver!(cuMemcpyHtoDAsync_v2(to as _, from as _, bytes, stream)),
@@ -208,12 +246,12 @@ impl Runtime for Cuda {
         driver!(cuStreamDestroy_v2(stream.0 as _))
     }
 
-    fn delay(&self, stream: Stream, duration: Duration) -> Result<()> {
+    fn delay(&self, stream: &Stream, duration: Duration) -> Result<()> {
         let micros = duration.as_micros() as usize;
         driver!(cuLaunchHostFunc(stream.0 as _, Some(sleep_micros), micros as _))
     }
 
-    fn wait_for_stream(&self, stream: Stream, patience: Duration) -> Result<bool> {
+    fn wait_for_stream(&self, stream: &Stream, patience: Duration) -> Result<bool> {
         poll(patience, || driver!(cuStreamQuery(stream.0 as _), is_ready))
     }
 
@@ -227,37 +265,36 @@ impl Runtime for Cuda {
         driver!(cuEventDestroy_v2(event.0 as _))
     }
 
-    fn record(&self, event: Event, stream: Stream) -> Result<()> {
+    fn record(&self, event: &Event, stream: &Stream) -> Result<()> {
         driver!(cuEventRecord(event.0 as _, stream.0 as _))
     }
 
-    fn follow(&self, stream: Stream, event: Event) -> Result<()> {
+    fn follow(&self, stream: &Stream, event: &Event) -> Result<()> {
         driver!(cuStreamWaitEvent(stream.0 as _, event.0 as _, 0))
     }
 
-    fn wait_for_event(&self, event: Event, patience: Duration) -> Result<bool> {
+    fn wait_for_event(&self, event: &Event, patience: Duration) -> Result<bool> {
         poll(patience, || driver!(cuEventQuery(event.0 as _), is_ready))
     }
 
-    fn elapsed(&self, start: Event, end: Event) -> Result<Duration> {
+    fn elapsed(&self, start: &Event, end: &Event) -> Result<Duration> {
         let mut millis = 0f32;
         driver!(cuEventElapsedTime(&mut millis, start.0 as _, end.0 as _))?;
         Ok(Duration::try_from_secs_f32(millis / 1e3).unwrap_or_default())
     }
 
-    fn begin_capture(&self, stream: Stream) -> Result<()> {
+    fn begin_capture(&self, stream: &Stream) -> Result<()> {
         let relaxed = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
         driver!(cuStreamBeginCapture_v2(stream.0 as _, relaxed))
     }
 
-    fn is_capturing(&self, stream: Stream) -> Result<bool> {
-        let none = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
-        let mut status = none;
-        driver!(cuStreamIsCapturing(stream.0 as _, &mut status))?;
-        Ok(status != none)
+    fn is_capturing(&self, stream: &Stream) -> Result<bool> {
+        let mut status = 0u32;
+        driver!(cuStreamIsCapturing(stream.0 as _, (&raw mut status).cast()))?;
+        Ok(status != sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE as u32)
     }
 
-    fn end_capture(&self, stream: Stream) -> Result<Graph> {
+    fn end_capture(&self, stream: &Stream) -> Result<Graph> {
         let (mut graph, mut executable) = (null_mut(), null_mut());
         driver!(cuStreamEndCapture(stream.0 as _, &mut graph))?;
         let instantiated = driver!(cuGraphInstantiateWithFlags(&mut executable, graph, 0));
@@ -268,7 +305,7 @@ impl Runtime for Cuda {
         Ok(Graph(executable as usize))
     }
 
-    fn launch(&self, graph: Graph, stream: Stream) -> Result<()> {
+    fn launch(&self, graph: &Graph, stream: &Stream) -> Result<()> {
         driver!(cuGraphLaunch(graph.0 as _, stream.0 as _))
     }
 

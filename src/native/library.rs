@@ -3,45 +3,28 @@
 use std::collections::BTreeSet;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::abi::{self, Config, Status, Table, UniqueId};
-use super::request::{Entry, Request};
-use super::runtime::{Address, Result};
-use crate::model::{CallError, Feature, Function, Origin, Version, clipped};
+use super::handles::{Comm, LibraryMemory, Place, Registration};
+use super::memory::Span;
+use super::request::{RawRequest, Request};
+use super::runtime::Result;
+use crate::model::{CallError, Collective, Feature, Function, Named, Origin, Version, clipped};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Comm(pub usize);
-
-impl Comm {
-    pub const NULL: Self = Self(0);
-
-    fn raw(self) -> abi::RawComm {
-        self.0 as _
-    }
-}
-
-/// Where the library stores a handle. It may do so after the call returns, from another thread, so
-/// a slot must be kept until its group has ended and its communicator is ready.
-#[derive(Default)]
-pub struct Slot(Box<AtomicUsize>);
-
-impl Slot {
-    pub fn get(&self) -> usize {
-        self.0.load(Ordering::Acquire)
-    }
-
-    fn pointer(&self) -> *mut *mut c_void {
-        self.0.as_ptr().cast()
-    }
+/// Whether a call has done its work, or has answered "in progress".
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Progress {
+    #[default]
+    Done,
+    Pending,
 }
 
 #[derive(Clone, Copy)]
 pub struct Observer {
     /// Told of each library call before it is made, and with `None` once it has returned.
     pub note_call: fn(Option<Function>),
-    /// The library's words on a call that failed, given its last warning now and, if known, before.
-    pub reason: fn(warning: &str, before: Option<&str>) -> Option<String>,
+    /// The library's words on a call that failed, given its last warning.
+    pub reason: fn(warning: &str) -> Option<String>,
 }
 
 pub struct Library {
@@ -71,45 +54,39 @@ impl Library {
         Self { table, observer, is_blocking: false }
     }
 
-    fn invoke(&self, function: Function, call: Option<impl FnOnce() -> Status>) -> Result<()> {
+    fn invoke(
+        &self,
+        function: Function,
+        call: Option<impl FnOnce() -> Status>,
+    ) -> Result<Progress> {
         let Some(call) = call else {
-            let message = "the library does not export this function".to_owned();
-            let call = function.to_string();
-            return Err(CallError { origin: Origin::Library, call, code: -1, message });
+            return Err(not_made(function, "the library does not export this function"));
         };
-        let earlier_warning = self.last_warning();
         (self.observer.note_call)(Some(function));
         let status = call();
         (self.observer.note_call)(None);
         match status {
-            abi::SUCCESS => Ok(()),
-            // Callers poll the communicator before they use it again.
-            abi::IN_PROGRESS if !self.is_blocking => Ok(()),
-            _ => Err(self.error(function, status, Some(&earlier_warning))),
+            abi::SUCCESS => Ok(Progress::Done),
+            abi::IN_PROGRESS if !self.is_blocking => Ok(Progress::Pending),
+            _ => Err(self.error(function, status)),
         }
-    }
-
-    /// The library keeps one message for the whole process, and never clears it.
-    fn last_warning(&self) -> String {
-        // SAFETY: the function ignores its argument and gives a string that the library keeps.
-        self.table.get_last_error.map_or(String::new(), |last| unsafe { text_at(last(null_mut())) })
     }
 
     /// For a function that is not in the table.
     pub fn check(&self, function: &str, status: Status) -> Result<()> {
-        let error = || self.error(function, status, None);
-        if status == abi::SUCCESS { Ok(()) } else { Err(error()) }
+        if status == abi::SUCCESS { Ok(()) } else { Err(self.error(function, status)) }
     }
 
-    fn error(
-        &self,
-        function: impl ToString,
-        code: Status,
-        earlier_warning: Option<&str>,
-    ) -> CallError {
-        // SAFETY: the function takes any code and gives a static string.
-        let name = unsafe { text_at((self.table.get_error_string)(code)) };
-        let message = match (self.observer.reason)(&self.last_warning(), earlier_warning) {
+    /// The library keeps one last warning for the whole process, which other threads may be
+    /// writing. So it is read only here, once a call has failed.
+    fn error(&self, function: impl ToString, code: Status) -> CallError {
+        // SAFETY: one function takes any code and the other ignores its argument. Each gives a
+        // string that the library keeps.
+        let (name, warning) = unsafe {
+            let warning = self.table.get_last_error.map(|last| text_at(last(null_mut())));
+            (text_at((self.table.get_error_string)(code)), warning.unwrap_or_default())
+        };
+        let message = match (self.observer.reason)(&warning) {
             Some(reason) => format!("{name}: {reason}"),
             None => name,
         };
@@ -123,11 +100,6 @@ impl Library {
         let window = t.window_register.is_some() && t.window_deregister.is_some();
         [
             (Feature::SendRecv, t.send.is_some() && t.recv.is_some()),
-            (Feature::Gather, t.gather.is_some()),
-            (Feature::Scatter, t.scatter.is_some()),
-            (Feature::AllToAll, t.all_to_all.is_some()),
-            (Feature::AllToAllV, t.all_to_all_v.is_some()),
-            (Feature::LegacyBroadcast, t.bcast.is_some()),
             (Feature::PreMulSum, t.create_premul_sum.is_some() && t.destroy_op.is_some()),
             (Feature::NonBlocking, t.comm_init_rank_config.is_some()),
             (Feature::Split, t.comm_split.is_some()),
@@ -141,6 +113,12 @@ impl Library {
             (Feature::Window, mem_alloc && window),
         ]
         .into_iter()
+        .chain(
+            Collective::ALL
+                .iter()
+                .map(|it| it.descriptor())
+                .filter_map(|it| Some((it.feature?, t.address_of(it.function?.name()).is_some()))),
+        )
         .filter_map(|(feature, present)| present.then_some(feature))
         .collect()
     }
@@ -166,14 +144,18 @@ impl Library {
         Ok(id)
     }
 
-    pub fn init(&self, slot: &Slot, id: UniqueId, place: Place, blocking: bool) -> Result<()> {
-        let (out, rank, ranks) = (slot.pointer(), place.rank as c_int, place.ranks as c_int);
-        if blocking {
-            return call!(self, InitRank, comm_init_rank(out, ranks, id, rank));
-        }
+    pub fn init(&self, id: UniqueId, place: Place, blocking: bool) -> Result<(Comm, Progress)> {
+        let ((comm, out), rank, ranks) =
+            (Comm::arriving(), place.rank as c_int, place.ranks as c_int);
         let mut config = Config::new(false);
         let config = &raw mut config;
-        call!(self, InitRankConfig, comm_init_rank_config?(out, ranks, id, rank, config))
+        let progress = match blocking {
+            true => call!(self, InitRank, comm_init_rank(out, ranks, id, rank)),
+            false => {
+                call!(self, InitRankConfig, comm_init_rank_config?(out, ranks, id, rank, config))
+            }
+        };
+        Ok((comm, progress?))
     }
 
     pub fn has_init_all(&self) -> bool {
@@ -185,81 +167,107 @@ impl Library {
         let mut comms = vec![null_mut(); devices.len()];
         let (out, count, list) = (comms.as_mut_ptr(), devices.len(), devices.as_ptr().cast());
         call!(self, InitAll, comm_init_all?(out, count as c_int, list))?;
-        Ok(comms.into_iter().map(|comm| Comm(comm as usize)).collect())
+        Ok(comms.into_iter().map(|comm| Comm { known: comm as usize, ..Comm::null() }).collect())
     }
 
-    pub fn split(&self, parent: Comm, color_and_key: Option<(i32, i32)>, to: &Slot) -> Result<()> {
-        let (color, key) = color_and_key.unwrap_or((abi::SPLIT_NO_COLOR, 0));
-        call!(self, Split, comm_split?(parent.raw(), color, key, to.pointer(), null_mut()))
+    pub fn split(
+        &self,
+        parent: &Comm,
+        color_and_key: Option<(i32, i32)>,
+    ) -> Result<(Comm, Progress)> {
+        let ((child, out), (color, key)) =
+            (Comm::arriving(), color_and_key.unwrap_or((abi::SPLIT_NO_COLOR, 0)));
+        Ok((child, call!(self, Split, comm_split?(parent.raw(), color, key, out, null_mut()))?))
     }
 
     /// Does nothing on a library too old to have the call.
-    pub fn finalize(&self, comm: Comm) -> Result<()> {
+    pub fn finalize(&self, comm: &Comm) -> Result<Progress> {
         match self.table.comm_finalize {
             Some(_) => call!(self, Finalize, comm_finalize?(comm.raw())),
-            None => Ok(()),
+            None => Ok(Progress::Done),
         }
     }
 
     pub fn destroy(&self, comm: Comm) -> Result<()> {
-        call!(self, Destroy, comm_destroy(comm.raw()))
+        let raw = comm.raw();
+        call!(self, Destroy, comm_destroy(raw))?;
+        comm.slot.filter(|_| !raw.is_null()).into_iter().for_each(|slot| slot.release());
+        Ok(())
     }
 
     pub fn abort(&self, comm: Comm) -> Result<()> {
-        call!(self, Abort, comm_abort(comm.raw()))
+        call!(self, Abort, comm_abort(comm.raw())).map(drop)
     }
 
     /// False while a non-blocking call is in progress. Polled, so the observer is not told.
-    pub fn is_ready(&self, comm: Comm) -> Result<bool> {
+    pub fn is_ready(&self, comm: &Comm) -> Result<bool> {
         let mut state = abi::SUCCESS;
         // SAFETY: the communicator came from this library, and `state` outlives the call.
         let status = unsafe { (self.table.comm_get_async_error)(comm.raw(), &mut state) };
         match if status == abi::SUCCESS { state } else { status } {
             abi::SUCCESS => Ok(true),
             abi::IN_PROGRESS => Ok(false),
-            code => Err(self.error(Function::GetAsyncError, code, None)),
+            code => Err(self.error(Function::GetAsyncError, code)),
         }
     }
 
-    pub fn place(&self, comm: Comm) -> Result<Place> {
-        Ok(Place { rank: self.user_rank(comm)?, ranks: self.count(comm)? })
+    pub fn place(&self, comm: &Comm) -> Result<Place> {
+        let place = Place { rank: self.user_rank(comm)?, ranks: self.count(comm)? };
+        comm.place.get_or_init(|| place);
+        Ok(place)
     }
 
-    pub fn user_rank(&self, comm: Comm) -> Result<u32> {
+    pub fn user_rank(&self, comm: &Comm) -> Result<u32> {
         let mut rank = -1;
         let out = &raw mut rank;
-        call!(self, UserRank, comm_user_rank(comm.raw(), out)).map(|()| rank as u32)
+        call!(self, UserRank, comm_user_rank(comm.raw(), out)).map(|_| rank as u32)
     }
 
-    pub fn count(&self, comm: Comm) -> Result<u32> {
+    pub fn count(&self, comm: &Comm) -> Result<u32> {
         let mut ranks = -1;
         let out = &raw mut ranks;
-        call!(self, Count, comm_count(comm.raw(), out)).map(|()| ranks as u32)
+        call!(self, Count, comm_count(comm.raw(), out)).map(|_| ranks as u32)
     }
 
     /// `None` if the library has no call that tells.
-    pub fn device(&self, comm: Comm) -> Option<Result<u32>> {
+    pub fn device(&self, comm: &Comm) -> Option<Result<u32>> {
         self.table.comm_device?;
         let mut device = -1;
         let out = &raw mut device;
-        Some(call!(self, Device, comm_device?(comm.raw(), out)).map(|()| device as u32))
+        Some(call!(self, Device, comm_device?(comm.raw(), out)).map(|_| device as u32))
     }
 
     pub fn group_start(&self) -> Result<()> {
-        call!(self, GroupStart, group_start())
+        call!(self, GroupStart, group_start()).map(drop)
     }
 
-    pub fn group_end(&self) -> Result<()> {
+    pub fn group_end(&self) -> Result<Progress> {
         call!(self, GroupEnd, group_end())
     }
 
-    pub fn enqueue(&self, request: &Request) -> Result<()> {
-        let &Request { count: n, datatype: dt, op, root, .. } = request;
+    pub fn enqueue(&self, request: Request) -> Result<Progress> {
+        let comm = request.comm;
+        if !comm.is_null()
+            && !request.fits(comm.place.get().map_or_else(|| self.place(comm), |it| Ok(*it))?)
+        {
+            return Err(not_made(
+                request.entry,
+                "cclcheck was about to pass a buffer that is too short",
+            ));
+        }
+        // SAFETY: the handles are alive, and the buffers are allocated and long enough.
+        unsafe { self.enqueue_raw(&request.into_raw()) }
+    }
+
+    /// # Safety
+    /// The arguments keep to the C API.
+    pub unsafe fn enqueue_raw(&self, request: &RawRequest) -> Result<Progress> {
+        let &RawRequest { count: n, datatype: dt, op, root, .. } = request;
         let (from, to) = (request.input as *const c_void, request.output as *mut c_void);
-        let (c, s) = (request.comm.raw(), request.stream.0 as abi::RawStream);
+        let (c, s) = (request.comm as abi::RawComm, request.stream as abi::RawStream);
         match request.entry {
-            Entry::AllReduce => call!(self, AllReduce, all_reduce(from, to, n, dt, op, c, s)),
-            Entry::AllReduceWithBias => {
+            Function::AllReduce => call!(self, AllReduce, all_reduce(from, to, n, dt, op, c, s)),
+            Function::AllReduceWithBias => {
                 let bias = request.bias as *const c_void;
                 call!(
                     self,
@@ -267,17 +275,17 @@ impl Library {
                     all_reduce_with_bias?(from, to, n, dt, op, c, s, bias)
                 )
             }
-            Entry::Reduce => call!(self, Reduce, reduce(from, to, n, dt, op, root, c, s)),
-            Entry::Broadcast => call!(self, Broadcast, broadcast(from, to, n, dt, root, c, s)),
-            Entry::Bcast => call!(self, Bcast, bcast?(to, n, dt, root, c, s)),
-            Entry::AllGather => call!(self, AllGather, all_gather(from, to, n, dt, c, s)),
-            Entry::ReduceScatter => {
+            Function::Reduce => call!(self, Reduce, reduce(from, to, n, dt, op, root, c, s)),
+            Function::Broadcast => call!(self, Broadcast, broadcast(from, to, n, dt, root, c, s)),
+            Function::Bcast => call!(self, Bcast, bcast?(to, n, dt, root, c, s)),
+            Function::AllGather => call!(self, AllGather, all_gather(from, to, n, dt, c, s)),
+            Function::ReduceScatter => {
                 call!(self, ReduceScatter, reduce_scatter(from, to, n, dt, op, c, s))
             }
-            Entry::Gather => call!(self, Gather, gather?(from, to, n, dt, root, c, s)),
-            Entry::Scatter => call!(self, Scatter, scatter?(from, to, n, dt, root, c, s)),
-            Entry::AllToAll => call!(self, AllToAll, all_to_all?(from, to, n, dt, c, s)),
-            Entry::AllToAllV => {
+            Function::Gather => call!(self, Gather, gather?(from, to, n, dt, root, c, s)),
+            Function::Scatter => call!(self, Scatter, scatter?(from, to, n, dt, root, c, s)),
+            Function::AllToAll => call!(self, AllToAll, all_to_all?(from, to, n, dt, c, s)),
+            Function::AllToAllV => {
                 let [sent, sent_at, received, received_at] = [
                     request.sends.counts.as_ptr(),
                     request.sends.offsets.as_ptr(),
@@ -290,15 +298,16 @@ impl Library {
                     all_to_all_v?(from, sent, sent_at, to, received, received_at, dt, c, s)
                 )
             }
-            Entry::Send => call!(self, Send, send?(from, n, dt, root, c, s)),
-            Entry::Recv => call!(self, Recv, recv?(to, n, dt, root, c, s)),
+            Function::Send => call!(self, Send, send?(from, n, dt, root, c, s)),
+            Function::Recv => call!(self, Recv, recv?(to, n, dt, root, c, s)),
+            other => Err(not_made(other, "cclcheck cannot enqueue this function")),
         }
     }
 
-    pub fn create_premul_sum(&self, scalar: Scalar, datatype: c_int, comm: Comm) -> Result<c_int> {
+    pub fn create_premul_sum(&self, scalar: Scalar, datatype: c_int, comm: &Comm) -> Result<c_int> {
         let (mut op, mut on_host) = (0, 0u64);
         let (address, residence) = match scalar {
-            Scalar::OnDevice(address) => (address as *mut c_void, abi::SCALAR_ON_DEVICE),
+            Scalar::OnDevice(span) => (span.address() as *mut c_void, abi::SCALAR_ON_DEVICE),
             Scalar::OnHost(bits) => {
                 on_host = u64::from_ne_bytes(bits);
                 ((&raw mut on_host).cast(), abi::SCALAR_ON_HOST)
@@ -312,42 +321,65 @@ impl Library {
         );
         // A library that reads the host scalar later than it may must not find it still there.
         *std::hint::black_box(&mut on_host) = 0;
-        made.map(|()| op)
+        made.map(|_| op)
     }
 
-    pub fn destroy_op(&self, op: c_int, comm: Comm) -> Result<()> {
-        call!(self, DestroyOp, destroy_op?(op, comm.raw()))
+    pub fn destroy_op(&self, op: c_int, comm: &Comm) -> Result<()> {
+        call!(self, DestroyOp, destroy_op?(op, comm.raw())).map(drop)
     }
 
-    pub fn allocate(&self, bytes: usize) -> Result<Address> {
-        let slot = Slot::default();
-        let out = slot.pointer();
-        call!(self, MemAlloc, mem_alloc?(out, bytes)).map(|()| slot.get())
+    pub fn allocate(&self, bytes: usize) -> Result<LibraryMemory> {
+        let mut address = null_mut();
+        let out = &raw mut address;
+        call!(self, MemAlloc, mem_alloc?(out, bytes))?;
+        Ok(LibraryMemory { address: address as usize, bytes })
     }
 
-    pub fn free(&self, address: Address) -> Result<()> {
-        call!(self, MemFree, mem_free?(address as _))
+    pub fn free(&self, memory: LibraryMemory) -> Result<()> {
+        call!(self, MemFree, mem_free?(memory.address as _)).map(drop)
     }
 
-    pub fn register(&self, comm: Comm, address: Address, bytes: usize, to: &Slot) -> Result<()> {
-        call!(self, Register, comm_register?(comm.raw(), address as _, bytes, to.pointer()))
+    pub fn register(
+        &self,
+        comm: &Comm,
+        span: Span,
+        is_window: bool,
+    ) -> Result<(Registration, Progress)> {
+        let (comm, address, bytes) = (comm.raw(), span.address() as *mut c_void, span.bytes());
+        let registration =
+            Registration { comm: comm as usize, is_window, ..Registration::default() };
+        let (out, flags) = (registration.slot.pointer(), abi::WINDOW_SYMMETRIC);
+        let progress = match is_window {
+            true => call!(self, WindowRegister, window_register?(comm, address, bytes, out, flags)),
+            false => call!(self, Register, comm_register?(comm, address, bytes, out)),
+        };
+        Ok((registration, progress?))
     }
 
-    pub fn deregister(&self, comm: Comm, handle: &Slot) -> Result<()> {
-        call!(self, Deregister, comm_deregister?(comm.raw(), handle.get() as _))
+    pub fn deregister(&self, comm: &Comm, registration: Registration) -> Result<Progress> {
+        let (comm, handle) = (comm.raw(), registration.handle() as *mut c_void);
+        assert!(
+            handle.is_null() || registration.comm == comm as usize,
+            "it is another communicator's"
+        );
+        let progress = match registration.is_window {
+            true => call!(self, WindowDeregister, window_deregister?(comm, handle)),
+            false => call!(self, Deregister, comm_deregister?(comm, handle)),
+        }?;
+        // The library has written the slot, or is not going to.
+        if !handle.is_null() || !registration.is_window {
+            registration.slot.release();
+        }
+        Ok(progress)
     }
+}
 
-    pub fn open_window(&self, comm: Comm, address: Address, bytes: usize, to: &Slot) -> Result<()> {
-        let (comm, flags) = (comm.raw(), abi::WINDOW_SYMMETRIC);
-        call!(
-            self,
-            WindowRegister,
-            window_register?(comm, address as _, bytes, to.pointer(), flags)
-        )
-    }
-
-    pub fn close_window(&self, comm: Comm, window: &Slot) -> Result<()> {
-        call!(self, WindowDeregister, window_deregister?(comm.raw(), window.get() as _))
+fn not_made(function: Function, why: &str) -> CallError {
+    CallError {
+        origin: Origin::Library,
+        call: function.to_string(),
+        code: -1,
+        message: why.to_owned(),
     }
 }
 
@@ -361,15 +393,8 @@ unsafe fn text_at(pointer: *const c_char) -> String {
     clipped(unsafe { CStr::from_ptr(pointer) }.to_string_lossy().trim())
 }
 
-/// A rank's place in a communicator.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
-    pub rank: u32,
-    pub ranks: u32,
-}
-
 #[derive(Clone, Copy, Debug)]
-pub enum Scalar {
+pub enum Scalar<'a> {
     OnHost([u8; 8]),
-    OnDevice(Address),
+    OnDevice(Span<'a>),
 }

@@ -2,6 +2,7 @@
 
 pub mod abi;
 mod cuda;
+pub mod handles;
 mod hip;
 pub mod host;
 pub mod library;

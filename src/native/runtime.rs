@@ -21,16 +21,30 @@ pub(super) fn observed<T>(function: &str, call: impl FnOnce() -> T) -> T {
 /// An address in device, managed or pinned host memory.
 pub type Address = usize;
 
-/// The runtime's own stream pointer, which the library takes as it is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stream(pub usize);
+/// The runtime's own stream pointer. Like the other handles, only a runtime can make one, and
+/// destroying it uses it up.
+#[derive(Debug)]
+pub struct Stream(pub(super) usize);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Event(pub usize);
+impl Stream {
+    /// # Safety
+    /// `raw` is a stream of this process's runtime for as long as the result is used, which is
+    /// never destroyed.
+    pub unsafe fn from_raw(raw: usize) -> Self {
+        Self(raw)
+    }
+
+    pub fn raw(&self) -> *mut std::ffi::c_void {
+        self.0 as _
+    }
+}
+
+#[derive(Debug)]
+pub struct Event(pub(super) usize);
 
 /// A captured graph, ready to launch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Graph(pub usize);
+#[derive(Debug)]
+pub struct Graph(pub(super) usize);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Space {
@@ -55,8 +69,8 @@ pub struct Transfer {
     pub direction: Direction,
 }
 
-/// CUDA's semantics throughout. Calls act on the device that this thread last selected. A handle
-/// must come from the same runtime and is dead once destroyed.
+/// CUDA's semantics throughout. Calls act on the device that this thread last selected. A process
+/// has one runtime, so a handle cannot reach another.
 pub trait Runtime: Send + Sync {
     /// 0, not an error, when the runtime works and there is no device.
     fn device_count(&self) -> Result<u32>;
@@ -69,34 +83,35 @@ pub trait Runtime: Send + Sync {
     /// Aligned to at least 256 bytes.
     fn allocate(&self, space: Space, bytes: usize) -> Result<Address>;
     /// # Safety
-    /// `address` came from `allocate` with this `space`, and nothing uses it any more.
+    /// `address` came from `allocate` with this `space`, and no new work will use it. Work that is
+    /// queued already may.
     unsafe fn free(&self, space: Space, address: Address) -> Result<()>;
     /// # Safety
     /// Both ranges stay allocated, and the host leaves them alone, until the copy has run.
-    unsafe fn copy(&self, transfer: Transfer, stream: Stream) -> Result<()>;
+    unsafe fn copy(&self, transfer: Transfer, stream: &Stream) -> Result<()>;
 
     /// A stream with no ordering against any other.
     fn create_stream(&self) -> Result<Stream>;
     fn destroy_stream(&self, stream: Stream) -> Result<()>;
     /// Holds up the stream's later work without blocking the caller.
-    fn delay(&self, stream: Stream, duration: Duration) -> Result<()>;
+    fn delay(&self, stream: &Stream, duration: Duration) -> Result<()>;
     /// Whether the stream became idle within `patience`.
-    fn wait_for_stream(&self, stream: Stream, patience: Duration) -> Result<bool>;
+    fn wait_for_stream(&self, stream: &Stream, patience: Duration) -> Result<bool>;
 
     fn create_event(&self) -> Result<Event>;
     fn destroy_event(&self, event: Event) -> Result<()>;
-    fn record(&self, event: Event, stream: Stream) -> Result<()>;
+    fn record(&self, event: &Event, stream: &Stream) -> Result<()>;
     /// Makes the stream wait for the event's latest record. An event recorded during a capture
     /// draws the stream into that capture.
-    fn follow(&self, stream: Stream, event: Event) -> Result<()>;
+    fn follow(&self, stream: &Stream, event: &Event) -> Result<()>;
     /// Whether the event's latest record was reached within `patience`. True if never recorded.
-    fn wait_for_event(&self, event: Event, patience: Duration) -> Result<bool>;
-    fn elapsed(&self, start: Event, end: Event) -> Result<Duration>;
+    fn wait_for_event(&self, event: &Event, patience: Duration) -> Result<bool>;
+    fn elapsed(&self, start: &Event, end: &Event) -> Result<Duration>;
 
     /// In relaxed mode, so that one thread may capture on several streams.
-    fn begin_capture(&self, stream: Stream) -> Result<()>;
-    fn is_capturing(&self, stream: Stream) -> Result<bool>;
-    fn end_capture(&self, stream: Stream) -> Result<Graph>;
-    fn launch(&self, graph: Graph, stream: Stream) -> Result<()>;
+    fn begin_capture(&self, stream: &Stream) -> Result<()>;
+    fn is_capturing(&self, stream: &Stream) -> Result<bool>;
+    fn end_capture(&self, stream: &Stream) -> Result<Graph>;
+    fn launch(&self, graph: &Graph, stream: &Stream) -> Result<()>;
     fn destroy_graph(&self, graph: Graph) -> Result<()>;
 }

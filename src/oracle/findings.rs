@@ -7,7 +7,7 @@ use std::ops::Range;
 use multiversion::multiversion;
 
 use super::format::load;
-use super::layout::Zone;
+use super::segments::Zone;
 use crate::model::scramble;
 
 const MOST_ZONES: usize = 32;
@@ -22,8 +22,8 @@ const LINE: usize = 64;
 #[derive(Default)]
 pub struct Findings {
     pub(super) tallies: Vec<Tally>,
-    /// By call.
-    pub(super) digests: BTreeMap<usize, Wrapping<u64>>,
+    /// By call and part.
+    pub(super) digests: BTreeMap<(usize, u64), Wrapping<u64>>,
 }
 
 /// A wrong element.
@@ -50,7 +50,7 @@ impl Findings {
         if tile.expected == tile.actual {
             return;
         }
-        let wrong = tile.count_wrong(zone.width, bound);
+        let wrong = tile.count_wrong(zone.width(), bound);
         if wrong > 0
             && let Some(tally) = self.tally(zone)
         {
@@ -60,14 +60,14 @@ impl Findings {
 
     /// Tiles start at the same offsets however the arena is cut into chunks, so the digest does not
     /// depend on the chunks.
-    pub(super) fn digest(&mut self, call: usize, offset: u64, tile: &[u8]) {
-        *self.digests.entry(call).or_default() += hash_tile(offset, tile);
+    pub(super) fn digest(&mut self, part: (usize, u64), offset: u64, tile: &[u8]) {
+        *self.digests.entry(part).or_default() += hash_tile(offset, tile);
     }
 
     /// Adds the findings from the memory that follows.
     pub(super) fn append(&mut self, later: Self) {
-        for (call, digest) in later.digests {
-            *self.digests.entry(call).or_default() += digest;
+        for (part, digest) in later.digests {
+            *self.digests.entry(part).or_default() += digest;
         }
         for more in later.tallies {
             let Some(tally) = self.tally(more.zone) else { continue };
@@ -128,7 +128,7 @@ impl Tally {
 
     /// Walks the tile only while it can add something, so a huge wrong buffer stays quick.
     fn add(&mut self, first: u64, wrong: u64, bound: u64, tile: Tile) {
-        let width = self.zone.width;
+        let width = self.zone.width();
         let end = first + (tile.actual.len() / width) as u64;
         let lines = tile.expected.chunks(LINE).zip(tile.actual.chunks(LINE)).enumerate();
         let places = lines.filter(|(_, (expected, actual))| expected != actual).flat_map(

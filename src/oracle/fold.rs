@@ -1,8 +1,9 @@
-//! What a faulty reduction of one element would give.
+//! Reductions worked out term by term: the right ones that have no closed form, and faulty ones.
 
-use super::data::{CallData, Stream};
+use super::data::Data;
 use super::format::Format;
 use crate::model::Op;
+use crate::program::{Source, Term};
 
 /// An element's value, wide enough that the oracle's inputs combine without rounding.
 #[derive(Clone, Copy)]
@@ -38,7 +39,20 @@ impl Number {
     }
 }
 
-/// Every rank's input at one index.
+/// Reduces lists of bits with a plain op. The values are such that no step rounds.
+pub fn elementwise(format: Format, op: Op, inputs: impl Iterator<Item = Vec<u64>>) -> Vec<u64> {
+    let combine =
+        |(a, b)| match (format, Number::new(format, a).combine(op, Number::new(format, b))) {
+            (Format::Int(int), Number::Int(value)) => int.encode(value),
+            (Format::Float(float), Number::Float(value)) => float.encode(value),
+            _ => unreachable!("the terms of a call have one format"),
+        };
+    inputs
+        .reduce(|total, input| total.into_iter().zip(input).map(combine).collect())
+        .unwrap_or_default()
+}
+
+/// Every rank's input at one index, and then the bias if there is one.
 pub struct Terms {
     format: Format,
     op: Op,
@@ -51,13 +65,20 @@ pub struct Terms {
 }
 
 impl Terms {
-    /// `start` is the element's first byte in the input.
-    pub fn new(data: &CallData, op: Op, start: u64) -> Self {
-        let format = data.format;
-        let input =
-            |rank| Number::new(format, data.read(Stream::Input(rank), start, format.bytes()));
-        let inputs: Vec<_> = (0..data.terms).map(input).collect();
-        let scale = |(&input, rank): (&Number, u32)| match data.scalar(rank) {
+    /// Of the element that starts at this byte of a term. `None` unless that is a reduction.
+    pub fn new(data: &Data, term: Term, start: u64) -> Option<Self> {
+        let (reduction, call) = data.reduction(term)?;
+        let (format, op) = (Format::new(call.datatype, data.scene.fp8), call.op);
+        let input = |source: &Source| {
+            let shift = source
+                .first
+                .wrapping_sub(reduction.inputs[0].first)
+                .wrapping_mul(format.bytes() as u64);
+            Number::new(format, data.read(source.term, start.wrapping_add(shift), format.bytes()))
+        };
+        let inputs: Vec<_> =
+            reduction.inputs.iter().chain(reduction.biases.first()).map(input).collect();
+        let scale = |(&input, rank): (&Number, u32)| match data.scalar(term, rank) {
             Some(scalar) => input.combine(Op::Prod, Number::new(format, scalar)),
             None => input,
         };
@@ -68,16 +89,16 @@ impl Terms {
             up_to[rank] = up_to[rank].combine(op, up_to[rank - 1]);
             from[mirrored] = from[mirrored].combine(op, from[mirrored + 1]);
         }
-        Self { format, op, inputs, scaled, up_to, from }
+        Some(Self { format, op, inputs, scaled, up_to, from })
     }
 
     pub fn without(&self, rank: usize) -> Option<u64> {
-        let lower = rank.checked_sub(1).map(|below| &self.up_to[below]);
+        let lower = rank.checked_sub(1).and_then(|below| self.up_to.get(below));
         self.reduce(self.op, lower.into_iter().chain(self.from.get(rank + 1)))
     }
 
     pub fn with_twice(&self, rank: usize) -> Option<u64> {
-        self.reduce(self.op, [&self.from[0], &self.scaled[rank]])
+        self.reduce(self.op, [&self.from[0], self.scaled.get(rank)?])
     }
 
     pub fn under(&self, op: Op) -> Option<u64> {

@@ -81,8 +81,6 @@ impl Format {
 }
 
 impl Int {
-    pub const BYTE: Self = Self { bits: 8, signed: false };
-
     pub fn decode(self, bits: u64) -> i128 {
         let top = bits << (64 - self.bits);
         let wide = if self.signed { i128::from(top as i64) } else { i128::from(top) };

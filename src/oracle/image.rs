@@ -1,19 +1,18 @@
-//! One rank's memory for one repetition of a program.
+//! What a stretch of one rank's arena holds at one point of one repetition.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::data::{CallData, Stream};
+use super::data::Data;
 use super::diagnosis::diagnose;
 use super::findings::{Findings, Miss, Tally, Tile};
-use super::format::{Format, Int, load};
-use super::layout::{Arguments, PAGE, RegionBuilder, Segment, Zone};
-use crate::model::{
-    BufferRole, Collective, Digest, Fp8Encoding, Program, Sample, Scope, WrongData,
-};
+use super::format::{Format, load};
+use super::segments::{Bytes, Segment, Sheet, Zone};
+use crate::model::{BufferRole, Collective, Digest, Sample, WrongData, derive_key};
 
+const PAGE: u64 = 4096;
 /// XORed into every byte of the expected output before the call. It flips the sign of a float, so
 /// poison is outside every bound.
 pub const POISON: u8 = 0xa5;
@@ -22,82 +21,32 @@ const PARALLEL_BYTES: usize = 512 << 10;
 const JOB_BYTES: usize = 128 << 10;
 const SHOWN_SAMPLES: usize = 8;
 
-/// Whose memory an image is, and what seeds its data.
-#[derive(Clone, Copy, Debug)]
-pub struct Scene {
-    pub rank: u32,
-    pub ranks: u32,
-    /// From [`case_key`](crate::model::case_key).
-    pub key: u64,
-    pub repetition: u32,
-    pub fp8: Fp8Encoding,
-}
-
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Verdict {
     pub wrong: Vec<WrongData>,
     pub digests: Vec<Digest>,
 }
 
-/// A flat arena that holds every buffer of a program. Its size, its regions and the start of each
-/// buffer are the same on every rank and in every repetition.
+#[derive(Clone)]
 pub struct Image {
-    repetition: u32,
-    calls: Vec<CallImage>,
-    pub(super) segments: Vec<Segment>,
-}
-
-struct CallImage {
-    data: CallData,
-    region: Range<u64>,
-    arguments: Option<Arguments>,
-    /// The result may round, and all ranks must get the same.
-    digested: bool,
+    pub(super) data: Arc<Data>,
+    pub(super) segments: Sheet,
 }
 
 impl Image {
-    pub fn new(program: &Program, scene: Scene) -> Self {
-        let parent: (Arc<[u32]>, u32) = ((0..scene.ranks).collect(), scene.ranks);
-        // No child is larger than that of rank 0.
-        let child = program.split.map(|split| {
-            let members = split.members(scene.rank, scene.ranks);
-            (members.into(), split.members(0, scene.ranks).len() as u32)
-        });
-        let mut segments = Vec::with_capacity(8);
-        let mut start = 0;
-        let calls = program.calls().enumerate().map(|(index, call)| {
-            let (members, most_ranks) =
-                child.as_ref().filter(|_| call.scope == Scope::Child).unwrap_or(&parent);
-            let rank = members.iter().position(|&member| member == scene.rank);
-            let data = CallData::new(call, index, Arc::clone(members), scene);
-            let builder = RegionBuilder { segments: &mut segments, index, call, data: &data };
-            let arguments = builder.build(rank.map(|rank| rank as u32), *most_ranks);
-            let region = start..segments.last().map_or(start, |last| last.bytes.end);
-            start = region.end;
-            let digested = call.collective == Collective::AllReduce && data.bound > 0;
-            CallImage { data, region, arguments, digested }
-        });
-        Self { repetition: scene.repetition, calls: calls.collect(), segments }
+    pub fn new(data: &Arc<Data>, sheet: &Sheet) -> Self {
+        Self { data: data.clone(), segments: sheet.clone() }
     }
 
-    /// A multiple of 4096.
-    pub fn bytes(&self) -> u64 {
-        self.calls.last().map_or(0, |call| call.region.end)
+    /// The stretch of the arena.
+    pub fn bytes(&self) -> Range<u64> {
+        let ends = self.segments.first().zip(self.segments.last());
+        ends.map_or(0..0, |(first, last)| first.bytes.start..last.bytes.end)
     }
 
-    /// The call's part of the arena, guard bands included. Both ends are multiples of 4096.
-    pub fn region(&self, call: usize) -> Range<u64> {
-        self.calls[call].region.clone()
-    }
-
-    /// `None` if this rank takes no part in the call.
-    pub fn arguments(&self, call: usize) -> Option<&Arguments> {
-        self.calls[call].arguments.as_ref()
-    }
-
-    /// Writes what the arena holds from `offset` on, before the calls.
+    /// Writes what the arena holds from `offset` on.
     pub fn fill(&self, offset: u64, chunk: &mut [u8]) {
-        self.assert_pages(offset, chunk);
+        self.assert_within(offset, chunk);
         if chunk.len() <= PARALLEL_BYTES {
             return self.fill_here(offset, chunk);
         }
@@ -105,9 +54,9 @@ impl Image {
         jobs.for_each(|(job, part)| self.fill_here(offset + (job * JOB_BYTES) as u64, part));
     }
 
-    /// Compares the arena from `offset` on, after the calls. Chunks come in ascending order.
+    /// Compares the arena from `offset` on. Chunks come in ascending order.
     pub fn check(&self, offset: u64, chunk: &[u8], findings: &mut Findings) {
-        self.assert_pages(offset, chunk);
+        self.assert_within(offset, chunk);
         if chunk.len() <= PARALLEL_BYTES {
             return self.check_here(offset, chunk, findings);
         }
@@ -122,28 +71,32 @@ impl Image {
 
     /// Explains the findings. `previous` is the image that this rank ran before this one.
     pub fn verdict(&self, findings: Findings, previous: Option<&Image>) -> Verdict {
-        let digests = findings.digests.into_iter().map(|(call, hash)| {
-            let team = self.calls[call].data.members.iter().copied().min().unwrap_or(0);
-            Digest { call: call as u32, team, hash: hash.0 }
+        let digests = findings.digests.into_iter().map(|((call, part), hash)| Digest {
+            call: call as u32,
+            part,
+            hash: hash.0,
         });
-        let wrong = findings.tallies.into_iter().map(|tally| self.explain(tally, previous));
-        Verdict { wrong: wrong.collect(), digests: digests.collect() }
+        let mut wrong =
+            Vec::from_iter(findings.tallies.into_iter().map(|tally| self.explain(tally, previous)));
+        // In a chain of calls, the first that is wrong explains the others.
+        wrong.sort_by_key(|data| data.call);
+        Verdict { wrong, digests: digests.collect() }
     }
 
     /// A line for each of the first `limit` elements of each output, as far as the chunk has them.
     pub fn describe(&self, offset: u64, chunk: &[u8], limit: u64) -> Vec<String> {
-        self.assert_pages(offset, chunk);
+        self.assert_within(offset, chunk);
         let mut lines = Vec::new();
         for (segment, bytes) in self.overlaps(offset, chunk.len()) {
             let zone = &segment.zone;
             if zone.role != BufferRole::Output {
                 continue;
             }
-            let CallData { format, bound, .. } = *self.data(zone);
+            let (format, bound) = (self.format(zone), self.data.bound(segment.now.term));
             for index in zone.index_at(bytes.start)..zone.index_at(bytes.end).min(limit) {
                 let at = zone.offset_of(index);
-                let expected = self.after(segment, at, zone.width);
-                let actual = load(&chunk[(at - offset) as usize..][..zone.width]);
+                let expected = self.now(segment, at, zone.width());
+                let actual = load(&chunk[(at - offset) as usize..][..zone.width()]);
                 let mark = if expected.abs_diff(actual) > bound { "  WRONG" } else { "" };
                 let (call, expected, actual) =
                     (zone.call, format.show(expected), format.show(actual));
@@ -155,34 +108,43 @@ impl Image {
         lines
     }
 
-    pub(super) fn data(&self, zone: &Zone) -> &CallData {
-        &self.calls[zone.call].data
+    pub(super) fn format(&self, zone: &Zone) -> Format {
+        Format::new(zone.datatype, self.data.scene.fp8)
     }
 
     pub(super) fn segment_at(&self, offset: u64) -> Option<&Segment> {
         self.overlaps(offset, 1).next().map(|(segment, _)| segment)
     }
 
-    /// The `length` bytes that belong at `offset` after the calls, if `segment` went on for ever.
-    pub(super) fn after(&self, segment: &Segment, offset: u64, length: usize) -> u64 {
-        let start = segment.after.start + (offset - segment.bytes.start);
-        self.data(&segment.zone).read(segment.after.stream, start, length)
+    /// The `length` bytes that belong at `offset`, if `segment` went on for ever.
+    pub(super) fn now(&self, segment: &Segment, offset: u64, length: usize) -> u64 {
+        self.read(segment.now, offset - segment.bytes.start, length)
     }
 
-    /// Like [`Self::after`], for the time before the calls.
+    /// Like [`Self::now`], for the time before they were written.
     pub(super) fn before(&self, segment: &Segment, offset: u64, length: usize) -> u64 {
-        let Some(before) = segment.before else {
-            return self.after(segment, offset, length) ^ load(&[POISON; 8][..length]);
-        };
-        let start = before.start + (offset - segment.bytes.start);
-        self.data(&segment.zone).read(before.stream, start, length)
+        self.read(segment.before, offset - segment.bytes.start, length)
     }
 
-    /// Bytes outside the arena would pass unchecked, so asking for them is a bug in the caller.
-    fn assert_pages(&self, offset: u64, chunk: &[u8]) {
-        let end = offset + chunk.len() as u64;
-        let whole = offset.is_multiple_of(PAGE) && end.is_multiple_of(PAGE);
-        assert!(whole && end <= self.bytes(), "{offset}..{end} is not whole pages of the arena");
+    fn read(&self, bytes: Bytes, depth: u64, length: usize) -> u64 {
+        let flip = [if bytes.is_poisoned { POISON } else { 0 }; 8];
+        self.data.read(bytes.term, bytes.start + depth, length) ^ load(&flip[..length])
+    }
+
+    fn write(&self, segment: &Segment, offset: u64, out: &mut [u8]) {
+        let Bytes { term, start, is_poisoned } = segment.now;
+        self.data.write(
+            term,
+            start + (offset - segment.bytes.start),
+            if is_poisoned { POISON } else { 0 },
+            out,
+        );
+    }
+
+    /// Bytes outside the image would pass unchecked, so asking for them is a bug in the caller.
+    fn assert_within(&self, offset: u64, chunk: &[u8]) {
+        let (end, own) = (offset + chunk.len() as u64, self.bytes());
+        assert!(own.start <= offset && end <= own.end, "{offset}..{end} is outside {own:?}");
     }
 
     /// The segments within `length` bytes from `offset`, each with the bytes it has there.
@@ -197,10 +159,8 @@ impl Image {
 
     fn fill_here(&self, offset: u64, chunk: &mut [u8]) {
         for (segment, bytes) in self.overlaps(offset, chunk.len()) {
-            let (source, flip) = segment.before.map_or((segment.after, POISON), |it| (it, 0));
-            let start = source.start + (bytes.start - segment.bytes.start);
             let out = &mut chunk[(bytes.start - offset) as usize..(bytes.end - offset) as usize];
-            self.data(&segment.zone).write(source.stream, start, flip, out);
+            self.write(segment, bytes.start, out);
         }
     }
 
@@ -211,30 +171,36 @@ impl Image {
         let mut scratch = Scratch([0; PAGE as usize]);
 
         for (segment, bytes) in self.overlaps(offset, chunk.len()) {
-            let &Segment { zone, after, .. } = segment;
-            let CallImage { data, digested, .. } = &self.calls[zone.call];
-            let reduced = after.stream == Stream::Reduced;
+            let (zone, bound) = (segment.zone, self.data.bound(segment.now.term));
+            let shared = (bound > 0).then(|| self.shared_part(segment)).flatten();
             let mut at = bytes.start;
             while at < bytes.end {
                 let length = ((at + 1).next_multiple_of(PAGE).min(bytes.end) - at) as usize;
                 let actual = &chunk[(at - offset) as usize..][..length];
                 let expected = &mut scratch.0[..length];
-                data.write(after.stream, after.start + (at - segment.bytes.start), 0, expected);
-                let bound = if reduced { data.bound } else { 0 };
+                self.write(segment, at, expected);
                 findings.compare(zone, at, bound, Tile { expected, actual });
-                if reduced && *digested {
-                    findings.digest(zone.call, at, actual);
+                if let Some(part) = shared {
+                    findings.digest((zone.call, part), at, actual);
                 }
                 at += length as u64;
             }
         }
     }
 
+    /// The result of an all-reduce may round, but must do so alike on every rank that has it here.
+    fn shared_part(&self, segment: &Segment) -> Option<u64> {
+        let (reduction, call) = self.data.reduction(segment.now.term)?;
+        let (is_own, team) = (reduction.call == segment.zone.call, reduction.team[0].into());
+        let fill = reduction.fills()[0]? as u64;
+        let parts = [fill, segment.now.start, segment.bytes.start, segment.bytes.end];
+        (is_own && call.collective == Collective::AllReduce)
+            .then(|| parts.into_iter().fold(team, derive_key))
+    }
+
     fn explain(&self, tally: Tally, previous: Option<&Image>) -> WrongData {
-        let zone = tally.zone;
-        let idle = self.calls[zone.call].arguments.is_none();
-        let guard = matches!(zone.role, BufferRole::GuardBefore | BufferRole::GuardAfter);
-        let format = if idle || guard { Format::Int(Int::BYTE) } else { self.data(&zone).format };
+        let (zone, format) = (tally.zone, self.format(&tally.zone));
+        let names = &self.data.program.names.buffers;
         let sample = |miss: &Miss| Sample {
             index: miss.index,
             expected: format.show(miss.expected),
@@ -242,7 +208,8 @@ impl Image {
         };
         WrongData {
             call: zone.call as u32,
-            repetition: self.repetition,
+            repetition: self.data.scene.repetition,
+            place: names.get(zone.buffer).map(|name| format!("in `{name}`")),
             buffer: zone.role,
             elements: zone.elements,
             wrong: tally.wrong,

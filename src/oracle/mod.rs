@@ -4,17 +4,16 @@
 
 mod data;
 mod diagnosis;
-mod exchange;
 mod findings;
 mod fold;
 mod format;
 mod image;
-mod layout;
+mod segments;
 
-pub use exchange::Piece;
+pub use data::{Data, Scene, host_scalar};
 pub use findings::Findings;
-pub use image::{Image, Scene};
-pub use layout::Arguments;
+pub use image::Image;
+pub use segments::Timeline;
 
 #[cfg(test)]
 mod tests;

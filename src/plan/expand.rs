@@ -1,12 +1,12 @@
 //! From one test to its cases on each layout, within the limits of a plan.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::layouts::{Machine, variation_count, variations};
 use super::selection::Wanted;
-use super::{Selection, id, msccl, pairwise};
-use crate::model::{Case, Layout, Mode, MscclFile, Requirements, Work};
+use super::{Selection, id, msccl, pairwise, steps};
+use crate::model::{Case, Layout, Mode, MscclFile, Program, Requirements, Work};
 use crate::suite::{
     Chosen, Job, Key, Layouts, MscclSource, RankCount, Setting, Space, SuiteError, Sweep, Template,
     Test,
@@ -34,6 +34,7 @@ pub struct Slice {
 #[derive(Clone, Debug)]
 enum Content {
     Programs(Arc<Programs>),
+    Steps(steps::Programs),
     One(Work),
 }
 
@@ -67,6 +68,7 @@ impl Slice {
     pub fn size(&self) -> u64 {
         match &self.content {
             Content::Programs(programs) => programs.size(),
+            Content::Steps(programs) => programs.len() as u64,
             Content::One(_) => 1,
         }
     }
@@ -84,16 +86,31 @@ impl Slice {
             work,
             round: 0,
         };
+        if let Content::One(work) = &self.content {
+            return Box::new([case(self.id_prefix.clone(), work.clone())].into_iter());
+        }
+        let of_program = move |mut id: String, program: Arc<Program>| {
+            id.extend(id::falls_back(&self.layout, &program).then_some("/fallback"));
+            case(id, Work::Program(program))
+        };
         match &self.content {
-            Content::One(work) => {
-                Box::new([case(self.id_prefix.clone(), work.clone())].into_iter())
-            }
+            Content::One(_) => Box::new(std::iter::empty()),
+            Content::Steps(programs) => Box::new(programs.iter().map(move |(tokens, program)| {
+                of_program(self.id_prefix.clone() + tokens, program.clone())
+            })),
             Content::Programs(programs) => Box::new(programs.choices().map(move |chosen| {
-                let program = programs.template.program(&chosen, self.layout.ranks);
+                let (template, ranks) = (&programs.template, self.layout.ranks);
+                let outline = template.outline(&chosen, ranks);
+                let is_told = |it: &Setting| {
+                    it.key() != Key::Collective || template.values(Key::Collective).len() > 1
+                };
                 let mut id = String::with_capacity(self.id_prefix.len() + 64) + &self.id_prefix;
-                id::push_tokens(&mut id, &programs.template, &chosen, &program);
-                id.extend(id::falls_back(&self.layout, &program).then_some("/fallback"));
-                case(id, Work::Program(program))
+                id::push_tokens(
+                    &mut id,
+                    chosen.iter().filter(is_told),
+                    Template::default_repeats(&outline),
+                );
+                of_program(id, outline.lower(ranks).into())
             })),
         }
     }
@@ -230,10 +247,21 @@ impl<'a> Expander<'a> {
         if self.slices > MAX_SLICES {
             return Err(beyond(MAX_SLICES as u64, "layouts, summed over its tests"));
         }
+        let written = match &sweep.job {
+            Job::Steps(own) => steps::by_rank_count(own, &sweep.layouts, bases, |size| {
+                self.store(size).map_err(error)
+            })?,
+            _ => BTreeMap::new(),
+        };
         let mut bases: Vec<_> = bases.iter().collect();
         bases.sort_by_key(|&base| (&base.msccl, base.ranks));
         for same_ranks in bases.chunk_by(|a, b| (&a.msccl, a.ranks) == (&b.msccl, b.ranks)) {
-            let contents = self.contents(&sweep.job, same_ranks[0]).map_err(error)?;
+            let contents = match written.get(&same_ranks[0].ranks).cloned() {
+                Some(programs) => vec![
+                    programs.map_or_else(|why| Content::One(Work::Impossible(why)), Content::Steps),
+                ],
+                None => self.contents(&sweep.job, same_ranks[0]).map_err(error)?,
+            };
             let layouts = same_ranks.iter().flat_map(|base| variations(&sweep.layouts, base));
             for (layout, content) in
                 layouts.flat_map(|it| contents.iter().map(move |content| (it.clone(), content)))
@@ -274,6 +302,7 @@ impl<'a> Expander<'a> {
     fn content(&mut self, job: &Job, ranks: u32) -> Result<Content, String> {
         let template = match job {
             Job::Programs(template) => template.clone(),
+            Job::Steps(_) => unreachable!("steps are read for each rank count"),
             Job::StackSize => return Ok(Content::One(Work::StackSize)),
             Job::Check(check) => return Ok(Content::One(Work::Check(*check))),
             Job::Skip(reason) => return Ok(Content::One(Work::Impossible(reason.clone()))),

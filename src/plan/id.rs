@@ -6,7 +6,8 @@ use super::Tuning;
 use crate::model::{
     ALGORITHM_VARIABLE, Init, Layout, MAX_RANKS, Mode, Named, PROTOCOL_VARIABLE, Program,
 };
-use crate::suite::{Chosen, Key, Setting, Template};
+use crate::program::Teams;
+use crate::suite::Setting;
 
 const PER_GPU: &str = "pergpu";
 
@@ -43,13 +44,12 @@ pub fn assignment(name: &str, value: &str) -> String {
     format!("/{name}={}", value.bytes().map(escape).collect::<String>())
 }
 
-pub fn push_tokens(id: &mut String, template: &Template, chosen: &Chosen, program: &Program) {
-    for setting in chosen.iter() {
+pub fn push_tokens(id: &mut String, settings: impl Iterator<Item = Setting>, usual_repeats: u32) {
+    for setting in settings {
         let (label, has_value) = match setting {
-            Setting::Collective(_) if template.values(Key::Collective).len() == 1 => continue,
             Setting::Collective(_) | Setting::Datatype(_) | Setting::Op(_) => ("", true),
             Setting::Count(_) => ("n", true),
-            Setting::Repeats(repeats) if repeats == Template::default_repeats(program) => continue,
+            Setting::Repeats(repeats) if repeats == usual_repeats => continue,
             _ if setting.is_default() => continue,
             Setting::Inexact(_) => ("inexact", false),
             Setting::Bias(_) => ("bias", false),
@@ -82,9 +82,8 @@ pub fn push_tokens(id: &mut String, template: &Template, chosen: &Chosen, progra
 /// Whether no call may run the layout's MSCCL file.
 pub fn falls_back(layout: &Layout, program: &Program) -> bool {
     let Some(file) = &layout.msccl else { return false };
-    let is_served =
-        |call| (0..layout.ranks).any(|rank| file.serves(call, program, rank, layout.ranks));
-    !program.calls().any(is_served)
+    let teams = Teams::new(program, layout.ranks);
+    !program.calls().any(|call| teams.sizes(call.comm).any(|ranks| file.serves(call, ranks)))
 }
 
 /// What an id says of its layout that a selection can change.

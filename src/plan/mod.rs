@@ -9,10 +9,10 @@ mod msccl;
 mod pairwise;
 #[cfg(test)]
 mod property_tests;
-mod random;
 mod selection;
 mod shard;
 mod single;
+mod steps;
 #[cfg(test)]
 mod tests;
 mod tuning;
@@ -22,10 +22,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use expand::{Expander, Slice};
-pub use random::random_program;
 use selection::Matcher;
 pub use selection::Selection;
-pub use single::{file_case, inline_case};
+pub use single::{file_case, inline_case, only_case};
 pub use tuning::Tuning;
 
 use crate::model::{Case, Layout, case_key, derive_key};

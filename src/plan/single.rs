@@ -3,12 +3,14 @@
 
 use super::{Plan, Selection};
 use crate::model::{Case, Layout, Program};
+use crate::program::{suite_file, test_inline};
 use crate::suite::{self, Suite};
 
 /// The case, and the text that `--case` takes for it. `None` if the program is not valid.
 pub fn inline_case(layout: &Layout, program: &Program) -> Option<(String, Case)> {
-    let text = suite::write_inline(layout, program);
-    let case = only_case(vec![suite::inline(&text).ok()?], layout, program)?;
+    let text = test_inline(layout, program);
+    let case =
+        only_case(vec![suite::inline(&text).ok()?]).filter(|case| *case.layout == *layout)?;
     Some((text, case))
 }
 
@@ -19,12 +21,13 @@ pub fn file_case(
     layout: &Layout,
     program: &Program,
 ) -> Option<(String, Case)> {
-    let text = suite::write_file(suite, test, layout, program);
-    let case = only_case(suite::parse(suite, text.as_bytes()).ok()?, layout, program)?;
+    let text = suite_file(suite, test, layout, program);
+    let case = only_case(suite::parse(suite, text.as_bytes()).ok()?)
+        .filter(|case| *case.layout == *layout)?;
     Some((text, case))
 }
 
-fn only_case(suites: Vec<Suite>, layout: &Layout, program: &Program) -> Option<Case> {
-    let case = Plan::new(suites, &Selection::default(), None).ok()?.cases().next()?;
-    (*case.layout == *layout && case.program() == Some(program)).then_some(case)
+pub fn only_case(suites: Vec<Suite>) -> Option<Case> {
+    let case = Plan::new(suites, &Selection::default(), None).ok()?.cases().next();
+    case.filter(|case| case.program().is_some())
 }

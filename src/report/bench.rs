@@ -36,7 +36,7 @@ pub fn row(result: &CaseResult) -> Option<String> {
     let op = or_dash(call.collective.reduces(), call.op.to_string());
     let root = or_dash(call.collective.has_root(), call.root.to_string());
     let (collective, count, datatype) = (call.collective, call.count, call.datatype);
-    let place = if call.in_place { "in" } else { "out" };
+    let place = if call.is_in_place() && call.collective.has_placement() { "in" } else { "out" };
     let mut row = format!(
         "{collective:<16} {bytes:>12} {count:>11} {datatype:>5} {op:>5} {root:>4} {place:>5} \
          {median_us:>11.2} {p99_us:>11.2} {algorithm_gb_s:>10.2} {bus_gb_s:>10.2} {slowest_rank:>7}"

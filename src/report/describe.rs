@@ -108,9 +108,13 @@ fn whereabouts(case: &Case, data: &WrongData) -> Option<String> {
         let call = program.calls().nth(data.call as usize)?;
         parts.push(format!(
             "call {} ({} of {} {})",
-            data.call, call.collective, call.count, call.datatype
+            data.call,
+            call.name(),
+            call.count,
+            call.datatype
         ));
     }
+    parts.extend(data.place.clone());
     if data.repetition > 0 {
         parts.push(format!("repetition {}", data.repetition + 1));
     }

@@ -7,9 +7,9 @@ use std::time::Duration;
 use super::Reports;
 use super::stored::{self, Details, Line, Start, Status, StoredCase};
 use crate::model::{
-    Call, Case, CaseResult, Collective, Ending, Event, Failure, Finding, Group, Layout,
-    LibraryInfo, Mode, Named, Outcome, Phase, Program, RankReport, RankState, Recurrence, RunInfo,
-    Site, Symptom, Target, Work,
+    Call, Case, CaseResult, Collective, Ending, Event, Failure, Finding, Layout, LibraryInfo, Mode,
+    Named, Outcome, Phase, Program, RankReport, RankState, Recurrence, RunInfo, Site, Symptom,
+    Target, View, Work,
 };
 
 const NOT_RUN: &str = "not run: ";
@@ -187,10 +187,11 @@ fn case_of(id: String, more: &Details) -> Case {
     let call = |(collective, datatype, count)| {
         let plain = Call::new(collective);
         let (op, root) = (named(&id).unwrap_or(plain.op), number("root").unwrap_or(0) as u32);
-        Call { datatype, count, op, root, in_place: id.contains("/inplace"), ..plain }
+        let view = id.contains("/inplace").then_some(View::of(0));
+        Call { datatype, count, op, root, input: view, output: view, ..plain }
     };
-    let group = Group { calls: calls.into_iter().map(call).collect(), graph: false };
-    Case::new(id, layout, Work::Program(Program::of(vec![group])))
+    let program = Program::of(calls.into_iter().map(call).collect());
+    Case::new(id, layout, Work::Program(program.into()))
 }
 
 fn report_of(rank: stored::Rank) -> RankReport {

@@ -10,8 +10,8 @@ named_enum! {
     /// The axes come first. Whether a call takes one depends only on those before it.
     pub enum Key: "key" {
         Collective = "collective",
-        Datatype = "datatypes" | "type" | "dtype",
-        Op = "ops" | "redop" | "operator",
+        Datatype = "datatypes",
+        Op = "ops",
         Count = "counts",
         Inexact = "inexact",
         Bias = "bias",
@@ -37,6 +37,10 @@ named_enum! {
 
         Calls = "calls",
         Groups = "groups",
+        Buffers = "buffers",
+        Setup = "setup",
+        Steps = "steps",
+        Data = "key",
         LatencyLimit = "latency_limit",
         Combine = "combine",
         Check = "check",
@@ -59,7 +63,7 @@ named_enum! {
         Suite = "suite",
         Tests = "tests",
         Defaults = "defaults",
-        Anchors = "anchors" | "definitions",
+        Anchors = "anchors",
 
         Libraries = "libraries" | "library",
         MinVersion = "min_version" | "version",
@@ -100,7 +104,8 @@ impl Key {
         std::iter::once(self.name()).chain(self.aliases().iter().copied())
     }
 
-    fn find(text: &str) -> Option<Self> {
+    /// `steps` and `step` are two keys, which never stand in the same mapping.
+    fn find(text: &str, allowed: &[Self]) -> Option<Self> {
         fn singular(text: &str) -> String {
             let text = fold(text);
             text.strip_suffix('s').unwrap_or(&text).to_owned()
@@ -109,7 +114,8 @@ impl Key {
             let spellings = |&key: &Key| key.spellings().map(move |word| (singular(word), key));
             Key::ALL.iter().flat_map(spellings).collect()
         });
-        KEYS.get(&singular(text)).copied()
+        let is_steps = |key| key == Self::Step && !allowed.contains(&key);
+        KEYS.get(&singular(text)).map(|&key| if is_steps(key) { Self::Steps } else { key })
     }
 }
 
@@ -186,12 +192,17 @@ impl Node {
 
 pub fn key_among(text: &str, allowed: &[Key]) -> Result<Key, String> {
     let valid = || allowed.iter().map(|key| key.name()).collect::<Vec<_>>();
-    match Key::find(text) {
+    match Key::find(text, allowed) {
         Some(key) if allowed.contains(&key) => Ok(key),
         Some(_) => Err(format!("`{text}` does not belong here (valid: {})", valid().join(", "))),
         None => {
             let near = nearest(text, allowed.iter().flat_map(|key| key.spellings()));
-            Err(unknown_word("key", text, near.and_then(Key::find).map(Key::name), &valid()))
+            Err(unknown_word(
+                "key",
+                text,
+                near.and_then(|it| Key::find(it, allowed)).map(Key::name),
+                &valid(),
+            ))
         }
     }
 }

@@ -10,6 +10,7 @@ mod property_tests;
 mod read;
 mod setting;
 mod space;
+mod steps;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -17,7 +18,6 @@ mod text;
 mod tokens;
 mod tree;
 mod values;
-mod write;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -30,10 +30,10 @@ pub use number::{parse_duration, parse_number};
 pub use read::{function_test, inline, parse};
 pub use setting::{Chosen, Pick, Setting};
 pub use space::{Space, Tuple};
+pub use steps::Steps;
 pub use template::Template;
 pub use tree::Place;
 pub use values::MAX_COUNT;
-pub use write::{write_file, write_inline};
 
 use crate::model::{Check, Init, Mode, Requirements};
 
@@ -82,6 +82,7 @@ pub struct Sweep {
 #[derive(Clone, Debug)]
 pub enum Job {
     Programs(Arc<Template>),
+    Steps(Arc<Steps>),
     StackSize,
     Check(Check),
     /// It cannot be run, for this reason, and says so.

@@ -4,10 +4,10 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::write::quote;
 use super::{DISABLED, Suite, SuiteError, parse};
 use crate::model::{Collective, MscclFile, Named, Protocol};
 use crate::msccl::{self, Options, Pattern};
+use crate::program::quote;
 
 const OWN: &str = "own:";
 const IN_PLACE: &str = "in_place";

@@ -64,6 +64,14 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     }
 }
 
+/// Where a few microseconds would be meant, and read as seconds.
+pub fn duration_with_unit(text: &str) -> Result<Duration, String> {
+    match parse_duration(text)? {
+        time if text.contains(char::is_alphabetic) => Ok(time),
+        _ => Err(format!("`{text}` needs a unit, such as us or ms")),
+    }
+}
+
 fn split_unit(text: &str) -> (&str, &str) {
     let end = text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len());
     (&text[..end], text[end..].trim_start())

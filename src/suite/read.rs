@@ -34,7 +34,7 @@ pub fn parse(origin: &str, bytes: &[u8]) -> Result<Vec<Suite>, SuiteError> {
     read(origin, bytes, |reader, documents| {
         let suites = documents.iter().map(|node| reader.suite(node));
         let mut suites = suites.collect::<Result<Vec<_>, _>>()?;
-        suites[0].warnings.clone_from(&reader.source.warnings);
+        suites[0].warnings = std::mem::take(&mut reader.warnings);
         Ok(suites)
     })
 }
@@ -49,7 +49,11 @@ pub fn inline(text: &str) -> Result<Suite, SuiteError> {
         let fields = node.fields(Key::span(Key::Collective, Key::Description))?;
         let sweeps = vec![reader.sweep(node, None, &overlay(&Fields::new(), fields)?)?];
         let test = Test { name: "Inline.Case".into(), place: reader.place(node), sweeps };
-        Ok(Suite { built_in: false, tests: vec![test], warnings: reader.source.warnings.clone() })
+        Ok(Suite {
+            built_in: false,
+            tests: vec![test],
+            warnings: std::mem::take(&mut reader.warnings),
+        })
     })
 }
 
@@ -95,12 +99,21 @@ fn read<T>(
         return Err(SuiteError::At { origin: origin.into(), line: 1, column: 1, message });
     }
     let (values, sweeps, effort, names, msccl_files) = Default::default();
-    let mut reader = Reader { source: source.clone(), values, sweeps, effort, names, msccl_files };
+    let mut reader = Reader {
+        source: source.clone(),
+        warnings: source.warnings.clone(),
+        values,
+        sweeps,
+        effort,
+        names,
+        msccl_files,
+    };
     build(&mut reader, &documents).map_err(|problem| source.error(problem))
 }
 
 pub(super) struct Reader {
     source: Arc<Source>,
+    warnings: Vec<String>,
     /// Ranges, defaults and variants multiply values as aliases do, so they are counted again.
     values: usize,
     sweeps: usize,
@@ -178,6 +191,7 @@ impl Reader {
         }
         let skip = optional(fields, Key::Skip, |reason| Ok(Job::Skip(reason.to_owned())))?;
         let job = match skip.or(optional(fields, Key::Check, check)?) {
+            None if fields.contains_key(&Key::Steps) => Job::Steps(Arc::new(self.steps(fields)?)),
             None => Job::Programs(Arc::new(self.template(node, fields)?)),
             Some(job) => {
                 let (own, end, lack) = match job {

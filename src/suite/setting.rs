@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 
 use super::Key;
 use crate::model::{
-    BadArgument, Call, Collective, Datatype, Late, LeakCheck, Memory, Named, Op, Scope, Shape,
-    Split,
+    BadArgument, Call, Collective, Datatype, LeakCheck, Memory, Named, Op, Route, Shape, StreamId,
 };
+use crate::program::{Late, OutlinedCall, Scope, Split};
 
 /// A root or a peer, before the rank count is known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -15,6 +15,8 @@ pub enum Pick {
     Rank(u32),
     Last,
     Each,
+    /// The peer that is the root itself.
+    Own,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -134,34 +136,35 @@ impl Setting {
     }
 
     /// Sets it on the call with this index. Returns false if the call has no use for it.
-    pub fn apply(self, call: &mut Call, index: u32, ranks: u32) -> bool {
-        let collective = call.collective;
+    pub fn apply(self, outlined: &mut OutlinedCall, index: u32, ranks: u32) -> bool {
+        let (collective, call) = (outlined.call.collective, &mut outlined.call);
         let has_data = collective != Collective::Barrier;
-        let one_buffer = call.in_place || collective == Collective::LegacyBroadcast;
-        let float_sum = collective.reduces() && call.datatype.is_float() && call.op == Op::Sum;
-        let takes_bias = collective == Collective::AllReduce
-            && matches!(call.op, Op::Sum | Op::Prod | Op::Min | Op::Max);
+        let one_buffer = outlined.in_place || collective.has_one_buffer();
         let rank = |pick| if let Pick::Rank(rank) = pick { rank } else { ranks - 1 };
         match self {
-            Self::Collective(collective) => *call = Call::new(collective),
+            Self::Collective(collective) => *outlined = Call::new(collective).into(),
             Self::Datatype(datatype) if has_data => call.datatype = datatype,
             Self::Op(op) if collective.reduces() => call.op = op,
             Self::Count(count) if has_data => call.count = count,
-            Self::Inexact(inexact) if float_sum => call.inexact = inexact,
-            Self::Bias(bias) if takes_bias => call.bias = bias,
+            Self::Inexact(inexact) if call.can_be_inexact() => call.inexact = inexact,
+            Self::Bias(bias) if call.can_take_bias() => outlined.bias = bias,
             Self::Zeros(zeros) if collective.has_shape() => call.zeros = zeros,
-            Self::Peer(peer) if collective == Collective::SendRecv => call.peer = peer.map(rank),
-            Self::Root(root) if collective.has_root() || call.peer.is_some() => {
-                call.root = rank(root);
+            Self::Peer(peer) if collective == Collective::SendRecv => {
+                call.route = peer.map_or(Route::Ring, |peer| Route::Pair(rank(peer)));
+            }
+            Self::Root(root) if collective.has_root() || call.route != Route::Ring => {
+                call.root = rank(root)
             }
             Self::Shape(shape) if collective.has_shape() => call.shape = shape,
-            Self::InPlace(in_place) if collective.has_placement() => call.in_place = in_place,
+            Self::InPlace(in_place) if collective.has_placement() => outlined.in_place = in_place,
             Self::NullUnused(null) if collective.has_unused_buffer() => call.null_unused = null,
-            Self::InputOffset(offset) if has_data => call.input_offset = offset,
-            Self::OutputOffset(offset) if has_data && !one_buffer => call.output_offset = offset,
-            Self::Scope(scope) => call.scope = scope,
-            Self::Stream(stream) => call.stream = stream,
-            Self::Streams(streams) => call.stream = index % streams,
+            Self::InputOffset(offset) if has_data => outlined.input_offset = offset,
+            Self::OutputOffset(offset) if has_data && !one_buffer => {
+                outlined.output_offset = offset
+            }
+            Self::Scope(scope) => call.comm = scope as usize,
+            Self::Stream(stream) => call.stream = StreamId::Kept(stream as usize),
+            Self::Streams(streams) => call.stream = StreamId::Kept((index % streams) as usize),
             _ => return false,
         }
         true
@@ -188,6 +191,7 @@ impl fmt::Display for Setting {
             Self::Peer(None) => "ring",
             Self::Root(Pick::Last) | Self::Peer(Some(Pick::Last)) => "last",
             Self::Root(Pick::Each) | Self::Peer(Some(Pick::Each)) => "each",
+            Self::Root(Pick::Own) | Self::Peer(Some(Pick::Own)) => "self",
             Self::Count(count) => return count.fmt(f),
             Self::Root(Pick::Rank(number))
             | Self::Peer(Some(Pick::Rank(number)))

@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashSet};
 use super::setting::Pick;
 use super::template::Draft;
 use super::{Chosen, Key, Setting, Template};
-use crate::model::{BadArgument, MAX_RANKS, Memory, Scope};
+use crate::model::{MAX_RANKS, Memory, Route, WORLD};
 
 /// The values of one factor's axes, without those that no call uses.
 pub type Tuple = [Option<Setting>; 4];
@@ -22,7 +22,10 @@ const FACTORS: [(&[Key], &str); 17] = [
         &[Key::Datatype, Key::Op, Key::Inexact, Key::Bias],
         "`inexact` needs a reducing sum of floats, and `bias` an all_reduce with sum, prod, min or max",
     ),
-    (&[Key::Peer, Key::Root], "the root and the peer of a `send_recv` must differ"),
+    (
+        &[Key::Peer, Key::Root],
+        "in lists of roots and peers, equal ones are left out; `peers: self` sends to oneself",
+    ),
     (&[Key::Shape, Key::Zeros], "`zeros` needs all_to_all_v or all_gather_v"),
     (
         &[Key::InPlace, Key::OutputOffset],
@@ -210,7 +213,7 @@ impl Search<'_> {
             }
             inherited |= draft.inherited;
             if draft.inherited >> Key::Stream as u32 & 1 == 1 {
-                dealt_streams.insert(draft.call.stream);
+                dealt_streams.insert(draft.outlined.call.stream);
             }
         }
         let mut used = tuple;
@@ -232,12 +235,9 @@ impl Search<'_> {
     }
 
     fn is_valid(&self, draft: &Draft, is_first: bool, chosen: &Chosen) -> bool {
-        let call = &draft.call;
+        let call = &draft.outlined.call;
         let has_bad_argument = match chosen.get(Key::BadArgument).filter(|_| is_first) {
-            Some(Setting::BadArgument(Some(BadArgument::Op))) => call.collective.reduces(),
-            Some(Setting::BadArgument(Some(BadArgument::Root | BadArgument::NegativeRoot))) => {
-                call.collective.has_root()
-            }
+            Some(Setting::BadArgument(Some(bad))) => bad.applies_to(call.collective),
             _ => true,
         };
         let can_register = chosen.get(Key::Register) != Some(Setting::Register(true))
@@ -249,7 +249,8 @@ impl Search<'_> {
             && can_register
             && has_bad_argument
             && call.root < self.ranks
-            && call.peer.is_none_or(|peer| peer < self.ranks && peer != call.root)
-            && (call.scope == Scope::Parent || chosen.get(Key::Split) != Some(Setting::Split(None)))
+            && !draft.is_stray_pair
+            && !matches!(call.route, Route::Pair(peer) if peer >= self.ranks)
+            && (call.comm == WORLD || chosen.get(Key::Split) != Some(Setting::Split(None)))
     }
 }

@@ -14,11 +14,13 @@ use super::SuiteError;
 pub const MAX_VALUES: usize = 200_000;
 const MAX_TEXT_BYTES: usize = 16 << 20;
 
+#[derive(Clone)]
 pub struct Node {
     pub at: usize,
     pub kind: Kind,
 }
 
+#[derive(Clone)]
 pub enum Kind {
     Empty,
     /// Any scalar, as it was written: `2.20` stays `2.20`.
@@ -28,6 +30,7 @@ pub enum Kind {
     Map(Vec<Entry>),
 }
 
+#[derive(Clone)]
 pub struct Entry {
     pub key: Node,
     pub value: Node,

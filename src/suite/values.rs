@@ -10,8 +10,8 @@ use super::{Key, RankCount, Setting, parse_number};
 use crate::model::{MAX_RANKS, Mode, Named, fold, nearest, unknown_word};
 
 pub const MAX_COUNT: u64 = 1 << 40;
-const MAX_OFFSET: u32 = 1 << 20;
-const MAX_STREAMS: u32 = 1024;
+pub const MAX_OFFSET: u32 = 1 << 20;
+pub const MAX_STREAMS: u32 = 1024;
 const MAX_REPEATS: u32 = 1_000_000_000;
 
 impl Node {
@@ -65,7 +65,7 @@ pub fn flags(text: &str) -> Result<Vec<bool>, String> {
     Ok(if both { vec![false, true] } else { vec![flag(text)?] })
 }
 
-fn unknown(kind: &str, text: &str, valid: &[&str]) -> String {
+pub fn unknown(kind: &str, text: &str, valid: &[&str]) -> String {
     unknown_word(kind, text, nearest(text, valid.iter().copied()), valid)
 }
 
@@ -76,7 +76,7 @@ pub fn number_in(text: &str, range: RangeInclusive<u32>) -> Result<u32, String> 
     })
 }
 
-fn count(text: &str) -> Result<u64, String> {
+pub fn count(text: &str) -> Result<u64, String> {
     let count = Some(parse_number(text)?).filter(|&count| count <= MAX_COUNT);
     if text.trim_end().ends_with(['b', 'B']) && !text.contains(['x', 'X']) {
         return Err(format!(
@@ -130,8 +130,13 @@ fn settings(key: Key, text: &str) -> Result<Vec<Setting>, String> {
         Key::Zeros => vec![Setting::Zeros(number_in(text.trim_end_matches('%'), 0..=100)?)],
         Key::Register => each(flags(text)?, Setting::Register),
         Key::Peer if fold(text) == "ring" => vec![Setting::Peer(None)],
+        Key::Peer if fold(text) == "self" => vec![Setting::Peer(Some(Pick::Own))],
         Key::Peer => {
-            vec![Setting::Peer(Some(pick(text, "peer", &["ring", "last", "each", "a number"])?))]
+            vec![Setting::Peer(Some(pick(
+                text,
+                "peer",
+                &["ring", "self", "last", "each", "a number"],
+            )?))]
         }
         Key::Root => vec![Setting::Root(pick(text, "root", &["last", "each", "a number"])?)],
         Key::Shape => each(words(text)?, Setting::Shape),

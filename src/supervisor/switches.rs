@@ -42,7 +42,7 @@ pub enum Registration {
 impl Registration {
     pub fn of(case: &Case, target: &Target) -> Self {
         match case.program().filter(|_| target.library.flavor == Flavor::Rccl) {
-            Some(program) if program.memory == Memory::Window => Self::Windows,
+            Some(program) if program.has_memory(Memory::Window) => Self::Windows,
             Some(program) if program.registers() => Self::Buffers,
             _ => Self::AsUsual,
         }

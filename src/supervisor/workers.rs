@@ -9,7 +9,8 @@ use super::pool::{Pool, PoolError, WorkerSpec};
 use super::settings::Settings;
 use super::skip::choices;
 use crate::model::{
-    Case, Collective, LibraryChoice, Mode, Named, Phase, RuntimeKind, Split, Symptom, Target,
+    Action, Case, Collective, LibraryChoice, Making, Mode, Phase, Program, Route, RuntimeKind,
+    Symptom, Target,
 };
 use crate::wire::{Assignment, Command, Pass, Reply, Role, Setup};
 
@@ -24,12 +25,12 @@ pub struct Workers {
     deadlines: Deadlines,
     /// The latest cases that these workers passed.
     pub history: VecDeque<Case>,
-    routes: HashSet<Route>,
+    routes: HashSet<Connection>,
 }
 
-/// What a library's connections depend on: the collective, the communicator, the root, the peer,
-/// and the size to a power of two.
-type Route = (Collective, Option<Split>, u32, Option<u32>, Option<u32>);
+/// What a library's connections depend on: the collective, how the communicator was made, the
+/// root, the peers, and the size to a power of two.
+type Connection = (Collective, Option<Making>, u32, Route, Option<u32>);
 
 /// Workers on their way up. No deadline runs until they are waited for.
 pub struct StartingWorkers(Workers);
@@ -123,13 +124,21 @@ impl Workers {
     }
 
     fn may_connect(&mut self, case: &Case) -> bool {
-        let Some(program) = case.program().filter(|it| it.leak_check.is_none()) else {
+        let has_new_comm = |it: &Program| {
+            it.has(|it| {
+                matches!(it, Action::EndComm { .. } | Action::NewComm { making: Making::Init, .. })
+            }) || it.actions().skip(it.setup).any(|it| matches!(it, Action::NewComm { .. }))
+        };
+        let Some(program) =
+            case.program().filter(|it| it.leak_check.is_none() && !has_new_comm(it))
+        else {
             return true;
         };
         let known = self.routes.len();
         self.routes.extend(program.calls().map(|call| {
             let size = call.count.saturating_mul(call.datatype.bytes()).checked_ilog2();
-            (call.collective, program.split, call.root, call.peer, size)
+            let making = program.makings().find(|(comm, _)| *comm == call.comm);
+            (call.collective, making.map(|(_, it)| it.clone()), call.root, call.route, size)
         }));
         self.routes.len() > known
     }
@@ -169,9 +178,14 @@ impl Workers {
             let ranks = failure.ranks.iter_mut().zip(self.pool.last_statuses());
             for (report, status) in ranks.filter(|(report, _)| report.phase == Phase::Wait) {
                 let number = status.finished_groups as usize;
-                let Some(group) = program.groups.get(number) else { continue };
-                let names = BTreeSet::from_iter(group.calls.iter().map(|it| it.collective.name()));
-                let (names, groups) = (Vec::from_iter(names).join(", "), program.groups.len());
+                let launches = Vec::from_iter(
+                    program
+                        .outer_steps(program.body())
+                        .filter(|&it| program.steps[it].action.launches()),
+                );
+                let Some(&step) = launches.get(number) else { continue };
+                let names = BTreeSet::from_iter(program.calls_at(step).iter().map(|it| it.name()));
+                let (names, groups) = (Vec::from_iter(names).join(", "), launches.len());
                 report.waiting_for = Some(format!("{names} (group {} of {groups})", number + 1));
             }
         }

@@ -28,8 +28,7 @@ static LOG: OnceLock<Mutex<Log>> = OnceLock::new();
 
 #[derive(Default)]
 pub struct Heard {
-    /// How often each warning has come.
-    warnings: HashMap<String, u32>,
+    warnings: BTreeSet<String>,
     /// By thread id.
     msccl_runs: HashMap<u32, usize>,
     pub msccl_has_started: bool,
@@ -89,8 +88,8 @@ pub fn read() -> MutexGuard<'static, Log> {
     log
 }
 
-pub fn reason(warning: &str, before: Option<&str>) -> Option<String> {
-    read().heard.reason(warning, before)
+pub fn reason(warning: &str) -> Option<String> {
+    read().heard.reason(warning)
 }
 
 /// How often this thread's calls have run an MSCCL file since it last asked.
@@ -123,8 +122,8 @@ impl Heard {
             if text.contains(MSCCL_DROPPED) {
                 self.msccl_refusal = text.split(", so ").next().map(str::to_owned);
             }
-            if self.warnings.len() < MOST_WARNINGS || self.warnings.contains_key(&text) {
-                *self.warnings.entry(text.clone()).or_default() += 1;
+            if self.warnings.len() < MOST_WARNINGS || self.warnings.contains(&text) {
+                self.warnings.insert(text.clone());
                 self.in_case.warnings.insert(text);
             }
         } else if let Some((_, text)) = line.split_once(FATAL)
@@ -136,9 +135,9 @@ impl Heard {
         }
     }
 
-    /// The library keeps its last warning for ever, so one that has not changed is the call's own
-    /// only if the log shows that it was given again.
-    fn reason(&self, warning: &str, before: Option<&str>) -> Option<String> {
+    /// The library keeps its last warning for ever, so it is the call's own only if the log shows
+    /// that it was given in this case.
+    fn reason(&self, warning: &str) -> Option<String> {
         if !self.in_case.fatal.is_empty() {
             let lines = Vec::from_iter(self.in_case.fatal.iter().map(String::as_str));
             return Some(clipped(&lines.join(" ")));
@@ -147,18 +146,11 @@ impl Heard {
         if ADVICE.iter().any(|words| first_line.contains(words)) {
             return None;
         }
-        let given = |times| {
-            self.in_case.warnings.contains(first_line) && self.warnings[first_line] >= times
-        };
-        let is_own = match before {
-            Some(before) => before != warning || given(2),
-            None => given(1),
-        };
-        if is_own {
+        if self.in_case.warnings.contains(first_line) {
             return Some(warning.to_owned());
         }
         // Its log is off, or goes elsewhere.
-        let is_unheard = !self.warnings.contains_key(first_line);
+        let is_unheard = !self.warnings.contains(first_line);
         is_unheard.then(|| format!("(its last warning, perhaps of an earlier call) {warning}"))
     }
 }
@@ -184,24 +176,14 @@ mod tests {
     fn a_failure_quotes_only_what_was_said_of_it() {
         let warned = format!("init.cc:161 NCCL WARN {BAD_ROOT}");
         let fatal = heard(&[&warned, "[FATAL ERROR]: HSA_NO_SCRATCH_RECLAIM=1 must be set"]);
-        assert_eq!(
-            fatal.reason(BAD_ROOT, Some("")).unwrap(),
-            "HSA_NO_SCRATCH_RECLAIM=1 must be set"
-        );
+        assert_eq!(fatal.reason(BAD_ROOT).unwrap(), "HSA_NO_SCRATCH_RECLAIM=1 must be set");
+        assert_eq!(heard(&[&warned]).reason(BAD_ROOT).unwrap(), BAD_ROOT);
+        assert_eq!(heard(&[]).reason("Missing \"iommu=pt\" from the command line"), None);
 
-        assert_eq!(heard(&[&warned]).reason(BAD_ROOT, Some("")).unwrap(), BAD_ROOT);
-        assert_eq!(heard(&[&warned]).reason(BAD_ROOT, Some(BAD_ROOT)), None);
-        assert_eq!(heard(&[&warned, &warned]).reason(BAD_ROOT, Some(BAD_ROOT)).unwrap(), BAD_ROOT);
-
-        assert_eq!(heard(&[]).reason("Missing \"iommu=pt\" from the command line", Some("")), None);
-
-        let mut next_case = heard(&[&warned, &warned]);
+        let mut next_case = heard(&[&warned]);
         next_case.in_case = InCase::default();
-        assert_eq!(next_case.reason(BAD_ROOT, Some(BAD_ROOT)), None);
-        assert_eq!(next_case.reason(BAD_ROOT, None), None);
-        assert!(
-            heard(&[]).reason(BAD_ROOT, Some(BAD_ROOT)).unwrap().contains("perhaps of an earlier")
-        );
+        assert_eq!(next_case.reason(BAD_ROOT), None);
+        assert!(heard(&[]).reason(BAD_ROOT).unwrap().contains("perhaps of an earlier"));
     }
 
     #[test]

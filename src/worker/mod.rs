@@ -1,57 +1,33 @@
 //! The worker process: the only place where the library under test is loaded.
 
-mod agreement;
 pub mod api;
-mod arena;
 mod channel;
-mod checks;
-mod communicators;
-mod driver;
-mod execute;
-mod handover;
-mod heap;
-mod launch;
-mod leak;
-mod lockstep;
+mod context;
+mod halt;
+mod interpret;
 mod log;
-mod marks;
+mod measure;
 mod msccl;
 mod presence;
 mod probe;
 mod rank;
-mod requests;
 mod sabotage;
 mod serve;
-mod stopwatch;
-mod transfer;
-
-use std::sync::Arc;
+mod threads;
 
 use crate::faults;
-use crate::model::{FileStamp, LibraryInfo, Phase, RuntimeKind};
+use crate::model::{FileStamp, LibraryInfo, Phase};
 use crate::native::abi::Table;
 use crate::native::library::{Library, Observer};
-use crate::native::runtime::Runtime;
 use crate::native::{loader, releases};
 use crate::wire::{Command, Reply, Role, Setup};
 use channel::Channel;
+use context::Backend;
 
 /// What the program brings to its workers.
 pub struct Equipment {
     pub reference: Table,
     pub functions: &'static [(String, api::TestFunction)],
-}
-
-type Symbols = dyn Fn(&str) -> Option<usize> + Send + Sync;
-
-/// The library and its runtime, ready to be called.
-struct Backend {
-    library: Library,
-    info: LibraryInfo,
-    runtime: Arc<dyn Runtime>,
-    runtime_kind: RuntimeKind,
-    symbols: Box<Symbols>,
-    functions: &'static [(String, api::TestFunction)],
 }
 
 pub fn main(equipment: &Equipment) -> ! {
@@ -74,7 +50,9 @@ pub fn main(equipment: &Equipment) -> ! {
     match (load(&setup, equipment), setup.role) {
         (Err(reason), _) => channel.send(&Reply::Unusable(reason)),
         (Ok(backend), Role::Probe(survey)) => probe::run(&backend, &channel, survey),
-        (Ok(backend), Role::Ranks(assignment)) => serve::run(backend, channel, assignment),
+        (Ok(backend), Role::Ranks(assignment)) => {
+            serve::run(backend, channel, assignment, equipment.functions)
+        }
     }
     presence::leave_now()
 }
@@ -122,6 +100,5 @@ fn load(setup: &Setup, equipment: &Equipment) -> Result<Backend, String> {
         runtime: loaded.runtime,
         runtime_kind: loaded.runtime_kind,
         symbols: Box::new(symbols),
-        functions: equipment.functions,
     })
 }

@@ -5,15 +5,17 @@ use std::ffi::c_int;
 use std::time::Duration;
 
 use super::channel::Channel;
-use super::{Backend, presence};
+use super::context::Backend;
+use super::presence;
 use crate::model::{
-    CallError, Datatype, Device, DeviceStatus, Fp8Encoding, Op, Origin, Phase, RuntimeKind,
-    derive_key,
+    CallError, Datatype, Device, DeviceStatus, Fp8Encoding, Function, Op, Origin, Phase,
+    RuntimeKind, derive_key,
 };
 use crate::native::abi;
-use crate::native::library::{Comm, Place, Scalar, Slot};
+use crate::native::handles::{Comm, Place};
+use crate::native::library::Scalar;
 use crate::native::memory::{Allocation, Staging};
-use crate::native::request::{Entry, Request};
+use crate::native::request::Request;
 use crate::native::runtime::{Result, Space, Stream};
 use crate::wire::{Reply, Survey};
 
@@ -79,7 +81,7 @@ fn fp8_encoding(backend: &Backend, devices: &[u32]) -> std::result::Result<Fp8En
         let premul = |comm| {
             library.create_premul_sum(Scalar::OnHost([BITS; 8]), abi::datatype_code(datatype), comm)
         };
-        let op = match comms[..] {
+        let op = match &comms[..] {
             [(_, comm)] => premul(comm)?,
             _ => abi::op_code(Op::Prod).unwrap_or_default(),
         };
@@ -97,9 +99,9 @@ fn try_library(backend: &Backend, device: u32) -> (DeviceStatus, Option<String>)
     let sent = [1.5f32.to_ne_bytes(); TRIAL_BYTES / 4];
     let (sent, average) = (sent.as_flattened(), abi::op_code(Op::Avg).unwrap_or_default());
     let trial = || {
-        let comms = connect(backend, &[device])?;
+        let mut comms = connect(backend, &[device])?;
         let received = reduce(backend, &comms, sent, Datatype::F32, average)?;
-        backend.library.destroy(comms[0].1).map(|()| received)
+        backend.library.destroy(comms.remove(0).1).map(|()| received)
     };
     match trial() {
         Ok(received) if received == sent => (DeviceStatus::Compatible, None),
@@ -121,7 +123,7 @@ fn examine(backend: &Backend, index: u32) -> Device {
         runtime.select(index)?;
         device.free_bytes = runtime.free_bytes()?;
         let trip = RoundTrip::begin(backend, &sent)?;
-        trip.from.span().copy_to(trip.to.span(), &**runtime, trip.stream)?;
+        trip.from.span().copy_to(trip.to.span(), &**runtime, &trip.stream)?;
         trip.end(backend)
     };
     (device.status, device.problem) = match trial() {
@@ -148,18 +150,18 @@ impl RoundTrip {
         let to = Allocation::new(runtime, Space::Device, sent.len())?;
         let mut staging = Staging::new(&backend.runtime, sent.len())?;
         staging.bytes().copy_from_slice(sent);
-        staging.upload(from.span(), stream)?;
+        staging.upload(from.span(), &stream)?;
         staging.wait(FOR_EVER)?;
         // Fresh memory may still hold the right answer of an earlier trial.
         staging.bytes().fill(0);
-        staging.upload(to.span(), stream)?;
+        staging.upload(to.span(), &stream)?;
         staging.wait(FOR_EVER)?;
         Ok(Self { stream, from, to, staging })
     }
 
     fn end(mut self, backend: &Backend) -> Result<Vec<u8>> {
         let runtime = &*backend.runtime;
-        self.staging.download(self.to.span(), self.stream)?;
+        self.staging.download(self.to.span(), &self.stream)?;
         self.staging.wait(FOR_EVER)?;
         let received = self.staging.bytes().to_vec();
         self.staging.free()?;
@@ -172,23 +174,27 @@ impl RoundTrip {
 /// One rank on each device. The probe ends without the library's teardown, which is the cases' job.
 fn connect(backend: &Backend, devices: &[u32]) -> Result<Vec<(u32, Comm)>> {
     let (library, ranks) = (&backend.library, devices.len() as u32);
-    // The library may fill them late, even after an error.
-    let slots = Vec::from_iter(devices.iter().map(|_| Slot::default())).leak();
-    let id = library.unique_id()?;
+    let (id, mut comms) = (library.unique_id()?, Vec::new());
     in_group(backend, devices, |rank| {
-        library.init(&slots[rank], id, Place { rank: rank as u32, ranks }, true)
+        let (comm, _) = library.init(id, Place { rank: rank as u32, ranks }, true)?;
+        comms.push((devices[rank], comm));
+        Ok(())
     })?;
-    Ok(devices.iter().zip(slots).map(|(&device, slot)| (device, Comm(slot.get()))).collect())
+    Ok(comms)
 }
 
-fn in_group(backend: &Backend, devices: &[u32], call: impl Fn(usize) -> Result<()>) -> Result<()> {
-    let on_device = |(rank, &device)| backend.runtime.select(device).and_then(|()| call(rank));
+fn in_group(
+    backend: &Backend,
+    devices: &[u32],
+    mut call: impl FnMut(usize) -> Result<()>,
+) -> Result<()> {
+    let mut on_device = |(rank, &device)| backend.runtime.select(device).and_then(|()| call(rank));
     if devices.len() == 1 {
         return on_device((0, &devices[0]));
     }
     backend.library.group_start()?;
     let called = devices.iter().enumerate().try_for_each(on_device);
-    called.and(backend.library.group_end())
+    called.and(backend.library.group_end().map(drop))
 }
 
 /// Every rank's result, one after another.
@@ -206,9 +212,10 @@ fn reduce(
     let trips = devices.iter().map(begin).collect::<Result<Vec<_>>>()?;
     in_group(backend, &devices, |rank| {
         let (trip, count) = (&trips[rank], sent.len() / datatype.bytes() as usize);
-        let (input, output) = (trip.from.span().address, trip.to.span().address);
-        let request = Request::new(Entry::AllReduce, datatype, count, comms[rank].1, trip.stream);
-        backend.library.enqueue(&Request { input, output, op, ..request })
+        let (input, output) = (trip.from.span(), trip.to.span());
+        let request =
+            Request::new(Function::AllReduce, datatype, count, &comms[rank].1, &trip.stream);
+        backend.library.enqueue(Request { input, output, op, ..request }).map(drop)
     })?;
     let end = |(trip, device): (RoundTrip, u32)| {
         backend.runtime.select(device).and_then(|()| trip.end(backend))

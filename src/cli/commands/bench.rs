@@ -5,7 +5,7 @@ use crate::cli::cluster;
 use crate::cli::execute::{execute, run_info};
 use crate::cli::exit::{Exit, exit_of};
 use crate::cli::start_up::{Purpose, StartUp};
-use crate::model::{Call, Case, Collective, Layout, Mode, Op, Program, Shape, Stopwatch, Work};
+use crate::model::{Call, Case, Collective, Layout, Mode, Op, Shape, Stopwatch, Work};
 use crate::plan;
 use crate::report::Reports;
 
@@ -143,12 +143,9 @@ impl BenchArguments {
             let placements = &[false, true][..1 + usize::from(call.collective.has_placement())];
             for &count in if call.collective == Collective::Barrier { &[1][..] } else { &counts } {
                 for &in_place in placements {
-                    let program = Program::single(Call { count, in_place, ..call.clone() });
-                    let (_, case) =
-                        plan::file_case("Bench", &call.collective.to_string(), layout, &program)
-                            .ok_or_else(|| {
-                                format!("{count} elements are more than a case may have")
-                            })?;
+                    let case = plain_case(layout, &call, count, in_place)
+                        .ok_or_else(|| format!("{count} elements are more than a case may have"))?;
+                    let Work::Program(program) = case.work.clone() else { continue };
                     // A graph's times are not to be compared with those of plain calls.
                     let id = case.id.clone() + if self.cudagraph > 0 { "/graph" } else { "" };
                     cases.push(Case { id, work: Work::Timed(program, watch), ..case });
@@ -157,4 +154,16 @@ impl BenchArguments {
         }
         Ok(())
     }
+}
+
+/// Through suite text, so that a row has the id and the data that a suite would give it.
+fn plain_case(layout: &Layout, call: &Call, count: u64, in_place: bool) -> Option<Case> {
+    let (Call { collective, datatype, op, root, shape, .. }, Layout { ranks, mode, .. }) =
+        (call, layout);
+    let text = format!(
+        "{{suite: Bench, tests: {{name: {collective}, collective: {collective}, datatype: {datatype}, \
+         op: {op}, count: {count}, root: {root}, shape: {shape}, in_place: {in_place}, \
+         ranks: {ranks}, mode: {mode}}}}}"
+    );
+    plan::only_case(crate::suite::parse("bench", text.as_bytes()).ok()?)
 }

@@ -93,7 +93,7 @@ fn programs(layout: &Layout, seed: u64, until: Instant) -> impl Iterator<Item = 
     let numbers = (0u64..).take_while(move |&number| number == 0 || Instant::now() < until);
     numbers.filter_map(move |number| {
         let program =
-            plan::random_program(derive_key(layout_key(layout, seed), number), layout.ranks);
+            crate::program::generate(derive_key(layout_key(layout, seed), number), layout.ranks);
         plan::file_case(SUITE, &format!("Program{number}"), layout, &program).map(|(_, case)| case)
     })
 }

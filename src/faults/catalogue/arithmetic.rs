@@ -4,10 +4,10 @@ use super::super::Expected::{Broken, Diagnosed, WrongData};
 use super::{Fault, on_call, use_datatype, use_op};
 use crate::model::Datatype::*;
 use crate::model::Diagnosis::*;
+use crate::model::Function::*;
 use crate::model::Op::*;
 use crate::model::Promise;
 use crate::native::abi;
-use crate::native::request::Entry::*;
 
 /// Replaces each 32-bit result by a function of the rank's own input and that result.
 fn map_words(input: &[u8], output: &mut [u8], change: fn(u32, u32) -> u32) {

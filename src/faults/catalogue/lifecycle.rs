@@ -5,11 +5,11 @@ use std::os::fd::IntoRawFd;
 use super::super::Expected::{Broken, Crash, Error, Hang, Leak};
 use super::super::Resource::*;
 use super::{Fault, Hook, on_call};
+use crate::model::Function::*;
 use crate::model::{
     BadArgument, Case, Collective, Datatype, Function, LeakCheck, Op, Program, Promise,
 };
 use crate::native::abi;
-use crate::native::request::Entry::*;
 use crate::native::runtime::{Runtime, Space};
 
 fn hang() {
@@ -54,7 +54,7 @@ pub const FAULTS: &[Fault] = &[
             }
         }),
     )
-    .hinted(|_, program| program.bad_argument == Some(BadArgument::Root)),
+    .hinted(|_, program| program.calls().any(|call| call.bad_argument == Some(BadArgument::Root))),
     Fault::new(
         "unknown-type-accepted",
         "An all-gather takes an unknown datatype for bytes",
@@ -65,7 +65,9 @@ pub const FAULTS: &[Fault] = &[
             }
         }),
     )
-    .hinted(|_, program| program.bad_argument == Some(BadArgument::Datatype)),
+    .hinted(|_, program| {
+        program.calls().any(|call| call.bad_argument == Some(BadArgument::Datatype))
+    }),
     on_call(
         "empty-call-refused",
         "A reduce-scatter of nothing is refused",

@@ -3,10 +3,10 @@
 use super::super::Expected::{Diagnosed, WrongData};
 use super::super::intercept::{head, tail};
 use super::{Fault, on_call};
+use crate::faults::span::Span;
 use crate::model::Diagnosis::*;
+use crate::model::Function::*;
 use crate::model::{Datatype, Op};
-use crate::native::memory::Span;
-use crate::native::request::Entry::*;
 
 const MIB: usize = 1 << 20;
 

@@ -10,15 +10,23 @@ use super::super::intercept::{Intercept, head, tail};
 use super::super::scratch::{SLOT_BYTES, Slot, Step};
 use super::{Fault, Hook, on_call};
 use crate::model::Diagnosis::*;
-use crate::model::{Case, Mode, Op, Program, Promise, Split, lock};
+use crate::model::Function::*;
+use crate::model::{Action, Case, Colors, Making, Mode, Op, Program, Promise, StreamId, lock};
 use crate::native::abi;
-use crate::native::request::Entry::*;
 
 /// How far behind the others a rank must be to count as late.
 const LATE: Duration = Duration::from_millis(3);
 
-fn is_group(program: &Program) -> bool {
-    program.groups.iter().any(|group| group.calls.len() > 1)
+fn is_ordered(program: &Program) -> bool {
+    program.has(|action| matches!(action, Action::Delay { .. }))
+}
+
+fn reverses_ranks(case: &Case, program: &Program) -> bool {
+    let has_negative_key = |colors: &Colors| colors.iter().flatten().any(|&(_, key)| key < 0);
+    let mut makings = program.makings();
+    case.layout.ranks > 1
+        && makings
+            .any(|(_, it)| matches!(it, Making::Split { colors, .. } if has_negative_key(colors)))
 }
 
 fn has_threads(case: &Case) -> bool {
@@ -98,7 +106,7 @@ pub const FAULTS: &[Fault] = &[
         |f| f.is_plain(AllGather),
         |call| call.request.stream = call.earlier.first().unwrap_or(&call.request).stream,
     )
-    .hinted(|_, p| p.ordered && is_group(p) && p.calls().any(|call| call.stream > 0)),
+    .hinted(|_, p| is_ordered(p) && p.has_group() && p.calls().any(|call| call.stream != StreamId::MAIN)),
     on_call(
         "input-read-early",
         "A broadcast reads its first line when it is called, not when its stream gets there",
@@ -106,7 +114,7 @@ pub const FAULTS: &[Fault] = &[
         |f| f.is_plain(Broadcast),
         |call| call.read_now(head(call.input, 128)),
     )
-    .hinted(|_, program| program.ordered),
+    .hinted(|_, program| is_ordered(program)),
     on_call(
         "graph-lags",
         "Each replay of a captured all-to-all delivers a line of the replay before",
@@ -162,14 +170,14 @@ pub const FAULTS: &[Fault] = &[
         Broken(Promise::KnowsItsRanks),
         Hook::SplitKey(|_| 0),
     )
-    .hinted(|case, program| program.split == Some(Split::Reversed) && case.layout.ranks > 1),
+    .hinted(reverses_ranks),
     Fault::new(
         "split-unsigned-key",
         "A split sorts negative keys last",
         Broken(Promise::KnowsItsRanks),
         Hook::SplitKey(|key| key & i32::MAX),
     )
-    .hinted(|case, program| program.split == Some(Split::Reversed) && case.layout.ranks > 1),
+    .hinted(reverses_ranks),
     on_call(
         "process-wide-flag",
         "A reduce-scatter takes another thread's done flag for its own and ends early",
@@ -217,7 +225,7 @@ pub const FAULTS: &[Fault] = &[
             }
         },
     )
-    .hinted(|case, program| has_threads(case) && program.late.is_some()),
+    .hinted(|case, program| has_threads(case) && program.has(|it| matches!(it, Action::Sleep { .. }))),
     on_call(
         "msccl-shared-state",
         "MSCCL has one scratch buffer for the process, and an all-gather's own piece goes through it",

@@ -137,7 +137,7 @@ impl Runtime for Hip {
         }
     }
 
-    unsafe fn copy(&self, transfer: Transfer, stream: Stream) -> Result<()> {
+    unsafe fn copy(&self, transfer: Transfer, stream: &Stream) -> Result<()> {
         let Transfer { from, to, bytes, direction } = transfer;
         let kind = match direction {
             Direction::ToDevice => abi::HOST_TO_DEVICE,
@@ -158,12 +158,12 @@ impl Runtime for Hip {
     }
 
     /// `hipLaunchHostFunc` would do, but ROCm 5.2 lacks it.
-    fn delay(&self, stream: Stream, duration: Duration) -> Result<()> {
+    fn delay(&self, stream: &Stream, duration: Duration) -> Result<()> {
         let micros = duration.as_micros() as usize;
         hip!(self.hipStreamAddCallback(stream.0 as _, Some(sleep_micros), micros as _, 0))
     }
 
-    fn wait_for_stream(&self, stream: Stream, patience: Duration) -> Result<bool> {
+    fn wait_for_stream(&self, stream: &Stream, patience: Duration) -> Result<bool> {
         poll(patience, || is_ready(hip!(self.hipStreamQuery(stream.0 as _))))
     }
 
@@ -177,35 +177,35 @@ impl Runtime for Hip {
         hip!(self.hipEventDestroy(event.0 as _))
     }
 
-    fn record(&self, event: Event, stream: Stream) -> Result<()> {
+    fn record(&self, event: &Event, stream: &Stream) -> Result<()> {
         hip!(self.hipEventRecord(event.0 as _, stream.0 as _))
     }
 
-    fn follow(&self, stream: Stream, event: Event) -> Result<()> {
+    fn follow(&self, stream: &Stream, event: &Event) -> Result<()> {
         hip!(self.hipStreamWaitEvent(stream.0 as _, event.0 as _, 0))
     }
 
-    fn wait_for_event(&self, event: Event, patience: Duration) -> Result<bool> {
+    fn wait_for_event(&self, event: &Event, patience: Duration) -> Result<bool> {
         poll(patience, || is_ready(hip!(self.hipEventQuery(event.0 as _))))
     }
 
-    fn elapsed(&self, start: Event, end: Event) -> Result<Duration> {
+    fn elapsed(&self, start: &Event, end: &Event) -> Result<Duration> {
         let mut millis = 0f32;
         hip!(self.hipEventElapsedTime(&mut millis, start.0 as _, end.0 as _))?;
         Ok(Duration::try_from_secs_f32(millis / 1e3).unwrap_or_default())
     }
 
-    fn begin_capture(&self, stream: Stream) -> Result<()> {
+    fn begin_capture(&self, stream: &Stream) -> Result<()> {
         hip!(self.hipStreamBeginCapture(stream.0 as _, abi::CAPTURE_RELAXED))
     }
 
-    fn is_capturing(&self, stream: Stream) -> Result<bool> {
+    fn is_capturing(&self, stream: &Stream) -> Result<bool> {
         let mut status = abi::CAPTURE_NONE;
         hip!(self.hipStreamIsCapturing(stream.0 as _, &mut status))?;
         Ok(status != abi::CAPTURE_NONE)
     }
 
-    fn end_capture(&self, stream: Stream) -> Result<Graph> {
+    fn end_capture(&self, stream: &Stream) -> Result<Graph> {
         let (mut graph, mut executable) = (null_mut(), null_mut());
         hip!(self.hipStreamEndCapture(stream.0 as _, &mut graph))?;
         hip!(self.hipGraphInstantiate(&mut executable, graph, null_mut(), null_mut(), 0))
@@ -213,7 +213,7 @@ impl Runtime for Hip {
         Ok(Graph(Box::into_raw(Box::new(Captured { graph, executable })) as usize))
     }
 
-    fn launch(&self, graph: Graph, stream: Stream) -> Result<()> {
+    fn launch(&self, graph: &Graph, stream: &Stream) -> Result<()> {
         // SAFETY: it is the box from `end_capture`, not yet destroyed.
         let captured = unsafe { &*(graph.0 as *const Captured) };
         hip!(self.hipGraphLaunch(captured.executable, stream.0 as _))

@@ -86,6 +86,8 @@ pub struct HostRuntime {
     streams: Handles<RunningStream>,
     events: Handles<Option<Point>>,
     graphs: Handles<Arc<[Task]>>,
+    /// Memory that was freed while a stream or a graph might still use it.
+    retired: Mutex<Vec<Address>>,
 }
 
 impl HostRuntime {
@@ -93,15 +95,15 @@ impl HostRuntime {
         Self::default()
     }
 
-    fn stream(&self, call: &str, stream: Stream) -> Result<Arc<HostStream>> {
+    fn stream(&self, call: &str, stream: &Stream) -> Result<Arc<HostStream>> {
         self.streams.with(call, stream.0, |running| Arc::clone(&running.stream))
     }
 
-    fn point(&self, call: &str, event: Event) -> Result<Option<Point>> {
+    fn point(&self, call: &str, event: &Event) -> Result<Option<Point>> {
         self.events.with(call, event.0, |point| point.clone())
     }
 
-    fn time_of(&self, event: Event) -> Result<Instant> {
+    fn time_of(&self, event: &Event) -> Result<Instant> {
         let time = match self.point("elapsed", event)? {
             Some(Point::Queued(mark)) => {
                 mark.reached_within(Duration::ZERO).ok_or(Refusal::NOT_READY)
@@ -164,12 +166,19 @@ impl Runtime for HostRuntime {
     }
 
     unsafe fn free(&self, _: Space, address: Address) -> Result<()> {
-        // SAFETY: the caller got the address from `allocate`.
-        unsafe { libc::free(address as *mut _) };
+        let mut retired = lock(&self.retired);
+        retired.push(address);
+        let is_idle = |it: &RunningStream| {
+            it.stream.capture().is_none() && it.stream.drains_within(Duration::ZERO)
+        };
+        if lock(&self.graphs.0).is_empty() && lock(&self.streams.0).values().all(is_idle) {
+            // SAFETY: each address came from `allocate`, and no work is left that could use it.
+            retired.drain(..).for_each(|address| unsafe { libc::free(address as *mut _) });
+        }
         Ok(())
     }
 
-    unsafe fn copy(&self, transfer: Transfer, stream: Stream) -> Result<()> {
+    unsafe fn copy(&self, transfer: Transfer, stream: &Stream) -> Result<()> {
         self.stream("copy", stream)?.submit(Task::Copy(transfer));
         Ok(())
     }
@@ -185,12 +194,12 @@ impl Runtime for HostRuntime {
         self.streams.destroy("destroy_stream", stream.0)
     }
 
-    fn delay(&self, stream: Stream, duration: Duration) -> Result<()> {
+    fn delay(&self, stream: &Stream, duration: Duration) -> Result<()> {
         self.stream("delay", stream)?.submit(Task::Delay(duration));
         Ok(())
     }
 
-    fn wait_for_stream(&self, stream: Stream, patience: Duration) -> Result<bool> {
+    fn wait_for_stream(&self, stream: &Stream, patience: Duration) -> Result<bool> {
         let stream = self.stream("wait_for_stream", stream)?;
         match stream.capture() {
             Some(_) => Err(Refusal::CAPTURING.of("wait_for_stream")),
@@ -206,18 +215,18 @@ impl Runtime for HostRuntime {
         self.events.destroy("destroy_event", event.0)
     }
 
-    fn record(&self, event: Event, stream: Stream) -> Result<()> {
+    fn record(&self, event: &Event, stream: &Stream) -> Result<()> {
         let point = self.stream("record", stream)?.record();
         self.events.with("record", event.0, |latest| *latest = Some(point))
     }
 
-    fn follow(&self, stream: Stream, event: Event) -> Result<()> {
+    fn follow(&self, stream: &Stream, event: &Event) -> Result<()> {
         let stream = self.stream("follow", stream)?;
         let Some(point) = self.point("follow", event)? else { return Ok(()) };
         stream.follow(point).map_err(|refusal| refusal.of("follow"))
     }
 
-    fn wait_for_event(&self, event: Event, patience: Duration) -> Result<bool> {
+    fn wait_for_event(&self, event: &Event, patience: Duration) -> Result<bool> {
         match self.point("wait_for_event", event)? {
             Some(Point::Queued(mark)) => Ok(mark.reached_within(patience).is_some()),
             Some(Point::Captured(..)) => Err(Refusal::CAPTURED_EVENT.of("wait_for_event")),
@@ -225,25 +234,25 @@ impl Runtime for HostRuntime {
         }
     }
 
-    fn elapsed(&self, start: Event, end: Event) -> Result<Duration> {
+    fn elapsed(&self, start: &Event, end: &Event) -> Result<Duration> {
         Ok(self.time_of(end)?.saturating_duration_since(self.time_of(start)?))
     }
 
-    fn begin_capture(&self, stream: Stream) -> Result<()> {
+    fn begin_capture(&self, stream: &Stream) -> Result<()> {
         let begun = self.stream("begin_capture", stream)?.begin_capture();
         begun.map_err(|refusal| refusal.of("begin_capture"))
     }
 
-    fn is_capturing(&self, stream: Stream) -> Result<bool> {
+    fn is_capturing(&self, stream: &Stream) -> Result<bool> {
         Ok(self.stream("is_capturing", stream)?.capture().is_some())
     }
 
-    fn end_capture(&self, stream: Stream) -> Result<Graph> {
+    fn end_capture(&self, stream: &Stream) -> Result<Graph> {
         let tasks = self.stream("end_capture", stream)?.end_capture();
         Ok(Graph(self.graphs.add(tasks.map_err(|refusal| refusal.of("end_capture"))?.into())))
     }
 
-    fn launch(&self, graph: Graph, stream: Stream) -> Result<()> {
+    fn launch(&self, graph: &Graph, stream: &Stream) -> Result<()> {
         let stream = self.stream("launch", stream)?;
         let tasks = self.graphs.with("launch", graph.0, |tasks| Arc::clone(tasks))?;
         tasks.iter().for_each(|task| stream.submit(task.clone()));

@@ -10,7 +10,7 @@ const LONG: Duration = Duration::from_secs(30);
 type Action = Box<dyn FnMut() + Send>;
 
 /// Enqueues through the C layout, as a library does.
-fn enqueue(stream: Stream, action: impl FnMut() + Send + 'static) {
+fn enqueue(stream: &Stream, action: impl FnMut() + Send + 'static) {
     unsafe extern "C" fn run(data: *mut c_void, _: u64) {
         // SAFETY: `data` is the box below.
         unsafe { (*data.cast::<Action>())() }
@@ -31,13 +31,13 @@ fn enqueue(stream: Stream, action: impl FnMut() + Send + 'static) {
     }
 }
 
-fn say(stream: Stream, log: &mpsc::Sender<char>, letter: char) {
+fn say(stream: &Stream, log: &mpsc::Sender<char>, letter: char) {
     let log = log.clone();
     enqueue(stream, move || log.send(letter).unwrap());
 }
 
 /// Holds the stream until the result is dropped.
-fn hold(stream: Stream) -> mpsc::Sender<()> {
+fn hold(stream: &Stream) -> mpsc::Sender<()> {
     let (gate, opened) = mpsc::channel();
     enqueue(stream, move || assert!(opened.recv().is_err()));
     gate

@@ -1,218 +1,227 @@
-//! The values of one call: every rank's input, and their reduction, at any index.
+//! The values of a program's terms in one repetition, at any index.
 
+mod closed;
 mod extreme;
 mod float;
 mod int;
 mod lane;
+mod noise;
 mod rounding;
 
-use std::num::Wrapping;
+use std::collections::HashMap;
 use std::sync::Arc;
 
-use self::lane::{Generate, Giver, Lane, Recipe, Run};
-use self::rounding::{Rounded, Triple};
-use super::Scene;
+use self::closed::{ClosedForm, Scalars};
+use self::noise::noise;
+use super::fold;
 use super::format::{Format, load, ones};
-use crate::model::{Call, Collective, Op, derive_key};
+use crate::model::{Action, Call, Datatype, Fp8Encoding, Op, Program, derive_key};
+use crate::program::{Flow, Purpose, Reduction, Term};
 
-/// A sequence of elements without end.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Stream {
-    /// What guard bands, gaps and unused outputs hold.
-    Filler,
-    /// Of this rank of the communicator. A bias is the input of one more.
-    Input(u32),
-    Reduced,
-    /// The PreMulSum scalar of this rank of the communicator, over and over.
-    Scalar(u32),
+/// What seeds the data.
+#[derive(Clone, Copy, Debug)]
+pub struct Scene {
+    /// From [`Case::key`](crate::model::Case::key).
+    pub key: u64,
+    pub repetition: u32,
+    pub fp8: Fp8Encoding,
 }
 
-/// Keeps the keys for different purposes apart.
+/// Keeps the keys for different uses apart.
 #[derive(Clone, Copy)]
-enum Purpose {
-    Filler,
-    Copy,
-    Reduction,
-    Counts,
-    Scalars,
+enum Use {
+    Blank,
+    Moved,
+    Reduced,
+    Scalars = 4,
+    Folded,
 }
 
-/// The PreMulSum scalars of floats. Inputs have room for a factor of 2^±[`SCALAR_MARGIN`].
-const FLOAT_SCALARS: [f64; 7] = [2.0, -0.5, 4.0, -2.0, 0.25, -4.0, 0.5];
-const SCALAR_MARGIN: i32 = 2;
+impl Scene {
+    fn key_for(self, own: Use, parts: &[u64]) -> u64 {
+        parts.iter().copied().fold(derive_key(self.key, own as u64), derive_key)
+    }
 
-pub struct CallData {
-    pub format: Format,
-    /// The parent ranks of the communicator, in its order.
-    pub members: Arc<[u32]>,
-    /// The ranks, and the bias if there is one.
-    pub terms: u32,
-    /// `None` if the call only moves data.
-    pub op: Option<Op>,
-    /// How many units in the last place a result may be off.
-    pub bound: u64,
-    /// The same in every repetition.
-    pub counts_key: u64,
-    recipe: Option<Box<dyn Generate>>,
-    filler_key: u64,
-    input_key: u64,
-    scalars_key: u64,
-    /// Steps with the call and, for device scalars, with the repetition.
-    scalar_turn: u64,
+    fn scalars(self, id: u32, repetition: u32) -> Scalars {
+        Scalars {
+            key: self.key_for(Use::Scalars, &[]),
+            turn: 2 * u64::from(id) + 3 * u64::from(repetition),
+        }
+    }
 }
 
-impl CallData {
-    pub fn new(call: &Call, index: usize, members: Arc<[u32]>, scene: Scene) -> Self {
-        let format = Format::new(call.datatype, scene.fp8);
-        let op = match call.collective {
-            Collective::Barrier => Some(Op::Sum),
-            collective => collective.reduces().then_some(call.op),
-        };
-        let terms = members.len().max(1) as u32 + u32::from(call.bias);
-        let (recipe, bound) = op.map(|op| recipe(format, op, terms.into(), call.inexact)).unzip();
+/// What a rank of the call's team passes for `premul_host`, in little-endian order. A graph keeps
+/// it, so it is the same in every repetition.
+pub fn host_scalar(call: &Call, rank: u32, scene: Scene) -> [u8; 8] {
+    scene.scalars(call.id, 0).of(Format::new(call.datatype, scene.fp8), rank).to_le_bytes()
+}
 
-        let (index, repetition) = (index as u64, u64::from(scene.repetition));
-        let team = members.iter().min().map_or(0, |&rank| rank.into());
-        let key = |purpose: Purpose, parts: &[u64]| {
-            parts.iter().copied().fold(derive_key(scene.key, purpose as u64), derive_key)
+pub struct Data {
+    pub program: Arc<Program>,
+    pub flow: Arc<Flow>,
+    pub scene: Scene,
+    /// By reduction; none for a fold.
+    closed: Vec<Option<ClosedForm>>,
+}
+
+/// The results of folds that have been worked out for one stretch, by reduction and first element.
+type Known = HashMap<(usize, u64), Vec<u64>>;
+
+/// The id and the type of the fill at a step.
+fn fill_at(program: &Program, step: usize) -> (u32, Datatype) {
+    match program.steps[step].action {
+        Action::Fill { id, view, .. } => (id, program.buffers[view.buffer].datatype),
+        _ => unreachable!("the term of a fill names its step"),
+    }
+}
+
+impl Data {
+    pub fn new(program: Arc<Program>, flow: Arc<Flow>, scene: Scene) -> Self {
+        let closed_form = |reduction: &Reduction| {
+            let ([input, bias, scalar], call) = (reduction.fills(), &program.calls[reduction.call]);
+            let (id, _) = fill_at(&program, input.filter(|_| !reduction.is_folded)?);
+            let team = reduction.team.iter().min().map_or(0, |&rank| rank.into());
+            let key = scene.key_for(Use::Reduced, &[id.into(), scene.repetition.into(), team]);
+            let scalars = match scalar {
+                Some(step) => Some(scene.scalars(fill_at(&program, step).0, scene.repetition)),
+                None => (call.op == Op::PreMulHost).then(|| scene.scalars(call.id, 0)),
+            };
+            let terms = reduction.team.len() as u64 + u64::from(bias.is_some());
+            Some(ClosedForm::new(
+                Format::new(call.datatype, scene.fp8),
+                call.op,
+                terms,
+                call.inexact,
+                key,
+                scalars,
+            ))
         };
-        let input_purpose = if op.is_some() { Purpose::Reduction } else { Purpose::Copy };
-        let scalar_repetition = if op == Some(Op::PreMulDevice) { repetition } else { 0 };
-        Self {
-            format,
-            members,
-            terms,
-            op,
-            bound: bound.unwrap_or(0),
-            counts_key: key(Purpose::Counts, &[index]),
-            recipe,
-            filler_key: key(Purpose::Filler, &[repetition, scene.rank.into()]),
-            input_key: key(input_purpose, &[index, repetition, team]),
-            scalars_key: key(Purpose::Scalars, &[]),
-            scalar_turn: 2 * index + 3 * scalar_repetition,
+        let closed = flow.recipes.reductions.iter().map(closed_form).collect();
+        Self { program, flow, scene, closed }
+    }
+
+    /// The reduction that a term is the result of, with its call.
+    pub(super) fn reduction(&self, term: Term) -> Option<(&Reduction, &Call)> {
+        let Term::Reduced(number) = term else { return None };
+        let reduction = &self.flow.recipes.reductions[number];
+        Some((reduction, &self.program.calls[reduction.call]))
+    }
+
+    fn closed_form(&self, term: Term) -> Option<&ClosedForm> {
+        if let Term::Reduced(number) = term { self.closed[number].as_ref() } else { None }
+    }
+
+    /// How many units in the last place its elements may be off.
+    pub(super) fn bound(&self, term: Term) -> u64 {
+        self.closed_form(term).map_or(0, |form| form.bound)
+    }
+
+    /// The PreMulSum scalar of a rank of the reduction's team.
+    pub(super) fn scalar(&self, term: Term, rank: u32) -> Option<u64> {
+        self.closed_form(term)?.scalar(rank)
+    }
+
+    fn datatype(&self, term: Term) -> Datatype {
+        match term {
+            Term::Fill { step, .. } => fill_at(&self.program, step).1,
+            _ => self.reduction(term).map_or(Datatype::U8, |(_, call)| call.datatype),
         }
     }
 
-    /// The bits of a rank's PreMulSum scalar. It is never 1, and it differs from that of the next
-    /// rank and of the next call.
-    pub fn scalar(&self, rank: u32) -> Option<u64> {
-        self.op.filter(|op| op.is_premul())?;
-        let turn = self.scalar_turn + u64::from(rank);
-        let choice = (self.scalars_key % 7 + turn) % 7;
-        Some(match self.format {
-            Format::Float(float) => float.encode(FLOAT_SCALARS[choice as usize]),
-            Format::Int(int) => {
-                ((derive_key(self.scalars_key, turn) << 4) | (2 * choice + 3)) & ones(int.bits)
+    /// Writes a term from its byte `start` on, with every byte XORed with `flip`. What a reduction
+    /// consumes or gives comes in whole elements only.
+    pub(super) fn write(&self, term: Term, start: u64, flip: u8, out: &mut [u8]) {
+        let (scene, flip) = (self.scene, u64::from_le_bytes([flip; 8]));
+        let repetition = u64::from(scene.repetition);
+        let width = self.datatype(term).bytes() as usize;
+        let (first, count) = (start / width as u64, out.len() / width);
+        let form =
+            |number: usize| self.closed[number].as_ref().expect("its fill has a closed form");
+        let values = match term {
+            Term::Blank { buffer, rank } => {
+                return noise(
+                    scene.key_for(Use::Blank, &[repetition, rank.into(), buffer as u64]),
+                    start,
+                    flip,
+                    out,
+                );
             }
-        })
-    }
-
-    fn giver(&self, rank: u32) -> Giver {
-        let unscale = match (self.format, self.scalar(rank)) {
-            (Format::Int(_), scalar) => scalar.map_or(1, int::inverse),
-            (Format::Float(float), Some(bits)) => float.encode(1.0).wrapping_sub(bits),
-            (Format::Float(_), None) => 0,
+            Term::Fill { step, rank } => match self.flow.recipes.purpose(step, rank) {
+                Purpose::Moved => {
+                    let id = fill_at(&self.program, step).0.into();
+                    return noise(
+                        scene.key_for(Use::Moved, &[id, repetition, 0, rank.into()]),
+                        start,
+                        flip,
+                        out,
+                    );
+                }
+                Purpose::Input(number, own) => {
+                    return form(number).write(Some(own), first, flip, out);
+                }
+                Purpose::Bias(number) => {
+                    let last = self.flow.recipes.reductions[number].team.len() as u32;
+                    return form(number).write(Some(last), first, flip, out);
+                }
+                Purpose::Scalar(number, own) => vec![form(number).scalar(own).unwrap_or(0); count],
+                Purpose::Folded => self.folded(term, first, count, &mut Known::new()),
+            },
+            _ if let Some(form) = self.closed_form(term) => {
+                return form.write(None, first, flip, out);
+            }
+            _ => self.folded(term, first, count, &mut Known::new()),
         };
-        Giver { rank: rank.into(), unscale }
-    }
-
-    /// Writes `stream` from its byte `start` on, with every byte XORed with `flip`. Streams of a
-    /// reduction come in whole elements only.
-    pub fn write(&self, stream: Stream, start: u64, flip: u8, out: &mut [u8]) {
-        let (width, flip) = (self.format.bytes(), u64::from_le_bytes([flip; 8]));
-        let first = start / width as u64;
-        let run = |giver| Run { key: self.input_key, first, width, giver, flip };
-        match (stream, &self.recipe) {
-            (Stream::Input(rank), Some(recipe)) => {
-                recipe.generate(run(Some(self.giver(rank))), out)
-            }
-            (Stream::Reduced, Some(recipe)) => recipe.generate(run(None), out),
-            (Stream::Input(rank), None) => {
-                noise(derive_key(self.input_key, rank.into()), start, flip, out)
-            }
-            (Stream::Filler, _) => noise(self.filler_key, start, flip, out),
-            (Stream::Scalar(rank), _) => {
-                let bits = self.scalar(rank).expect("only PreMulSum has a scalar") ^ flip;
-                out.chunks_mut(width)
-                    .for_each(|to| to.copy_from_slice(&bits.to_le_bytes()[..width]))
-            }
-            (Stream::Reduced, None) => unreachable!("only a reduction has a reduced stream"),
+        for (element, value) in out.chunks_mut(width).zip(values) {
+            element.copy_from_slice(&(value ^ flip).to_le_bytes()[..width]);
         }
     }
 
-    /// The `length` bytes, at most 8, from byte `start` of `stream`, at any alignment.
-    pub fn read(&self, stream: Stream, start: u64, length: usize) -> u64 {
-        let width = self.format.bytes();
+    /// The elements of a fold, or of a fill that one consumes.
+    fn folded(&self, term: Term, first: u64, count: usize, known: &mut Known) -> Vec<u64> {
+        let (datatype, recipes) = (self.datatype(term), &self.flow.recipes);
+        let format = Format::new(datatype, self.scene.fp8);
+        match (term, self.reduction(term)) {
+            (Term::Fill { step, rank }, _) => {
+                let parts =
+                    [fill_at(&self.program, step).0, self.scene.repetition, rank].map(u64::from);
+                let (key, bits) = (
+                    self.scene.key_for(Use::Folded, &parts),
+                    recipes.magnitudes[datatype as usize],
+                );
+                let value = |hash: u64| match format {
+                    Format::Int(int) => (hash | u64::from(recipes.folds_products)) & ones(int.bits),
+                    Format::Float(float) => {
+                        let sign =
+                            if hash >> 63 == 1 && !recipes.folds_products { -1.0 } else { 1.0 };
+                        float.encode(sign * (1 + (hash & ones(bits as usize))) as f64)
+                    }
+                };
+                (0..count as u64)
+                    .map(|index| value(derive_key(key, first.wrapping_add(index))))
+                    .collect()
+            }
+            (Term::Reduced(number), Some((reduction, call))) => {
+                if !known.contains_key(&(number, first)) {
+                    let shift = first.wrapping_sub(reduction.inputs[0].first);
+                    let inputs = reduction.inputs.iter();
+                    let inputs = inputs
+                        .map(|it| self.folded(it.term, it.first.wrapping_add(shift), count, known));
+                    let result = fold::elementwise(format, call.op, inputs);
+                    known.insert((number, first), result);
+                }
+                known[&(number, first)].clone()
+            }
+            _ => unreachable!("only fills and their reductions are folded"),
+        }
+    }
+
+    /// The `length` bytes, at most 8, from byte `start` of a term, at any alignment.
+    pub(super) fn read(&self, term: Term, start: u64, length: usize) -> u64 {
+        let width = self.datatype(term).bytes() as usize;
         let skip = (start % width as u64) as usize;
         let mut bytes = [0; 16];
         let whole = &mut bytes[..(skip + length).next_multiple_of(width)];
-        self.write(stream, start - skip as u64, 0, whole);
+        self.write(term, start - skip as u64, 0, whole);
         load(&bytes[skip..skip + length])
     }
-}
-
-/// The recipe for a reduction, and its bound.
-fn recipe(format: Format, op: Op, ranks: u64, inexact: bool) -> (Box<dyn Generate>, u64) {
-    fn exact(recipe: impl Recipe) -> (Box<dyn Generate>, u64) {
-        (Box::new(recipe), 0)
-    }
-    let rounded = |recipe: Rounded| (Box::new(recipe) as Box<dyn Generate>, recipe.bound);
-    match (format, op) {
-        (_, Op::Min | Op::Max) => exact(extreme::Extreme::new(format, ranks, op == Op::Min)),
-        (Format::Int(int), Op::Prod) => exact(int::Product { int, ranks }),
-        (Format::Int(int), Op::Avg) => exact(int::Average::new(int, ranks)),
-        (Format::Int(int), _) => exact(int::Sum { int, ranks }),
-        (Format::Float(float), Op::Prod) => exact(float::Product::new(float, ranks)),
-        (Format::Float(float), Op::Avg) => match float::Sum::average(float, ranks) {
-            Some(recipe) => exact(recipe),
-            None if float.bits > 8 => rounded(Rounded::average(float, ranks)),
-            None => {
-                let recipe = Triple::average(float, ranks);
-                (Box::new(recipe), recipe.bound)
-            }
-        },
-        (Format::Float(float), Op::Sum) if inexact && ranks > 2 => {
-            rounded(Rounded::sum(float, ranks))
-        }
-        (Format::Float(float), Op::Sum) => exact(float::Sum::new(float, ranks, 0)),
-        (Format::Float(float), Op::PreMulHost | Op::PreMulDevice) => {
-            exact(float::Sum::new(float, ranks, SCALAR_MARGIN))
-        }
-    }
-}
-
-#[derive(Clone, Copy)]
-struct Noise;
-
-impl Recipe for Noise {
-    #[inline(always)]
-    fn input<L: Lane>(self, hash: L, _: Giver) -> L {
-        hash
-    }
-
-    #[inline(always)]
-    fn result<L: Lane>(self, hash: L) -> L {
-        hash
-    }
-}
-
-/// Random bytes, made four at a time whatever the element type.
-fn noise(key: u64, start: u64, flip: u64, out: &mut [u8]) {
-    let words = |start: u64, out: &mut [u8]| {
-        let run = Run { key, first: start / 4, width: 4, giver: None, flip };
-        lane::spans::<_, Wrapping<u32>, 4>(Noise, run, out);
-    };
-    let part_of_word = |start: u64, out: &mut [u8]| {
-        if !out.is_empty() {
-            let mut word = [0; 4];
-            words(start, &mut word);
-            out.copy_from_slice(&word[(start % 4) as usize..][..out.len()]);
-        }
-    };
-    let (head, rest) = out.split_at_mut(out.len().min((start.wrapping_neg() % 4) as usize));
-    let (body, tail) = rest.split_at_mut(rest.len() / 4 * 4);
-    let body_start = start + head.len() as u64;
-    part_of_word(start, head);
-    words(body_start, body);
-    part_of_word(body_start + body.len() as u64, tail);
 }

@@ -5,13 +5,14 @@ mod trial;
 use std::ops::Range;
 
 use self::trial::{Probe, Standard, Trial};
-use super::data::{CallData, Stream};
+use super::data::Data;
 use super::findings::{Miss, Tally};
 use super::fold::Terms;
 use super::format::{Format, load};
 use super::image::Image;
-use super::layout::Zone;
+use super::segments::Zone;
 use crate::model::{BufferRole, Diagnosis, Op};
+use crate::program::Term;
 
 /// Every shift up to this many elements is searched; beyond it, powers of two and whole pieces.
 const NEAR_SHIFTS: u64 = 1 << 15;
@@ -27,7 +28,12 @@ pub fn diagnose(image: &Image, previous: Option<&Image>, tally: &Tally) -> Optio
         BufferRole::GuardBefore | BufferRole::GuardAfter => Some(Diagnosis::GuardOverwritten),
         BufferRole::Input => Some(Diagnosis::InputChanged),
         BufferRole::Unused => Some(Diagnosis::UnusedBufferWritten),
-        BufferRole::Output => Inquiry { image, previous, zone, data: image.data(&zone) }.run(tally),
+        BufferRole::Output => {
+            let (data, format) = (&*image.data, image.format(&zone));
+            let term = image.segment_at(zone.offset_of(tally.misses[0].index))?.now.term;
+            Inquiry { image, previous, zone, data, format, term, bound: data.bound(term) }
+                .run(tally)
+        }
     }
 }
 
@@ -36,7 +42,11 @@ struct Inquiry<'a> {
     image: &'a Image,
     previous: Option<&'a Image>,
     zone: Zone,
-    data: &'a CallData,
+    data: &'a Data,
+    format: Format,
+    /// What belongs where the first wrong element is.
+    term: Term,
+    bound: u64,
 }
 
 impl Inquiry<'_> {
@@ -77,22 +87,31 @@ impl Inquiry<'_> {
     }
 
     fn standard(&self, rivals: usize) -> Standard {
-        Standard { rivals, slack: self.data.bound, share: 0.75 }
+        Standard { rivals, slack: self.bound, share: 0.75 }
     }
 
     /// First, because on one rank and in place it also leaves the output as it was.
     fn unbiased(&self, trial: &mut Trial) {
-        let bias = self.data.members.len();
-        if let Some(op) = self.data.op.filter(|_| self.data.terms as usize > bias) {
+        if let Some((reduction, _)) =
+            self.data.reduction(self.term).filter(|(it, _)| !it.biases.is_empty())
+        {
             trial.theory(Diagnosis::BiasMissing, self.standard(1), |probe| {
-                Terms::new(self.data, op, probe.position()).without(bias)
+                self.terms(probe)?.without(reduction.team.len())
             });
         }
     }
 
+    fn terms(&self, probe: &Probe) -> Option<Terms> {
+        Terms::new(self.data, probe.segment.now.term, probe.position())
+    }
+
+    fn ranks(&self) -> u32 {
+        self.data.flow.teams.largest(crate::model::WORLD)
+    }
+
     fn untouched(&self, trial: &mut Trial) {
         trial.theory(Diagnosis::NeverWritten, Standard { slack: 0, ..self.standard(1) }, |probe| {
-            Some(self.image.before(probe.segment, probe.offset + probe.skew, self.zone.width))
+            Some(self.image.before(probe.segment, probe.offset + probe.skew, self.zone.width()))
         });
         trial.pattern(Diagnosis::Zeroed, 1, |miss| miss.actual == 0);
     }
@@ -124,53 +143,55 @@ impl Inquiry<'_> {
             let offset = start + (probe.offset - self.zone.start);
             let segment = image.segment_at(offset)?;
             let is_data = matches!(segment.zone.role, BufferRole::Input | BufferRole::Output);
-            is_data.then(|| image.after(segment, offset + probe.skew, self.zone.width))
+            is_data.then(|| image.now(segment, offset + probe.skew, self.zone.width()))
         });
     }
 
     /// A rank left out or counted twice, or another op.
     fn misreduced(&self, trial: &mut Trial) {
-        let Some(op) = self.data.op else { return };
-        let terms: Vec<_> =
-            trial.probes.iter().map(|probe| Terms::new(self.data, op, probe.position())).collect();
-        let theories = self.data.members.iter().enumerate().flat_map(|(rank, &parent)| {
+        let Some((reduction, call)) = self.data.reduction(self.term) else { return };
+        let terms: Vec<_> = trial.probes.iter().map(|probe| self.terms(probe)).collect();
+        let theories = reduction.team.iter().enumerate().flat_map(|(rank, &parent)| {
             [
                 ((rank, false), Diagnosis::RankMissing(parent)),
                 ((rank, true), Diagnosis::RankCountedTwice(parent)),
             ]
         });
-        let standard = self.standard(2 * self.data.members.len());
+        let standard = self.standard(2 * reduction.team.len());
         trial.contest(standard, theories, |(rank, twice), probe| {
-            let terms = &terms[probe.number];
+            let terms = terms[probe.number].as_ref()?;
             if twice { terms.with_twice(rank) } else { terms.without(rank) }
         });
 
         // Inputs built for one op round under another.
-        let rounds = matches!(self.data.format, Format::Float(float) if float.bits > 8);
+        let rounds = matches!(self.format, Format::Float(float) if float.bits > 8);
         let others = [Op::Sum, Op::Max, Op::Min, Op::Prod, Op::Avg];
-        for other in others.into_iter().filter(|&other| other != op) {
+        for other in others.into_iter().filter(|&other| other != call.op) {
             let mut standard = self.standard(others.len());
             standard.slack += if rounds && !matches!(other, Op::Max | Op::Min) { 4 } else { 0 };
-            trial.theory(Diagnosis::OtherOp(other), standard, |it| terms[it.number].under(other));
+            trial.theory(Diagnosis::OtherOp(other), standard, |it| {
+                terms[it.number].as_ref()?.under(other)
+            });
         }
     }
 
     /// The two encodings of fp8 differ by a factor of two, and so does a scale made in the wrong one.
     fn misscaled(&self, trial: &mut Trial) {
-        let (Format::Float(float), Some(_)) = (self.data.format, self.data.op) else { return };
+        let (Format::Float(float), Term::Reduced(_)) = (self.format, self.term) else { return };
         for (diagnosis, factor) in [(Diagnosis::Halved, 0.5), (Diagnosis::Doubled, 2.0)] {
             trial.theory(diagnosis, self.standard(2), |probe| {
-                let right = self.data.read(Stream::Reduced, probe.position(), self.zone.width);
+                let right =
+                    self.data.read(probe.segment.now.term, probe.position(), self.zone.width());
                 Some(float.encode(float.decode(right) * factor))
             });
         }
     }
 
     fn shifted(&self, trial: &mut Trial) {
-        let (misses, width) = (trial.misses(), self.zone.width);
+        let (misses, width) = (trial.misses(), self.zone.width());
         let bytes = &misses[0].segment.bytes;
         let piece = (bytes.end - bytes.start) as i64 / width as i64;
-        let pieces = (1..self.data.members.len() as i64).map(|pieces| pieces * piece);
+        let pieces = (1..i64::from(self.ranks())).map(|pieces| pieces * piece);
         let far = (NEAR_SHIFTS.ilog2()..40).map(|power| 1 << power).chain(pieces);
         let mut shifts: Vec<i64> = far.flat_map(|shift| [shift, -shift]).collect();
         let rivals = shifts.len() + 2 * NEAR_SHIFTS.min(self.zone.elements) as usize;
@@ -186,20 +207,20 @@ impl Inquiry<'_> {
             theories,
             |shift, probe| {
                 let position = probe.position().checked_add_signed(shift * width as i64)?;
-                Some(self.data.read(probe.segment.after.stream, position, width))
+                Some(self.data.read(probe.segment.now.term, position, width))
             },
         );
     }
 
     /// The smallest shifts that would explain one miss.
     fn near_shifts(&self, probe: &Probe) -> Vec<i64> {
-        let (width, reach) = (self.zone.width, NEAR_SHIFTS.min(self.zone.elements));
+        let (width, reach) = (self.zone.width(), NEAR_SHIFTS.min(self.zone.elements));
         let back = reach.min(probe.position() / width as u64);
         let mut window = vec![0; (back + reach + 1) as usize * width];
         let start = probe.position() - back * width as u64;
-        self.data.write(probe.segment.after.stream, start, 0, &mut window);
+        self.data.write(probe.segment.now.term, start, 0, &mut window);
         let mut shifts: Vec<i64> = (window.chunks(width).zip(-(back as i64)..))
-            .filter(|(value, _)| load(value).abs_diff(probe.miss.actual) <= self.data.bound)
+            .filter(|(value, _)| load(value).abs_diff(probe.miss.actual) <= self.bound)
             .map(|(_, shift)| shift)
             .collect();
         shifts.sort_by_key(|shift| shift.abs());
@@ -208,30 +229,41 @@ impl Inquiry<'_> {
     }
 
     /// Some rank's input: from where the right data lies in its sender's input, from the same
-    /// index as in the output, or from its start.
+    /// index as in the output, from its start, or from that rank's own piece of it.
     fn foreign(&self, trial: &mut Trial) {
-        let positions: [&dyn Fn(&Probe) -> u64; 3] = [
-            &|probe| probe.position(),
-            &|probe| probe.offset - self.zone.start + probe.skew,
-            &|probe| probe.depth(),
+        let input = self.data.reduction(self.term).map_or(self.term, |(it, _)| it.inputs[0].term);
+        let Term::Fill { step, .. } = input else { return };
+        let positions: [&dyn Fn(&Probe, u32) -> u64; 4] = [
+            &|probe, _| probe.position(),
+            &|probe, _| probe.offset - self.zone.start + probe.skew,
+            &|probe, _| probe.depth(),
+            &|probe, rank| {
+                u64::from(rank) * (probe.segment.bytes.end - probe.segment.bytes.start)
+                    + probe.depth()
+            },
         ];
-        let theories = self.data.members.iter().zip(0..).flat_map(|(&parent, rank)| {
-            positions.map(|position| ((rank, position), Diagnosis::DataOfRank(parent)))
+        let theories = (0..self.ranks()).flat_map(|rank| {
+            positions.map(|position| ((rank, position), Diagnosis::DataOfRank(rank)))
         });
-        let standard = Standard { slack: 0, ..self.standard(3 * self.data.members.len()) };
+        let standard =
+            Standard { slack: 0, ..self.standard(positions.len() * self.ranks() as usize) };
         trial.contest(standard, theories, |(rank, position), probe| {
-            Some(self.data.read(Stream::Input(rank), position(probe), self.zone.width))
+            Some(self.data.read(
+                Term::Fill { step, rank },
+                position(probe, rank),
+                self.zone.width(),
+            ))
         });
     }
 
     /// Values close to the right ones.
     fn damaged(&self, trial: &mut Trial) {
-        let (bits, bound) = (self.data.format.bits(), self.data.bound);
+        let (bits, bound) = (self.format.bits(), self.bound);
         trial.pattern(Diagnosis::BitFlips, bits as u64 * (2 * bound + 1), |miss| {
             (0..bits).any(|bit| (miss.actual ^ (1 << bit)).abs_diff(miss.expected) <= bound)
         });
         // In fp8, every fault of arithmetic lands a few places away.
-        if let (Format::Float(float), Some(_), 16..) = (self.data.format, self.data.op, bits) {
+        if let (Format::Float(float), Term::Reduced(_), 16..) = (self.format, self.term, bits) {
             let reach = bound + (1 << (float.mantissa * 2 / 3));
             trial.pattern(Diagnosis::PrecisionLost, 2 * reach, |miss| {
                 miss.actual.abs_diff(miss.expected) <= reach
@@ -253,8 +285,8 @@ impl Inquiry<'_> {
         let Self { image, zone, .. } = self;
         indices.take(GLANCE).map(|index| zone.offset_of(index)).any(|at| {
             image.segment_at(at).is_some_and(|segment| {
-                let before = image.before(segment, at, zone.width);
-                before.abs_diff(image.after(segment, at, zone.width)) > self.data.bound
+                let before = image.before(segment, at, zone.width());
+                before.abs_diff(image.now(segment, at, zone.width())) > self.bound
             })
         })
     }

@@ -4,7 +4,7 @@ use crate::model::{Diagnosis, derive_key};
 use crate::oracle::findings::Miss;
 use crate::oracle::format::ones;
 use crate::oracle::image::Image;
-use crate::oracle::layout::{Segment, Zone};
+use crate::oracle::segments::{Segment, Zone};
 
 /// A theory must be 2^this times less likely to fit by chance than there are theories like it.
 const MARGIN_BITS: f64 = 10.0;
@@ -31,7 +31,7 @@ impl Probe<'_> {
 
     /// The position in the stream that belongs here.
     pub fn position(&self) -> u64 {
-        self.segment.after.start + self.depth()
+        self.segment.now.start + self.depth()
     }
 }
 
@@ -65,7 +65,7 @@ impl<'a> Trial<'a> {
             let skew = if is_decoy { 8 * (derive_key(0, number as u64) & ones(48)) } else { 0 };
             Probe { miss, segment, offset, skew, number }
         });
-        let (misses, bits) = (misses.len(), zone.width * 8);
+        let (misses, bits) = (misses.len(), zone.width() * 8);
         Self { probes: probes.collect(), misses, bits, best: None, best_hits: 0 }
     }
 

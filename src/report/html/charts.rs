@@ -72,7 +72,8 @@ impl Charts {
             }
         }
         if let Some(sweep) = self.sweeps.get_mut(self.begun as usize - 1) {
-            sweep.by_placement[usize::from(call.in_place)].add(measurement);
+            sweep.by_placement[usize::from(call.is_in_place() && call.collective.has_placement())]
+                .add(measurement);
         }
     }
 

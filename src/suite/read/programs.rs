@@ -1,17 +1,18 @@
 //! The axes, groups and calls of one test.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use super::{Reader, optional, required};
 use crate::model::{Collective, Named, named_enum};
 use crate::suite::fields::Fields;
+use crate::suite::number::duration_with_unit;
 use crate::suite::setting::{DEFAULTS, Pick};
 use crate::suite::space::{check_fruitful, checking_effort};
+use crate::suite::steps::StepsText;
 use crate::suite::template::GroupTemplate;
 use crate::suite::tree::{Kind, Node, Problem};
 use crate::suite::values::{axis_item, call_setting, distinct, flag, is_all};
-use crate::suite::{Key, Setting, Template, parse_duration};
+use crate::suite::{Key, Setting, Steps, Template, parse_number};
 
 const MAX_CALLS: usize = 1024;
 const MAX_EFFORT: usize = 1_000_000;
@@ -27,7 +28,60 @@ named_enum! {
 type Written<'a> = Vec<(Setting, &'a Node)>;
 
 impl Reader {
+    pub(super) fn steps(&mut self, fields: &Fields) -> Result<Steps, Problem> {
+        let mut axes = Vec::new();
+        for (&key, &node) in fields.range(..Key::Ranks) {
+            match key {
+                Key::Datatype
+                | Key::Op
+                | Key::Count
+                | Key::Memory
+                | Key::LeakCheck
+                | Key::Repeats => {
+                    let items = node.leaves()?.into_iter().map(|item| axis_item(key, item));
+                    let values = distinct(items.collect::<Result<Vec<_>, _>>()?.concat());
+                    self.spend(node, values.len())?;
+                    axes.push(values);
+                }
+                Key::Buffers | Key::Setup | Key::Steps | Key::Data | Key::LatencyLimit => {}
+                _ => {
+                    return Err(node.problem(format!(
+                        "a test with `steps` takes no `{key}`: its steps say that themselves"
+                    )));
+                }
+            }
+        }
+        let own = |key| fields.get(&key).map(|&node| node.clone());
+        let text = StepsText {
+            buffers: own(Key::Buffers),
+            setup: own(Key::Setup),
+            steps: fields[&Key::Steps].clone(),
+            key: optional(fields, Key::Data, parse_number)?,
+            latency_limit: optional(fields, Key::LatencyLimit, duration_with_unit)?,
+        };
+        Steps::new(self.source.clone(), text, axes)
+    }
+
+    /// Lists inside a list are spliced, as aliases need, even if they look like a table.
+    fn warn_of_table(&mut self, counts: &Node, template: &Template) {
+        let Kind::List(rows) = &counts.kind else { return };
+        let is_row =
+            |row: &Node| matches!(&row.kind, Kind::List(items) if items.len() == rows.len());
+        let has_shape = |it: &Setting| matches!(it, Setting::Collective(it) if it.has_shape());
+        if rows.len() > 1
+            && rows.iter().all(is_row)
+            && template.values(Key::Collective).iter().all(has_shape)
+        {
+            let warning = "each of these counts makes a case of its own; a table of counts belongs \
+                           in a step: `all_to_all_v: {from: a, to: b, counts: [[0, 5], [3, 0]]}`";
+            self.warnings.push(self.place(counts).error(warning.to_owned()).to_string());
+        }
+    }
+
     pub(super) fn template(&mut self, node: &Node, fields: &Fields) -> Result<Template, Problem> {
+        if let Some((key, node)) = fields.range(Key::Buffers..=Key::Data).next() {
+            return Err(node.problem(format!("`{key}` belongs to a test with `steps`")));
+        }
         let mut axes: BTreeMap<_, _> = DEFAULTS.map(|value| (value.key(), vec![value])).into();
         // `all` means all that apply, so only values given by name must be in some case.
         let mut named = Written::new();
@@ -80,7 +134,7 @@ impl Reader {
             groups,
             axes,
             open,
-            latency_limit: optional(fields, Key::LatencyLimit, latency_limit)?,
+            latency_limit: optional(fields, Key::LatencyLimit, duration_with_unit)?,
             pairwise: optional(fields, Key::Combine, Named::from_name)? == Some(Combine::Pairwise),
             highest_rank: numbered.max_by_key(|(_, rank, _)| *rank),
         };
@@ -92,6 +146,10 @@ impl Reader {
             let message = format!("the file is over the limit of {MAX_EFFORT} settings to check");
             return Err(node.problem(message));
         }
+        fields
+            .get(&Key::Count)
+            .into_iter()
+            .for_each(|counts| self.warn_of_table(counts, &template));
         let values: Vec<_> = named.iter().map(|(value, _)| *value).collect();
         check_fruitful(&template, &values).map_err(|barren| {
             match named.iter().find(|(value, _)| Some(*value) == barren.setting) {
@@ -103,14 +161,6 @@ impl Reader {
             }
         })?;
         Ok(template)
-    }
-}
-
-/// Microseconds that were read as seconds would make a limit that nothing exceeds.
-fn latency_limit(text: &str) -> Result<Duration, String> {
-    match parse_duration(text)? {
-        limit if text.contains(char::is_alphabetic) => Ok(limit),
-        _ => Err(format!("`{text}` needs a unit, such as us or ms")),
     }
 }
 

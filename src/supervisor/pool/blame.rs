@@ -101,9 +101,9 @@ pub fn state_of(rank: u32, causes: &Causes, statuses: &[Status]) -> RankState {
 
 /// The ranks whose rounded results differ from most others' in their communicator.
 pub fn dissenters(digests: &[(u32, Digest)]) -> Causes {
-    let mut teams: BTreeMap<(u32, u32), BTreeMap<u64, Vec<u32>>> = BTreeMap::new();
+    let mut teams: BTreeMap<(u32, u64), BTreeMap<u64, Vec<u32>>> = BTreeMap::new();
     for (rank, digest) in digests {
-        let camps = teams.entry((digest.call, digest.team)).or_default();
+        let camps = teams.entry((digest.call, digest.part)).or_default();
         camps.entry(digest.hash).or_default().push(*rank);
     }
     let mut causes = Causes::new();
@@ -152,7 +152,7 @@ mod tests {
 
     #[test]
     fn digests_are_compared_within_a_communicator_only() {
-        let digest = |rank, team, hash| (rank, Digest { call: 0, team, hash });
+        let digest = |rank, part, hash| (rank, Digest { call: 0, part, hash });
         assert!(dissenters(&[digest(0, 0, 5), digest(1, 1, 6), digest(2, 0, 5)]).is_empty());
         let odd_one = dissenters(&[digest(0, 0, 7), digest(1, 0, 5), digest(2, 0, 5)]);
         assert_eq!(odd_one.into_keys().collect::<Vec<_>>(), [0]);

@@ -6,6 +6,7 @@
 use std::time::{Duration, Instant};
 
 use crate::model::{Case, Phase};
+use crate::program::Arena;
 use crate::wire::Status;
 
 const DEFAULT: Duration = Duration::from_secs(10);
@@ -76,9 +77,13 @@ impl Deadlines {
     /// Libraries connect on first use, so `may_connect` says that a call is the first of its kind.
     pub fn for_case(self, case: &Case, may_connect: bool) -> Self {
         let ranks = case.layout.ranks;
-        let bytes = case.program().and_then(|program| program.payload_bytes(ranks)).unwrap_or(0);
+        let bytes = case
+            .program()
+            .map_or(0, |program| Arena::bytes_for(program, ranks).max(program.bytes_counted()));
         let seconds = bytes as f64 * f64::from(ranks) / SLOWEST_BYTES_PER_SECOND;
-        let for_size = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
+        let for_size = Duration::try_from_secs_f64(seconds)
+            .unwrap_or(Duration::MAX)
+            .saturating_add(case.program().map_or(Duration::ZERO, |it| it.pauses()));
         let limit = self.connect.0.saturating_add(self.connect.1 * ranks);
         let connecting = Connecting { limit, outside_calls: !case.layout.blocking };
         Self { for_size, connecting: may_connect.then_some(connecting), ..self }

@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 
 use crate::model::{Case, Device, Memory, Named, RuntimeKind, Target, Work};
+use crate::program::Arena;
 use crate::supervisor::placement::Placement;
 use crate::supervisor::pool::PoolError;
 use crate::supervisor::settings::Settings;
@@ -62,9 +63,8 @@ impl<'a> HeadStart<'a> {
     /// For each case that the present workers run.
     pub fn note(&mut self, case: &Case) {
         // A test function allocates what it likes.
-        let bytes = case
-            .program()
-            .map_or(u64::MAX, |program| eligibility::bytes_of_a_rank(program, case.layout.ranks));
+        let bytes =
+            case.program().map_or(u64::MAX, |program| Arena::bytes_for(program, case.layout.ranks));
         self.present.most_bytes = self.present.most_bytes.max(bytes);
     }
 
@@ -133,6 +133,7 @@ fn free_shared_bytes() -> u64 {
 mod tests {
     use super::*;
     use crate::model::{DeviceStatus, Layout, Mode, Version};
+    use crate::program::Arena;
     use crate::supervisor::placement::tests::nccl;
 
     const GIB: u64 = 1 << 30;

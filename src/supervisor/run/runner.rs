@@ -361,7 +361,7 @@ fn is_miscalculation(failure: &Failure) -> bool {
 
 fn provokes_warnings(case: &Case) -> bool {
     matches!(case.work, Work::Check(_))
-        || case.program().is_some_and(|it| it.bad_argument.is_some())
+        || case.program().is_some_and(|it| it.calls().any(|call| call.must_fail()))
 }
 
 fn pause(case: &Case, workers: &Workers) {

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use crate::model::{
-    Call, Case, Choice, Collective, Flavor, Named, NativeAlgorithm, Program, Rule, Scope, Target,
-    Version, Work,
+    Call, Case, Choice, Collective, Flavor, Named, NativeAlgorithm, Program, Rule, Target, Version,
+    Work,
 };
+use crate::program::Teams;
 use crate::supervisor::placement::Placement;
 
 /// It reads a list for each collective.
@@ -44,10 +45,8 @@ pub fn check(case: &Case, target: &Target, placement: &Placement) -> Result<(), 
 
 /// The collectives of the program for which a library must pick an algorithm.
 fn tunable(program: &Program, ranks: u32) -> BTreeSet<Collective> {
-    let has_peers = |call: &&Call| match (call.scope, program.split) {
-        (Scope::Child, Some(split)) => split.members(0, ranks).len() > 1,
-        _ => ranks > 1,
-    };
+    let teams = Teams::new(program, ranks);
+    let has_peers = |call: &&Call| teams.largest(call.comm) > 1 && !call.must_fail();
     let calls = program.calls().filter(|call| call.count > 0).filter(has_peers);
     let carriers = calls.map(|call| call.collective.carrier());
     carriers.filter(|carrier| NativeAlgorithm::Ring.collectives().contains(carrier)).collect()

@@ -6,12 +6,11 @@ use crate::model::{
     Named, Op, Program, Requirements, RuntimeKind, Symptom, Target, Version, Work, byte_size,
     counted, status,
 };
+use crate::program::Arena;
 use crate::supervisor::placement::Placement;
 
 /// The library needs memory of its own.
 const USABLE_SHARE_OF_FREE_MEMORY: f64 = 0.8;
-/// Guard bands and alignment, at most.
-const BYTES_AROUND_A_CALL: u64 = 32 << 10;
 
 const REFERENCE_RANKS: u32 = 256;
 
@@ -102,23 +101,25 @@ fn since(target: &Target, first: Version, what: &str) -> Verdict {
 }
 
 fn supports(program: &Program, case: &Case, target: &Target) -> Verdict {
-    match program.memory {
-        Memory::Device | Memory::Managed => {}
-        Memory::Library => has(target, Feature::MemAlloc)?,
-        Memory::Registered => has(target, Feature::Register)?,
-        Memory::Window => has(target, Feature::Window)?,
+    for buffer in &program.buffers {
+        match buffer.memory {
+            Memory::Device | Memory::Managed => {}
+            Memory::Library => has(target, Feature::MemAlloc)?,
+            Memory::Registered => has(target, Feature::Register)?,
+            Memory::Window => has(target, Feature::Window)?,
+        }
     }
-    if program.register {
+    if program.has_register_step() {
         has(target, Feature::Register)?;
     }
-    if program.split.is_some() {
+    if program.makings().any(|(_, making)| making.parent().is_some()) {
         has(target, Feature::Split)?;
     }
-    if program.groups.iter().any(|group| group.graph) {
+    if program.has_graph() {
         let is_rccl = target.library.flavor == Flavor::Rccl;
         since(target, if is_rccl { Version(2, 13, 4) } else { Version(2, 9, 0) }, "graph capture")?;
     }
-    need(program.bad_argument.is_none() || case.layout.blocking, || {
+    need(!program.calls().any(Call::must_fail) || case.layout.blocking, || {
         "a bad argument is fatal to a non-blocking communicator".to_owned()
     })?;
     program.calls().try_for_each(|call| supports_call(call, target))
@@ -126,17 +127,15 @@ fn supports(program: &Program, case: &Case, target: &Target) -> Verdict {
 
 fn supports_call(call: &Call, target: &Target) -> Verdict {
     let library = &target.library;
-    match call.collective {
-        Collective::LegacyBroadcast => has(target, Feature::LegacyBroadcast)?,
-        Collective::SendRecv => has(target, Feature::SendRecv)?,
-        Collective::AllGatherV | Collective::Barrier => {}
-        collective if library.composes(collective) => has(target, Feature::SendRecv)?,
-        _ => {}
+    match call.collective.descriptor().feature {
+        Some(_) if library.composes(call.collective) => has(target, Feature::SendRecv)?,
+        Some(feature) => has(target, feature)?,
+        None => {}
     }
     if call.op.is_premul() {
         has(target, Feature::PreMulSum)?;
     }
-    if call.bias {
+    if call.bias.is_some() {
         has(target, Feature::Bias)?;
         let has_kernels = |device: &&Device| {
             let own = &device.properties.architecture;
@@ -173,18 +172,6 @@ fn supports_fp8(call: &Call, target: &Target) -> Verdict {
     need(only_copies || is_new_enough, || format!("fp8 needs sm_{least_sm} or newer"))
 }
 
-pub fn bytes_of_a_rank(program: &Program, ranks: u32) -> u64 {
-    let around: u64 = program
-        .calls()
-        .map(|call| {
-            let offsets = u64::from(call.input_offset) + u64::from(call.output_offset);
-            BYTES_AROUND_A_CALL + offsets * call.datatype.bytes()
-        })
-        .sum();
-    let bytes = program.payload_bytes(ranks).unwrap_or(u64::MAX).saturating_add(around);
-    bytes.saturating_mul(if program.ordered { 2 } else { 1 })
-}
-
 fn fits(
     program: &Program,
     ranks: u32,
@@ -192,7 +179,7 @@ fn fits(
     placement: &Placement,
     room: fn(&Device) -> u64,
 ) -> Verdict {
-    let each = bytes_of_a_rank(program, ranks);
+    let each = Arena::bytes_for(program, ranks);
     placement.crowds.iter().try_for_each(|(device, ranks)| {
         let needed = each.saturating_mul(u64::from(*ranks));
         need(needed as f64 <= room(device) as f64 * USABLE_SHARE_OF_FREE_MEMORY, || {

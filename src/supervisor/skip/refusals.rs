@@ -3,25 +3,25 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::{Case, CaseResult, Collective, Datatype, Op, Outcome, Scope};
+use crate::model::{Case, CaseResult, Collective, Datatype, Op, Outcome};
 
 pub const NOT_OFFERED: &str = "the library does not offer this algorithm and protocol here";
 /// After this many refused types and ops of a collective and no pass, only its plainest is tried.
 const ENOUGH: usize = 3;
 
-/// What an algorithm's availability depends on.
-type Kind = (Collective, Scope, Datatype, Op);
+/// What an algorithm's availability depends on. The number is that of the communicator.
+type Kind = (Collective, usize, Datatype, Op);
 
 fn kinds(case: &Case) -> BTreeSet<Kind> {
     let calls = case.program().into_iter().flat_map(|program| program.calls());
     let calls = calls.filter(|call| call.count > 0);
-    calls.map(|call| (call.collective, call.scope, call.datatype, call.op)).collect()
+    calls.map(|call| (call.collective, call.comm, call.datatype, call.op)).collect()
 }
 
 #[derive(Default)]
 pub struct Refusals {
     refused: Vec<BTreeSet<Kind>>,
-    passed: BTreeSet<(Collective, Scope)>,
+    passed: BTreeSet<(Collective, usize)>,
     /// Why no further case can run.
     of_all: Option<String>,
 }
@@ -60,11 +60,11 @@ impl Refusals {
         }
     }
 
-    fn is_hopeless(&self, kind @ (collective, scope, ..): Kind) -> bool {
-        let plainest = (collective, scope, Datatype::F32, Op::Sum);
+    fn is_hopeless(&self, kind @ (collective, comm, ..): Kind) -> bool {
+        let plainest = (collective, comm, Datatype::F32, Op::Sum);
         let alone = self.refused.iter().filter(|kinds| kinds.len() == 1).flatten();
-        let refused: Vec<_> = alone.filter(|own| (own.0, own.1) == (collective, scope)).collect();
-        !self.passed.contains(&(collective, scope))
+        let refused: Vec<_> = alone.filter(|own| (own.0, own.1) == (collective, comm)).collect();
+        !self.passed.contains(&(collective, comm))
             && (refused.contains(&&plainest) || (refused.len() >= ENOUGH && kind != plainest))
     }
 }

@@ -1,9 +1,11 @@
 //! Counts the cases of a run by their traits, which tells what sets the failing ones apart.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::RangeInclusive;
 
-use crate::model::{Call, Case, Failure, Init, Memory, Op, Program, Symptom, counted};
+use crate::model::{
+    Action, Call, Case, Failure, Init, Making, Memory, Op, Program, StreamId, Symptom, counted,
+};
 
 pub const SCALING: &str = "op avg or PreMulSum";
 pub const BAD_ARGUMENT: &str = "a bad argument";
@@ -141,11 +143,14 @@ pub fn suspect_calls<'a>(case: &'a Case, failure: &Failure) -> Vec<&'a Call> {
 
 fn names(case: &Case, calls: &[&Call]) -> Vec<String> {
     let layout = &case.layout;
-    let mut names: Vec<String> = calls.iter().flat_map(|call| of_call(call)).collect();
-    match case.program() {
-        Some(program) => names.extend(of_program(program)),
-        None => names.push(format!("the test {}", case.test())),
-    }
+    let mut names = match case.program() {
+        Some(program) => calls
+            .iter()
+            .flat_map(|call| of_call(call, program))
+            .chain(of_program(program))
+            .collect(),
+        None => vec![format!("the test {}", case.test())],
+    };
     names.extend([counted(layout.ranks.into(), "rank"), format!("mode {}", layout.mode)]);
     names.extend(holding(&[
         (!layout.blocking, "a non-blocking communicator"),
@@ -158,23 +163,34 @@ fn names(case: &Case, calls: &[&Call]) -> Vec<String> {
 
 fn of_program(program: &Program) -> Vec<String> {
     let mut names = holding(&[
-        (program.groups.iter().any(|group| group.graph), "a graph"),
-        (program.groups.iter().any(|group| group.calls.len() > 1), "a group of calls"),
+        (program.has_graph(), "a graph"),
+        (program.has_group(), "a group of calls"),
         (program.repeats > 1, "repeats"),
-        (program.ordered, "input written on the stream"),
-        (program.late.is_some(), "a late rank"),
-        (program.split.is_some(), "a split"),
-        (program.register, "a registration"),
-        (program.bad_argument.is_some(), BAD_ARGUMENT),
+        (program.calls().any(Call::must_fail), BAD_ARGUMENT),
         (program.latency_limit.is_some(), "a latency limit"),
     ]);
-    names.extend((program.memory != Memory::Device).then(|| format!("{} memory", program.memory)));
-    names.extend(program.bad_argument.map(|bad| format!("the bad argument {bad}")));
+    let of_step = |action: &Action| match action {
+        Action::Copy { .. } => Some("input written on the stream"),
+        Action::Sleep { .. } => Some("a late rank"),
+        Action::Register { .. } => Some("a registration"),
+        Action::NewStream { .. } => Some("a new stream"),
+        Action::NewComm { making: Making::Split { .. }, .. } => Some("a split"),
+        Action::NewComm { .. } => Some("a new communicator"),
+        _ => None,
+    };
+    names.extend(
+        BTreeSet::from_iter(program.actions().filter_map(of_step)).into_iter().map(str::to_owned),
+    );
+    let memories = program.buffers.iter().map(|it| it.memory).filter(|&it| it != Memory::Device);
+    names.extend(BTreeSet::from_iter(memories).iter().map(|memory| format!("{memory} memory")));
+    names.extend(
+        program.calls().filter_map(|call| Some(format!("the bad argument {}", call.bad_argument?))),
+    );
     names.extend(program.leak_check.map(|check| format!("a leak check of {check}")));
     names
 }
 
-fn of_call(call: &Call) -> Vec<String> {
+fn of_call(call: &Call, program: &Program) -> Vec<String> {
     let collective = call.collective;
     let mut names = vec![format!("collective {collective}"), format!("type {}", call.datatype)];
     names.extend(collective.reduces().then(|| format!("op {}", call.op)));
@@ -185,14 +201,14 @@ fn of_call(call: &Call) -> Vec<String> {
         (call.op == Op::Avg || call.op.is_premul(), SCALING),
         (call.count % 2 == 1, "an odd count"),
         (bytes_of(call) > 16 << 20, "a call above 16 MiB"),
-        (call.in_place, "in-place buffers"),
-        (!call.in_place && collective.has_placement(), "out-of-place buffers"),
-        (call.input_offset > 0, "a misaligned input"),
-        (call.output_offset > 0, "a misaligned output"),
-        (call.stream > 0, "several streams"),
-        (call.stream > 1, "more than two streams"),
+        (call.is_in_place() && collective.has_placement(), "in-place buffers"),
+        (!call.is_in_place() && collective.has_placement(), "out-of-place buffers"),
+        (program.skew_of(call.input) > 0, "a misaligned input"),
+        (!call.is_in_place() && program.skew_of(call.output) > 0, "a misaligned output"),
+        (call.stream > StreamId::MAIN, "several streams"),
+        (call.stream > StreamId::Kept(1), "more than two streams"),
         (call.inexact, "inexact floats"),
-        (call.bias, "a bias"),
+        (call.bias.is_some(), "a bias"),
     ]));
     names
 }

@@ -34,6 +34,10 @@ impl<'a> Trials<'a> {
         Self { target, settings, deadline: Instant::now() + time, workers: None }
     }
 
+    pub fn seed(&self) -> u64 {
+        self.settings.seed
+    }
+
     pub fn is_out_of_time(&self) -> bool {
         Instant::now() >= self.deadline || interruption().is_some()
     }

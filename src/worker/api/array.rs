@@ -1,3 +1,5 @@
+use std::rc::Rc;
+
 use super::{Communicator, Error};
 use crate::model::Datatype;
 use crate::native::memory::{Allocation, Span};
@@ -49,45 +51,46 @@ elements!(
 
 /// Elements in the memory of this rank's GPU. The memory is given back when the test ends.
 pub struct DeviceArray<'comm, T> {
-    pub(super) span: Span,
+    pub(super) memory: Rc<Allocation>,
     read: Box<dyn Fn(Span) -> Result<Vec<T>, Error> + 'comm>,
 }
 
 impl<T: Element> DeviceArray<'_, T> {
     pub fn len(&self) -> usize {
-        self.span.bytes / size_of::<T>()
+        self.memory.span().bytes() / size_of::<T>()
     }
 
     pub fn is_empty(&self) -> bool {
-        self.span.bytes == 0
+        self.memory.span().bytes() == 0
     }
 
     /// Copies the elements to the host.
     pub fn to_vec(&self) -> Result<Vec<T>, Error> {
-        (self.read)(self.span)
+        (self.read)(self.memory.span())
     }
 }
 
 impl Communicator<'_> {
     /// Copies `values` to a new array on this rank's GPU.
     pub fn array<T: Element>(&self, values: &[T]) -> Result<DeviceArray<'_, T>, Error> {
-        let span = self.with_rank(|rank| {
-            let allocation = Allocation::new(rank.runtime(), Space::Device, size_of_val(values))?;
-            let span = allocation.span();
-            self.allocations.borrow_mut().push(allocation);
-            rank.upload(span, |offset, chunk| {
+        let memory = self.with_rank(|rank| {
+            let memory =
+                Rc::new(Allocation::new(rank.runtime(), Space::Device, size_of_val(values))?);
+            self.allocations.borrow_mut().push(memory.clone());
+            rank.transfer.upload(memory.span(), rank.streams.main(), |offset, chunk| {
                 let values = &values[offset as usize / size_of::<T>()..];
                 let places = chunk.chunks_exact_mut(size_of::<T>());
                 places.zip(values).for_each(|(bytes, value)| value.write(bytes));
             })?;
-            rank.finish_uploads().map(|()| span)
+            rank.transfer.finish_uploads().map(|()| memory)
         })?;
-        let read = Box::new(|span| {
+        let read = Box::new(|span: Span| {
             let mut values = Vec::new();
             let keep =
                 |_, chunk: &[u8]| values.extend(chunk.chunks_exact(size_of::<T>()).map(T::read));
-            self.with_rank(|rank| rank.download(span, keep)).map(|()| values)
+            self.with_rank(|rank| rank.transfer.download(span, rank.streams.main(), keep))
+                .map(|()| values)
         });
-        Ok(DeviceArray { span, read })
+        Ok(DeviceArray { memory, read })
     }
 }

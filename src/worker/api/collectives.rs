@@ -1,9 +1,10 @@
 use std::ffi::c_int;
 
 use super::{Communicator, DeviceArray, Element, Error};
-use crate::model::{self, Phase};
+use crate::model::{self, Function, Phase};
 use crate::native::abi;
-use crate::native::request::{Entry, Request};
+use crate::native::memory::Span;
+use crate::native::request::Request;
 use crate::worker::presence;
 
 /// A reduction operator.
@@ -32,7 +33,7 @@ impl Op {
 
 /// One library call, short of the communicator and the stream.
 struct Part<'a, T> {
-    entry: Entry,
+    entry: Function,
     input: Option<&'a DeviceArray<'a, T>>,
     output: Option<&'a DeviceArray<'a, T>>,
     count: usize,
@@ -41,7 +42,7 @@ struct Part<'a, T> {
 }
 
 impl<'a, T> Part<'a, T> {
-    fn new(entry: Entry, count: usize) -> Self {
+    fn new(entry: Function, count: usize) -> Self {
         Self { entry, input: None, output: None, count, op: Op::Sum, root: 0 }
     }
 
@@ -79,7 +80,10 @@ impl Communicator<'_> {
         op: Op,
     ) -> Result<(), Error> {
         expect_length("all_reduce: the output", output, input.len())?;
-        self.run(&[Part { op, ..Part::new(Entry::AllReduce, input.len()).from(input).to(output) }])
+        self.run(&[Part {
+            op,
+            ..Part::new(Function::AllReduce, input.len()).from(input).to(output)
+        }])
     }
 
     pub fn all_reduce_in_place<T: Element>(
@@ -87,7 +91,10 @@ impl Communicator<'_> {
         array: &mut DeviceArray<T>,
         op: Op,
     ) -> Result<(), Error> {
-        self.run(&[Part { op, ..Part::new(Entry::AllReduce, array.len()).from(array).to(array) }])
+        self.run(&[Part {
+            op,
+            ..Part::new(Function::AllReduce, array.len()).from(array).to(array)
+        }])
     }
 
     /// Reduces onto this rank. The others call [`reduce_to`](Self::reduce_to).
@@ -98,7 +105,7 @@ impl Communicator<'_> {
         op: Op,
     ) -> Result<(), Error> {
         expect_length("reduce: the output", output, input.len())?;
-        let part = Part::new(Entry::Reduce, input.len()).from(input).to(output);
+        let part = Part::new(Function::Reduce, input.len()).from(input).to(output);
         self.run(&[Part { op, root: self.rank(), ..part }])
     }
 
@@ -112,7 +119,7 @@ impl Communicator<'_> {
         if root == self.rank() {
             return Err(Error::Arguments("reduce_to: the root must call reduce".to_owned()));
         }
-        self.run(&[Part { op, root, ..Part::new(Entry::Reduce, input.len()).from(input) }])
+        self.run(&[Part { op, root, ..Part::new(Function::Reduce, input.len()).from(input) }])
     }
 
     pub fn broadcast<T: Element>(
@@ -120,7 +127,10 @@ impl Communicator<'_> {
         root: usize,
         array: &mut DeviceArray<T>,
     ) -> Result<(), Error> {
-        self.run(&[Part { root, ..Part::new(Entry::Broadcast, array.len()).from(array).to(array) }])
+        self.run(&[Part {
+            root,
+            ..Part::new(Function::Broadcast, array.len()).from(array).to(array)
+        }])
     }
 
     /// The output is `size` times as long as the input.
@@ -130,7 +140,7 @@ impl Communicator<'_> {
         output: &mut DeviceArray<T>,
     ) -> Result<(), Error> {
         expect_length("all_gather: the output", output, input.len() * self.size())?;
-        self.run(&[Part::new(Entry::AllGather, input.len()).from(input).to(output)])
+        self.run(&[Part::new(Function::AllGather, input.len()).from(input).to(output)])
     }
 
     /// The input is `size` times as long as the output.
@@ -143,7 +153,7 @@ impl Communicator<'_> {
         expect_length("reduce_scatter: the input", input, output.len() * self.size())?;
         self.run(&[Part {
             op,
-            ..Part::new(Entry::ReduceScatter, output.len()).from(input).to(output)
+            ..Part::new(Function::ReduceScatter, output.len()).from(input).to(output)
         }])
     }
 
@@ -156,8 +166,8 @@ impl Communicator<'_> {
         output: &mut DeviceArray<T>,
     ) -> Result<(), Error> {
         self.run(&[
-            Part { root: to, ..Part::new(Entry::Send, input.len()).from(input) },
-            Part { root: from, ..Part::new(Entry::Recv, output.len()).to(output) },
+            Part { root: to, ..Part::new(Function::Send, input.len()).from(input) },
+            Part { root: from, ..Part::new(Function::Recv, output.len()).to(output) },
         ])
     }
 
@@ -168,26 +178,27 @@ impl Communicator<'_> {
         }
         self.with_rank(|rank| {
             let (library, seats) = (rank.library(), rank.seat..rank.seat + 1);
-            let address =
-                |array: Option<&DeviceArray<T>>| array.map_or(0, |array| array.span.address);
             presence::enter(seats, Phase::Enqueue);
             library.group_start()?;
             for part in parts {
-                library.enqueue(&Request {
-                    input: address(part.input),
-                    output: address(part.output),
+                let [input, output] = [part.input, part.output]
+                    .map(|it| it.map_or(Span::NULL, |it| it.memory.span()));
+                let request = Request::new(
+                    part.entry,
+                    T::DATATYPE,
+                    part.count,
+                    rank.comms.home(),
+                    rank.streams.main(),
+                );
+                library.enqueue(Request {
+                    input,
+                    output,
                     op: part.op.code(),
                     root: part.root as c_int,
-                    ..Request::new(
-                        part.entry,
-                        T::DATATYPE,
-                        part.count,
-                        rank.comms.world(),
-                        rank.main_stream(),
-                    )
+                    ..request
                 })?;
             }
-            Ok(library.group_end()?)
+            rank.settle(library.group_end()?)
         })?;
         self.wait()
     }

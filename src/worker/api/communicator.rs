@@ -1,14 +1,16 @@
 use std::cell::RefCell;
+use std::rc::Rc;
 
 use super::Error;
 use crate::model::{CallError, Origin, Symptom};
 use crate::native::memory::Allocation;
-use crate::worker::rank::{Halt, Rank};
+use crate::worker::halt::Halt;
+use crate::worker::rank::Rank;
 
 /// One rank's end of a communicator. Every collective returns once its result is in place.
 pub struct Communicator<'rank> {
     pub(super) rank: RefCell<&'rank mut Rank>,
-    pub(super) allocations: RefCell<Vec<Allocation>>,
+    pub(super) allocations: RefCell<Vec<Rc<Allocation>>>,
     fatal: RefCell<Option<Halt>>,
 }
 
@@ -18,7 +20,10 @@ impl<'rank> Communicator<'rank> {
     }
 
     pub(in crate::worker) fn close(self) -> (Vec<Allocation>, Option<Halt>) {
-        (self.allocations.into_inner(), self.fatal.into_inner())
+        (
+            self.allocations.into_inner().into_iter().filter_map(Rc::into_inner).collect(),
+            self.fatal.into_inner(),
+        )
     }
 
     /// A hash of the library's unique id: the same on every rank of this communicator.

@@ -5,18 +5,18 @@ use std::ffi::{c_int, c_void};
 use super::{Communicator, DeviceArray, Element, Error};
 use crate::model::Phase;
 use crate::native::abi;
+use crate::worker::halt::PATIENCE;
 use crate::worker::presence;
-use crate::worker::rank::PATIENCE;
 
 impl Communicator<'_> {
     /// The `ncclComm_t`.
     pub fn raw(&self) -> *mut c_void {
-        self.rank.borrow().comms.world().0 as _
+        self.rank.borrow().comms.home().raw()
     }
 
     /// The `cudaStream_t` or `hipStream_t` that the collectives run on.
     pub fn stream(&self) -> *mut c_void {
-        self.rank.borrow().main_stream().0 as _
+        self.rank.borrow().streams.main().raw()
     }
 
     /// The address of any symbol of the library. If it has none, the error skips the test.
@@ -35,7 +35,7 @@ impl Communicator<'_> {
         self.with_rank(|rank| {
             let seats = rank.seat..rank.seat + 1;
             presence::enter(seats.clone(), Phase::Wait);
-            while !rank.is_idle(1, PATIENCE)? {}
+            while !rank.is_idle(PATIENCE)? {}
             presence::enter(seats, Phase::Check);
             Ok(())
         })
@@ -45,7 +45,7 @@ impl Communicator<'_> {
 impl<T: Element> DeviceArray<'_, T> {
     /// The address on the device.
     pub fn as_ptr(&self) -> *mut c_void {
-        self.span.address as _
+        self.memory.span().address() as _
     }
 
     /// The `ncclDataType_t`.

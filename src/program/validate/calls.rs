@@ -1,0 +1,123 @@
+//! The rules that one call must keep by itself.
+
+use super::Bounds;
+use crate::model::{Call, Collective, Extent, Op, Peer, RankSet, Route, View, counted};
+use crate::program::{At, Exchange, Flaw, Teams};
+
+pub fn check(
+    bounds: &Bounds,
+    teams: &Teams,
+    index: usize,
+    grouped: bool,
+    ranks: u32,
+) -> Result<(), Flaw> {
+    let (at, call) = (At::Call(index), &bounds.program.calls[index]);
+    let comm = || bounds.program.names.comm(call.comm);
+    if let RankSet::Only(named) = &call.on
+        && let Some(rank) = named.iter().find(|&&rank| teams.place(call.comm, rank).is_none())
+    {
+        return at.flaw(format!("rank {rank} is not among the ranks of `{}`", comm()));
+    }
+    let callers = || (0..ranks).filter_map(|rank| teams.place_in(call, rank));
+    at.need(callers().next().is_some(), || format!("no rank of `{}` makes this call", comm()))?;
+    check_arguments(at, call)?;
+    at.need(!(grouped && call.must_fail()), || {
+        "a call that must fail cannot be in a group".to_owned()
+    })?;
+    call.views().try_for_each(|view| bounds.check_type(at, view, call.datatype))?;
+
+    let largest = teams.largest(call.comm);
+    let among = |role: &str, rank: u32, size: u32| {
+        at.need(rank < size || call.must_fail(), || {
+            format!(
+                "there is no {role} {rank} among the {} of `{}`",
+                counted(size.into(), "rank"),
+                comm()
+            )
+        })
+    };
+    among("root", call.root, largest)?;
+    for (team, own) in callers() {
+        let size = team.len() as u32;
+        match call.route {
+            Route::Pair(peer) => among("peer", peer, largest)?,
+            Route::Send(Peer::Rank(peer)) | Route::Recv(Peer::Rank(peer)) => {
+                among("peer", peer, size)?
+            }
+            _ => {}
+        }
+        check_table(at, call, size)?;
+        let sides = Exchange::new(call, size, 0).sides(own);
+        for ((side, view), (key, verb)) in sides
+            .into_iter()
+            .zip([call.input, call.output])
+            .zip([("from", "reads"), ("to", "writes")])
+        {
+            match view {
+                _ if !side.is_used => {}
+                Some(view) => {
+                    let length =
+                        if call.has_seeded_counts() && side.start > 0 { 0 } else { side.length };
+                    bounds.check(
+                        at,
+                        verb,
+                        View { offset: view.offset + side.start, ..view },
+                        length,
+                    )?;
+                }
+                None => {
+                    return at.flaw(format!(
+                        "`{key}` is missing, and rank {} needs it",
+                        team[own as usize]
+                    ));
+                }
+            }
+        }
+    }
+    call.bias.map_or(Ok(()), |view| bounds.check(at, "reads", view, call.count))?;
+    call.scalar.map_or(Ok(()), |view| bounds.check(at, "reads", view, 1))
+}
+
+fn check_arguments(at: At, call: &Call) -> Result<(), Flaw> {
+    let collective = call.collective;
+    let rules = [
+        (
+            !call.is_in_place()
+                || collective.has_placement()
+                || collective.has_one_buffer()
+                || collective == Collective::Barrier,
+            "it cannot be in place: give it a `to` of its own",
+        ),
+        (
+            call.is_in_place() || !collective.has_one_buffer(),
+            "it takes one buffer: `from` and `to` must be the same",
+        ),
+        (!call.inexact || call.can_be_inexact(), "`inexact` needs a sum of floats"),
+        (
+            call.bias.is_none() || call.can_take_bias(),
+            "`bias` needs an all_reduce with sum, prod, min or max",
+        ),
+        (
+            call.scalar.is_some() == (call.op == Op::PreMulDevice),
+            "`scalar` and the op premul_device go together",
+        ),
+        (
+            call.bad_argument.is_none_or(|bad| bad.applies_to(collective)),
+            "it has no such argument to spoil",
+        ),
+    ];
+    rules.iter().try_for_each(|&(holds, rule)| at.need(holds, || rule.to_owned()))
+}
+
+fn check_table(at: At, call: &Call, ranks: u32) -> Result<(), Flaw> {
+    let is_square = call.collective.descriptor().input == Extent::Pieces;
+    let columns = if is_square { ranks as usize } else { 1 };
+    let fits =
+        call.table.len() == ranks as usize && call.table.iter().all(|row| row.len() == columns);
+    at.need(fits || call.table.is_empty(), || match is_square {
+        true => {
+            format!("`counts` needs {ranks} rows of {ranks}: what each rank sends to each rank")
+        }
+        false => format!("`counts` needs {ranks} numbers: what each rank gives"),
+    })
+}

@@ -1,0 +1,107 @@
+//! Every call must leave a trace that a check can see, or a library that skipped it would pass.
+
+use std::collections::{BTreeMap, HashMap};
+
+use crate::model::{Collective, Op, Program};
+use crate::program::{At, Effect, Flaw, Flow, Ranges, Source, Term, Touch};
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Trace {
+    /// It writes only what is there already.
+    None,
+    Overwritten,
+    Seen,
+}
+
+pub fn check(program: &Program, flow: &Flow) -> Result<(), Flaw> {
+    let changes = changes(program, flow);
+    let effects = Vec::from_iter(flow.effects.iter().zip(changes));
+    // Going backwards: the elements whose present values no check will see. The last one sees all.
+    let mut unseen = HashMap::<(u32, usize), Ranges<()>>::new();
+    let mut traces = BTreeMap::new();
+    let together = |a: &(&Effect, bool), b: &(&Effect, bool)| {
+        (a.0.moment, a.0.operation) == (b.0.moment, b.0.operation)
+    };
+    for operation in effects.chunk_by(together).rev() {
+        let (mut is_needed, mut best) = (false, None);
+        for &(effect, changes) in
+            operation.iter().filter(|(it, _)| matches!(it.touch, Touch::Write(_)))
+        {
+            let unseen = unseen.entry((effect.rank, effect.buffer)).or_default();
+            let is_seen = unseen.within(effect.elements.clone()).any(|(_, it)| it.is_none());
+            unseen.set(effect.elements.clone(), Some(()));
+            is_needed |= is_seen;
+            let trace = if !changes {
+                Trace::None
+            } else if is_seen {
+                Trace::Seen
+            } else {
+                Trace::Overwritten
+            };
+            if let At::Call(call) = effect.at {
+                let (_, best) = best.get_or_insert(((effect.moment, call), trace));
+                *best = trace.max(*best);
+            }
+        }
+        for (effect, _) in operation {
+            if effect.touch == Touch::Check || (effect.touch == Touch::Read && is_needed) {
+                unseen
+                    .entry((effect.rank, effect.buffer))
+                    .or_default()
+                    .set(effect.elements.clone(), None);
+            }
+        }
+        if let Some((call, trace)) = best {
+            traces.insert(call, trace.max(traces.get(&call).copied().unwrap_or(trace)));
+        }
+    }
+    traces.into_iter().try_for_each(|((_, index), trace)| {
+        let call = &program.calls[index];
+        let is_idle_by_nature = call.is_in_place() && flow.teams.largest(call.comm) == 1;
+        let why = match trace {
+            _ if call.collective == Collective::Barrier => return Ok(()),
+            Trace::None if !is_idle_by_nature => {
+                "its output holds that very data already; `fill` its input anew first"
+            }
+            Trace::Overwritten => "it is overwritten before any step reads it; add a `check`",
+            Trace::None | Trace::Seen => return Ok(()),
+        };
+        At::Call(index)
+            .flaw(format!("nothing could observe the result of this {}: {why}", call.name()))
+    })
+}
+
+/// For each effect, whether it is a write that changes what is there.
+fn changes(program: &Program, flow: &Flow) -> Vec<bool> {
+    let mut contents = HashMap::<(u32, usize), Ranges<Source>>::new();
+    let changes = |effect: &Effect| {
+        let (Touch::Write(new) | Touch::Preset(new)) = effect.touch else { return false };
+        let contents = contents.entry((effect.rank, effect.buffer)).or_default();
+        let is_same = contents.within(effect.elements.clone()).all(|(range, old)| {
+            let first = new.first.wrapping_add(range.start - effect.elements.start);
+            old.is_some_and(|old| old.first == first && is_same(program, flow, old.term, new.term))
+        });
+        contents.set(effect.elements.clone(), Some(new));
+        !is_same
+    };
+    flow.effects.iter().map(changes).collect()
+}
+
+fn is_same(program: &Program, flow: &Flow, old: Term, new: Term) -> bool {
+    let value = |number: usize| {
+        let it = &flow.recipes.reductions[number];
+        let call = &program.calls[it.call];
+        (
+            call.op,
+            (call.op == Op::PreMulHost).then_some(call.id),
+            &it.inputs,
+            &it.biases,
+            &it.scalars,
+        )
+    };
+    match (old, new) {
+        (Term::Reduced(old), Term::Reduced(new)) => value(old) == value(new),
+        (Term::Seeded(_), _) => false,
+        _ => old == new,
+    }
+}

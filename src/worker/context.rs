@@ -1,0 +1,64 @@
+//! What all threads of a worker share.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+
+use super::channel::Channel;
+use crate::model::{LibraryInfo, Mode, RuntimeKind, Symptom, lock};
+use crate::native::library::Library;
+use crate::native::runtime::Runtime;
+use crate::wire::{Assignment, Pass, Reply};
+
+type Symbols = dyn Fn(&str) -> Option<usize> + Send + Sync;
+
+/// The library and its runtime, ready to be called.
+pub struct Backend {
+    pub library: Library,
+    pub info: LibraryInfo,
+    pub runtime: Arc<dyn Runtime>,
+    pub runtime_kind: RuntimeKind,
+    pub symbols: Box<Symbols>,
+}
+
+pub struct Context {
+    pub backend: Backend,
+    pub assignment: Assignment,
+    pub channel: Channel,
+    pub threads: usize,
+    pub threads_share_a_gpu: bool,
+    pub has_a_gpu_for_each_rank: bool,
+    /// What the threads have to say so far about the case in hand.
+    pub pass: Mutex<Pass>,
+}
+
+impl Context {
+    pub fn new(mut backend: Backend, channel: Channel, assignment: Assignment) -> Self {
+        backend.library.is_blocking = assignment.layout.blocking;
+        let seats = assignment.devices.len();
+        let threads = if assignment.layout.mode == Mode::Threads { seats } else { 1 };
+        let devices = BTreeSet::from_iter(&assignment.devices).len();
+        let on_gpu = backend.runtime_kind != RuntimeKind::Host;
+        Self {
+            backend,
+            assignment,
+            channel,
+            threads,
+            threads_share_a_gpu: on_gpu && devices < threads,
+            has_a_gpu_for_each_rank: on_gpu && devices == seats,
+            pass: Mutex::default(),
+        }
+    }
+
+    pub fn is_on_gpu(&self) -> bool {
+        self.backend.runtime_kind != RuntimeKind::Host
+    }
+
+    pub fn report(&self, failures: Vec<(u32, Symptom)>) {
+        self.channel.send(&Reply::Failed(failures));
+    }
+
+    /// The case goes on and its data is checked, but it did not take the path that it is for.
+    pub fn note_unproven(&self, reason: String) {
+        lock(&self.pass).unproven.get_or_insert(reason);
+    }
+}

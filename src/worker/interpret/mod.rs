@@ -1,0 +1,19 @@
+//! Carries out the steps of a program. Every thread walks every step, also those that are not for
+//! its own ranks, so that all of them meet at the same points.
+
+mod agreement;
+mod checks;
+mod launch;
+mod making;
+mod proof;
+mod requests;
+mod run;
+mod script;
+mod steps;
+
+pub use agreement::holds_on_any_rank;
+pub use checks::run_check;
+pub use launch::{issue, launch_graph};
+pub use making::{can_connect_all_at_once, connect, ensure_arena};
+pub use proof::confirm_msccl;
+pub use run::Run;

@@ -1,0 +1,95 @@
+//! Moves data between the host and the device in bounded chunks, so that a copy overlaps the
+//! filling or checking of its neighbour and host memory does not grow with the buffer.
+
+use crate::model::RuntimeKind;
+use crate::native::memory::{Span, Staging};
+use crate::native::runtime::Stream;
+use crate::worker::context::Backend;
+use crate::worker::halt::{Halt, PATIENCE, poll_until};
+use crate::worker::presence;
+
+/// Large enough for rayon to share out, and for a copy to reach the bus's speed.
+const GPU_CHUNK_BYTES: usize = 8 << 20;
+/// Small enough to stay in the cache between its fill and its copy.
+const HOST_CHUNK_BYTES: usize = 256 << 10;
+
+#[derive(Default)]
+pub struct Transfer {
+    /// Two, so that one is copied while the other is filled or checked.
+    staging: Vec<Staging>,
+}
+
+impl Transfer {
+    pub fn new(backend: &Backend) -> Result<Self, Halt> {
+        let on_host = backend.runtime_kind == RuntimeKind::Host;
+        let bytes = if on_host { HOST_CHUNK_BYTES } else { GPU_CHUNK_BYTES };
+        Ok(Self {
+            staging: vec![
+                Staging::new(&backend.runtime, bytes)?,
+                Staging::new(&backend.runtime, bytes)?,
+            ],
+        })
+    }
+
+    pub fn free(self) -> Result<(), Halt> {
+        Ok(self.staging.into_iter().try_for_each(Staging::free)?)
+    }
+
+    /// Writes `span` with what `fill(offset, chunk)` makes. The last copies may still be running.
+    pub fn upload(
+        &mut self,
+        span: Span,
+        stream: &Stream,
+        fill: impl Fn(u64, &mut [u8]),
+    ) -> Result<(), Halt> {
+        for (turn, (offset, chunk)) in chunks(span, self.staging[0].capacity()).enumerate() {
+            let staging = &mut self.staging[turn % 2];
+            wait(staging)?;
+            fill(offset, &mut staging.bytes()[..chunk.bytes()]);
+            staging.upload(chunk, stream)?;
+            presence::beat();
+        }
+        Ok(())
+    }
+
+    pub fn finish_uploads(&mut self) -> Result<(), Halt> {
+        self.staging.iter_mut().try_for_each(wait)
+    }
+
+    /// Shows `span` to `inspect(offset, chunk)`, in order.
+    pub fn download(
+        &mut self,
+        span: Span,
+        stream: &Stream,
+        mut inspect: impl FnMut(u64, &[u8]),
+    ) -> Result<(), Halt> {
+        self.finish_uploads()?;
+        let mut chunks = chunks(span, self.staging[0].capacity()).enumerate().peekable();
+        if let Some((_, (_, first))) = chunks.peek() {
+            self.staging[0].download(*first, stream)?;
+        }
+        while let Some((turn, (offset, chunk))) = chunks.next() {
+            if let Some((next_turn, (_, next))) = chunks.peek() {
+                self.staging[next_turn % 2].download(*next, stream)?;
+            }
+            let staging = &mut self.staging[turn % 2];
+            wait(staging)?;
+            inspect(offset, &staging.bytes()[..chunk.bytes()]);
+            presence::beat();
+        }
+        Ok(())
+    }
+}
+
+fn chunks(span: Span<'_>, size: usize) -> impl Iterator<Item = (u64, Span<'_>)> {
+    let chunk =
+        move |start: usize| (start as u64, span.slice(start..span.bytes().min(start + size)));
+    (0..span.bytes()).step_by(size).map(chunk)
+}
+
+fn wait(staging: &mut Staging) -> Result<(), Halt> {
+    if presence::is_cancelled() {
+        return Err(Halt::Cancelled);
+    }
+    poll_until(|| Ok(staging.wait(PATIENCE)?))
+}
