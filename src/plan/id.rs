@@ -46,35 +46,16 @@ pub fn assignment(name: &str, value: &str) -> String {
 
 pub fn push_tokens(id: &mut String, settings: impl Iterator<Item = Setting>, usual_repeats: u32) {
     for setting in settings {
-        let (label, has_value) = match setting {
-            Setting::Collective(_) | Setting::Datatype(_) | Setting::Op(_) => ("", true),
-            Setting::Count(_) => ("n", true),
+        match setting {
+            Setting::Datatype(_) | Setting::Op(_) | Setting::Count(_) => {}
             Setting::Repeats(repeats) if repeats == usual_repeats => continue,
             _ if setting.is_default() => continue,
-            Setting::Inexact(_) => ("inexact", false),
-            Setting::Bias(_) => ("bias", false),
-            Setting::Zeros(_) => ("zeros", true),
-            Setting::Register(_) => ("register", false),
-            Setting::Peer(_) => ("peer", true),
-            Setting::Root(_) => ("root", true),
-            Setting::Shape(_) | Setting::Scope(_) | Setting::Memory(_) => ("", true),
-            Setting::InPlace(_) => ("inplace", false),
-            Setting::NullUnused(_) => ("null", false),
-            Setting::InputOffset(_) => ("in+", true),
-            Setting::OutputOffset(_) => ("out+", true),
-            Setting::Stream(_) | Setting::Streams(_) => ("streams", true),
-            Setting::Graph(_) => ("graph", false),
-            Setting::Ordered(_) => ("ordered", false),
-            Setting::Late(_) => ("late_", true),
-            Setting::Split(_) => ("split_", true),
-            Setting::BadArgument(_) => ("bad_", true),
-            Setting::LeakCheck(_) => ("leak_", true),
-            Setting::Repeats(_) => ("x", true),
-        };
+            _ => {}
+        }
         id.push('/');
-        id.push_str(label);
-        if has_value {
-            write!(id, "{setting}").expect("writing to a string cannot fail");
+        match setting.token().strip_suffix("{}") {
+            Some(label) => write!(id, "{label}{setting}").expect("writing to a string cannot fail"),
+            None => id.push_str(setting.token()),
         }
     }
 }

@@ -1,105 +1,13 @@
-//! The keys of a suite file, and mappings read by key.
+//! Mappings read by key.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::LazyLock;
 
+use super::Key;
 use super::tree::{Entry, Kind, Node, Problem};
-use crate::model::{Named, fold, named_enum, nearest, unknown_word};
-
-named_enum! {
-    /// The axes come first. Whether a call takes one depends only on those before it.
-    pub enum Key: "key" {
-        Collective = "collective",
-        Datatype = "datatypes",
-        Op = "ops",
-        Count = "counts",
-        Inexact = "inexact",
-        Bias = "bias",
-        Peer = "peers",
-        Root = "roots",
-        Shape = "shape",
-        Zeros = "zeros",
-        InPlace = "in_place",
-        NullUnused = "null_unused",
-        InputOffset = "input_offsets",
-        OutputOffset = "output_offsets",
-        Scope = "scope",
-        Stream = "streams",
-        Graph = "graph",
-        Memory = "memory" | "memories",
-        Register = "register",
-        Ordered = "ordered",
-        Late = "late",
-        Split = "split",
-        BadArgument = "bad_argument",
-        LeakCheck = "leak_check",
-        Repeats = "repeats",
-
-        Calls = "calls",
-        Groups = "groups",
-        Buffers = "buffers",
-        Setup = "setup",
-        Steps = "steps",
-        Data = "key",
-        LatencyLimit = "latency_limit",
-        Combine = "combine",
-        Check = "check",
-        Skip = "skip",
-        Ranks = "ranks",
-        Modes = "modes",
-        Layouts = "layouts",
-        RanksPerGpu = "ranks_per_gpu",
-        Blocking = "blocking",
-        Init = "init",
-        Env = "env" | "environment",
-        Msccl = "msccl",
-        Pinned = "pinned",
-        Requires = "requires" | "requirements",
-        Description = "description",
-        Name = "name",
-        Variants = "variants",
-        Disabled = "disabled",
-
-        Suite = "suite",
-        Tests = "tests",
-        Defaults = "defaults",
-        Anchors = "anchors",
-
-        Libraries = "libraries" | "library",
-        MinVersion = "min_version" | "version",
-        Architectures = "architectures" | "arch",
-        ExcludedArchitectures = "excluded_architectures",
-        MinGpus = "min_gpus" | "gpus",
-        MinRanks = "min_ranks",
-        Fp8 = "fp8",
-
-        From = "from",
-        To = "to",
-        Step = "step",
-        Factor = "factor",
-        Neighbours = "neighbours" | "neighbors",
-    }
-}
+use crate::model::{Named, fold, nearest, unknown_word};
 
 impl Key {
-    pub fn span(first: Self, last: Self) -> &'static [Self] {
-        &Self::ALL[first as usize..=last as usize]
-    }
-
-    pub fn axes() -> &'static [Self] {
-        Self::span(Self::Collective, Self::Repeats)
-    }
-
-    pub fn of_call() -> &'static [Self] {
-        Self::span(Self::Collective, Self::Stream)
-    }
-
-    /// As written where it takes one value.
-    pub fn singular(self) -> &'static str {
-        let is_plural = !matches!(self, Self::Bias | Self::Zeros);
-        self.name().strip_suffix('s').filter(|_| is_plural).unwrap_or(self.name())
-    }
-
     fn spellings(self) -> impl Iterator<Item = &'static str> {
         std::iter::once(self.name()).chain(self.aliases().iter().copied())
     }

@@ -2,14 +2,17 @@
 
 mod expected;
 mod fields;
+mod keys;
 mod load;
 mod msccl;
 mod number;
 #[cfg(test)]
 mod property_tests;
 mod read;
+mod schema;
 mod setting;
 mod space;
+mod spelling;
 mod steps;
 mod template;
 #[cfg(test)]
@@ -23,12 +26,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use expected::{expected_failures, known_defects};
-pub use fields::Key;
+pub use keys::{Key, Setting};
 pub use load::{files_in, for_selftest, load};
 pub use msccl::{MscclSource, msccl_suite};
 pub use number::{parse_duration, parse_number};
 pub use read::{function_test, inline, parse};
-pub use setting::{Chosen, Pick, Setting};
+pub use schema::suite_schema;
+pub use setting::{Chosen, Pick};
 pub use space::{Space, Tuple};
 pub use steps::Steps;
 pub use template::Template;

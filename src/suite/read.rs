@@ -7,7 +7,9 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
+pub(super) use self::programs::Combine;
 use super::fields::{Fields, key_among};
+use super::keys::Mapping;
 use super::tree::{Kind, MAX_VALUES, Node, Problem, Source, too_many_values};
 use super::values::{distinct, flag, flags, mode_and_ranks, number_in, rank_count, words};
 use super::{
@@ -22,7 +24,7 @@ const MAX_NAME_BYTES: usize = 200;
 const MAX_SWEEPS: usize = 10_000;
 
 named_enum! {
-    enum CheckName: "check" {
+    pub enum CheckName: "check" {
         StackSize = "stack_size",
         Registration = "registration",
         NullQueries = "null_queries",
@@ -134,7 +136,7 @@ impl Reader {
     }
 
     fn suite(&mut self, node: &Node) -> Result<Suite, Problem> {
-        let keys = [Key::span(Key::Suite, Key::Anchors), &[Key::Description]].concat();
+        let keys = Mapping::Suite.keys();
         let fields = node.mapping(|text| {
             let holds_anchors = ["x-", "X-", "."].iter().any(|prefix| text.starts_with(prefix));
             if holds_anchors { Ok(None) } else { key_among(text, &keys).map(Some) }
@@ -142,7 +144,7 @@ impl Reader {
         let name = required(node, &fields, Key::Suite)?.read(suite_name)?;
         let mut defaults = Fields::new();
         if let Some(node) = fields.get(&Key::Defaults) {
-            defaults = overlay(&defaults, node.fields(Key::span(Key::Collective, Key::Requires))?)?;
+            defaults = overlay(&defaults, node.fields(&Mapping::Defaults.keys())?)?;
         }
         let tests = required(node, &fields, Key::Tests)?.items()?;
         let tests: Result<_, _> = tests.iter().map(|n| self.test(&name, n, &defaults)).collect();
@@ -150,7 +152,7 @@ impl Reader {
     }
 
     fn test(&mut self, suite: &str, node: &Node, defaults: &Fields) -> Result<Test, Problem> {
-        let fields = overlay(defaults, node.fields(Key::span(Key::Collective, Key::Disabled))?)?;
+        let fields = overlay(defaults, node.fields(&Mapping::Test.keys())?)?;
         let name_node = required(node, &fields, Key::Name)?;
         let name = name_node.read(test_name)?;
         let disabled = optional(&fields, Key::Disabled, flag)? == Some(true);
@@ -165,7 +167,7 @@ impl Reader {
         };
         let (mut sweeps, mut labels) = (Vec::new(), HashSet::new());
         for variant in variants.items()? {
-            let own = variant.fields(Key::span(Key::Collective, Key::Name))?;
+            let own = variant.fields(&Mapping::Variant.keys())?;
             let label_node = required(variant, &own, Key::Name)?;
             let label = label_node.read(test_name)?;
             if !labels.insert(label.clone()) {
@@ -349,7 +351,7 @@ fn environment(node: &Node) -> Result<BTreeMap<String, Vec<String>>, Problem> {
 }
 
 fn requirements(node: &Node) -> Result<Requirements, Problem> {
-    let fields = node.fields(Key::span(Key::Libraries, Key::Fp8))?;
+    let fields = node.fields(&Mapping::Requirements.keys())?;
     let prefixes = |key| list(&fields, key, |text| Ok(vec![text.to_ascii_lowercase()]));
     let at_least = |key| optional(&fields, key, |text| number_in(text, 0..=MAX_RANKS));
     Ok(Requirements {

@@ -220,7 +220,7 @@ impl Search<'_> {
         for slot in &mut used {
             let Some(value) = *slot else { continue };
             let has_effect = match value {
-                Setting::Streams(streams @ 2..) if streams as usize > dealt_streams.len() => {
+                Setting::Stream(streams @ 2..) if streams as usize > dealt_streams.len() => {
                     return None;
                 }
                 Setting::Graph(_) => self.template.groups.iter().any(|group| group.graph.is_none()),

@@ -59,12 +59,12 @@ impl Template {
                 Draft { outlined, inherited: 0, contradicts: false, is_stray_pair: false };
             for &key in [Key::Collective].iter().chain(keys) {
                 if let Some(setting) = own.iter().find(|setting| setting.key() == key) {
-                    let taken = setting.apply(&mut draft.outlined, index, ranks);
+                    let taken = setting.apply(&mut draft.outlined, None, ranks);
                     let moves_output = matches!(setting, Setting::OutputOffset(1..))
                         && draft.outlined.call.collective != Collective::Barrier;
                     draft.contradicts |= !taken && (setting.is_demand() || moves_output);
                 } else if let Some(setting) = chosen.get(key) {
-                    let taken = setting.apply(&mut draft.outlined, index, ranks);
+                    let taken = setting.apply(&mut draft.outlined, Some(index), ranks);
                     draft.inherited |= u32::from(taken) << key as u32;
                 }
             }

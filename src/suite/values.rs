@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::hash::Hash;
 use std::ops::RangeInclusive;
 
+use super::keys::Mapping;
 use super::setting::Pick;
 use super::tree::{Kind, MAX_VALUES, Node, Problem, too_many_values};
 use super::{Key, RankCount, Setting, parse_number};
@@ -12,7 +13,7 @@ use crate::model::{MAX_RANKS, Mode, Named, fold, nearest, unknown_word};
 pub const MAX_COUNT: u64 = 1 << 40;
 pub const MAX_OFFSET: u32 = 1 << 20;
 pub const MAX_STREAMS: u32 = 1024;
-const MAX_REPEATS: u32 = 1_000_000_000;
+pub const MAX_REPEATS: u32 = 1_000_000_000;
 
 impl Node {
     pub fn read<T>(&self, parse: impl FnOnce(&str) -> Result<T, String>) -> Result<T, Problem> {
@@ -45,7 +46,7 @@ pub fn words<T: Named>(text: &str) -> Result<Vec<T>, String> {
     if is_all(text) { Ok(T::ALL.to_vec()) } else { Ok(vec![T::from_name(text)?]) }
 }
 
-fn words_or_none<T: Named>(text: &str) -> Result<Vec<Option<T>>, String> {
+pub fn words_or_none<T: Named>(text: &str) -> Result<Vec<Option<T>>, String> {
     if matches!(fold(text).as_str(), "none" | "no" | "off" | "false") {
         return Ok(vec![None]);
     }
@@ -115,54 +116,36 @@ fn pick(text: &str, kind: &str, valid: &[&str]) -> Result<Pick, String> {
     }
 }
 
-/// What one item of an axis stands for.
-fn settings(key: Key, text: &str) -> Result<Vec<Setting>, String> {
-    fn each<T>(values: Vec<T>, setting: fn(T) -> Setting) -> Vec<Setting> {
-        values.into_iter().map(setting).collect()
-    }
-    Ok(match key {
-        Key::Collective => each(words(text)?, Setting::Collective),
-        Key::Datatype => each(words(text)?, Setting::Datatype),
-        Key::Op => each(words(text)?, Setting::Op),
-        Key::Count => vec![Setting::Count(count(text)?)],
-        Key::Inexact => each(flags(text)?, Setting::Inexact),
-        Key::Bias => each(flags(text)?, Setting::Bias),
-        Key::Zeros => vec![Setting::Zeros(number_in(text.trim_end_matches('%'), 0..=100)?)],
-        Key::Register => each(flags(text)?, Setting::Register),
-        Key::Peer if fold(text) == "ring" => vec![Setting::Peer(None)],
-        Key::Peer if fold(text) == "self" => vec![Setting::Peer(Some(Pick::Own))],
-        Key::Peer => {
-            vec![Setting::Peer(Some(pick(
-                text,
-                "peer",
-                &["ring", "self", "last", "each", "a number"],
-            )?))]
-        }
-        Key::Root => vec![Setting::Root(pick(text, "root", &["last", "each", "a number"])?)],
-        Key::Shape => each(words(text)?, Setting::Shape),
-        Key::InPlace => each(flags(text)?, Setting::InPlace),
-        Key::NullUnused => each(flags(text)?, Setting::NullUnused),
-        Key::InputOffset => vec![Setting::InputOffset(number_in(text, 0..=MAX_OFFSET)?)],
-        Key::OutputOffset => vec![Setting::OutputOffset(number_in(text, 0..=MAX_OFFSET)?)],
-        Key::Scope => each(words(text)?, Setting::Scope),
-        Key::Stream => vec![Setting::Streams(number_in(text, 1..=MAX_STREAMS)?)],
-        Key::Graph => each(flags(text)?, Setting::Graph),
-        Key::Memory => each(words(text)?, Setting::Memory),
-        Key::Ordered => each(flags(text)?, Setting::Ordered),
-        Key::Late => each(words_or_none(text)?, Setting::Late),
-        Key::Split => each(words_or_none(text)?, Setting::Split),
-        Key::BadArgument => each(words_or_none(text)?, Setting::BadArgument),
-        Key::LeakCheck => each(words_or_none(text)?, Setting::LeakCheck),
-        Key::Repeats => vec![Setting::Repeats(number_in(text, 1..=MAX_REPEATS)?)],
-        _ => return Err(format!("`{key}` is not an axis")),
-    })
+pub fn roots(text: &str) -> Result<Vec<Pick>, String> {
+    Ok(vec![pick(text, "root", &["last", "each", "a number"])?])
+}
+
+/// With none, a ring.
+pub fn peers(text: &str) -> Result<Vec<Option<Pick>>, String> {
+    Ok(vec![match fold(text).as_str() {
+        "ring" => None,
+        "self" => Some(Pick::Own),
+        _ => Some(pick(text, "peer", &["ring", "self", "last", "each", "a number"])?),
+    }])
+}
+
+pub fn counts(text: &str) -> Result<Vec<u64>, String> {
+    Ok(vec![count(text)?])
+}
+
+pub fn within(range: RangeInclusive<u32>) -> impl FnOnce(&str) -> Result<Vec<u32>, String> {
+    |text| Ok(vec![number_in(text, range)?])
+}
+
+pub fn percentages(text: &str) -> Result<Vec<u32>, String> {
+    within(0..=100)(text.trim_end_matches('%'))
 }
 
 /// The values of one item in the list of an axis.
 pub fn axis_item(key: Key, item: &Node) -> Result<Vec<Setting>, Problem> {
     match (key, &item.kind) {
         (Key::Count, Kind::Map(_)) => Ok(range(item)?.into_iter().map(Setting::Count).collect()),
-        _ => item.read(|text| settings(key, text)),
+        _ => item.read(|text| key.settings(text)),
     }
 }
 
@@ -172,7 +155,7 @@ pub fn call_setting(key: Key, node: &Node) -> Result<Setting, Problem> {
         return node.read(|text| number_in(text, 0..=MAX_STREAMS - 1)).map(Setting::Stream);
     }
     let values = match node.items()? {
-        [item] => item.read(|text| settings(key, text))?,
+        [item] => item.read(|text| key.settings(text))?,
         _ => Vec::new(),
     };
     match values[..] {
@@ -183,7 +166,7 @@ pub fn call_setting(key: Key, node: &Node) -> Result<Setting, Problem> {
 
 /// `{from: 4, to: 1Mi, factor: 2, neighbours: true}` or `{from: 0, to: 100, step: 5}`.
 fn range(node: &Node) -> Result<Vec<u64>, Problem> {
-    let fields = node.fields(Key::span(Key::From, Key::Neighbours))?;
+    let fields = node.fields(&Mapping::Range.keys())?;
     let number = |key| fields.get(&key).map(|node| node.read(count)).transpose();
     let (Some(from), Some(to)) = (number(Key::From)?, number(Key::To)?) else {
         return Err(node.problem("a range needs `from` and `to`"));

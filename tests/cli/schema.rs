@@ -1,7 +1,5 @@
-//! Keeps `suites/suite.schema.json` true. The reader's errors list what it accepts at each place,
-//! and the schema must say the same.
+//! Holds the generated schema to a real validator.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use serde::Deserialize;
@@ -9,89 +7,42 @@ use serde_json::Value;
 
 use crate::sandbox::{Expect, Sandbox};
 
-const WRONG: &str = "zzzzzzzzzzzz";
-
-/// Each kind of mapping: where the schema defines it, and a suite with `@` among its keys.
-const MAPPINGS: [(&str, &str); 8] = [
-    ("", "{suite: S, tests: {name: T, calls: reduce}, @}"),
-    ("/$defs/defaults", "{suite: S, defaults: {@}, tests: {name: T, calls: reduce}}"),
-    ("/$defs/test", "{suite: S, tests: [{name: T, calls: reduce, @}]}"),
-    ("/$defs/variant", "{suite: S, tests: [{name: T, calls: reduce, variants: [{name: V, @}]}]}"),
-    ("/$defs/group_mapping", "{suite: S, tests: [{name: T, groups: [{calls: reduce, @}]}]}"),
-    ("/$defs/call", "{suite: S, tests: [{name: T, calls: [{collective: reduce, @}]}]}"),
-    ("/$defs/range", "{suite: S, tests: [{name: T, calls: reduce, counts: {from: 1, to: 2, @}}]}"),
-    ("/$defs/requirements", "{suite: S, tests: [{name: T, calls: reduce, requires: {@}}]}"),
+/// Keys of a test, with `@` among the keys of each kind of mapping that it can hold.
+const TESTS: [&str; 10] = [
+    "calls: reduce, @",
+    "calls: reduce, variants: [{name: V, @}]",
+    "groups: [{calls: reduce, @}]",
+    "calls: [{collective: reduce, @}]",
+    "calls: reduce, counts: {from: 1, to: 2, @}",
+    "calls: reduce, requires: {@}",
+    "buffers: {a: {count: 4Ki, @}}, key: 7, steps: [{fill: a}, sync, {all_reduce: a}]",
+    "buffers: [a], setup: {fill: {to: a, @}}, steps: {all_reduce: a}",
+    "buffers: {a: f16}, steps: [{fill: a}, {all_reduce: {from: a, to: a, op: max, @}}]",
+    "buffers: [a, b], steps: [{fill: a}, {group: [{send: {from: a, peer: next, @}}, {recv: {to: b, peer: previous}}]}]",
 ];
+
+fn suite_of(test: &str) -> String {
+    format!("{{suite: S, tests: [{{name: T, {test}}}]}}")
+}
+
+/// A suite for each kind of mapping, with `extra` among its keys.
+fn suites_with(extra: &str) -> Vec<String> {
+    let outer = ["@", "defaults: {@}"]
+        .map(|keys| format!("{{suite: S, tests: {{name: T, calls: reduce}}, {keys}}}"));
+    TESTS.map(suite_of).iter().chain(&outer).map(|suite| suite.replace('@', extra)).collect()
+}
 
 fn schema() -> Value {
     serde_json::from_str(&Sandbox::new().cclcheck("schema").exits(0)).unwrap()
 }
 
-/// The keys of a mapping, with those that it takes from another definition.
-fn keys(schema: &Value, pointer: &str) -> BTreeSet<String> {
-    let mapping = schema.pointer(pointer).unwrap();
-    let own = mapping["properties"].as_object().into_iter().flat_map(|keys| keys.keys().cloned());
-    own.chain(mapping["$ref"].as_str().into_iter().flat_map(|base| keys(schema, &base[1..])))
-        .collect()
-}
-
-/// What the reader offers in place of the mistake in `suite`.
-fn offered(suite: &str) -> Option<BTreeSet<String>> {
-    let output = Sandbox::with_suite(suite).cclcheck("list --suite suite.yaml").output().unwrap();
-    let error = String::from_utf8(output.stderr).unwrap();
-    let (valid, _) = error.split_once("(valid: ")?.1.split_once(')')?;
-    Some(valid.split(", ").map(str::to_owned).collect())
-}
-
-/// For each key that takes only fixed words, a suite that gives it a wrong one, and the right ones.
-fn wrong_words(schema: &Value) -> Vec<(String, String, BTreeSet<String>)> {
-    let mut found = Vec::new();
-    for (pointer, suite) in [MAPPINGS[2], MAPPINGS[7]] {
-        for key in keys(schema, pointer) {
-            let suite = suite.replace('@', &format!("{key}: {WRONG}"));
-            let words = offered(&suite).filter(|words| {
-                !["true", "a number"].iter().any(|other_kind| words.contains(*other_kind))
-            });
-            found.extend(words.map(|words| (key, suite, words)));
-        }
-    }
-    found
-}
-
 #[test]
-fn the_schema_has_exactly_the_readers_keys() {
+fn every_reference_has_its_definition() {
     let schema = schema();
-    for (pointer, suite) in MAPPINGS {
-        // A call takes one value, so its keys are written in the singular.
-        let is_call = pointer.contains("call") || pointer.contains("group");
-        let spelt = |key: String| match key.strip_suffix('s') {
-            Some(singular) if is_call && !["calls", "bias", "zeros"].contains(&&*key) => {
-                singular.to_owned()
-            }
-            _ => key,
-        };
-        let read = offered(&suite.replace('@', &format!("{WRONG}: 1"))).unwrap();
-        let (read, described) = (read.into_iter().map(spelt).collect(), keys(&schema, pointer));
-        let differing: Vec<_> = described.symmetric_difference(&read).collect();
-        assert!(
-            differing.is_empty(),
-            "only one of the reader and suites/suite.schema.json#{pointer} has {differing:?}"
-        );
+    for rest in schema.to_string().split(r##""$ref":"#"##).skip(1) {
+        let pointer = rest.split('"').next().unwrap();
+        assert!(schema.pointer(pointer).is_some(), "nothing is at {pointer}");
     }
-}
-
-#[test]
-fn the_schema_has_exactly_the_readers_words() {
-    let schema = schema();
-    let mut unmatched: BTreeSet<_> = schema["$defs"].as_object().unwrap().keys().cloned().collect();
-    for (key, _, words) in wrong_words(&schema) {
-        let name = format!("{key}_word");
-        let listed = BTreeSet::deserialize(&schema["$defs"][&name]["enum"]).unwrap_or_default();
-        assert_eq!(listed, words, "suites/suite.schema.json#/$defs/{name}, and the reader's words");
-        unmatched.remove(&name);
-    }
-    unmatched.retain(|name| name.ends_with("_word"));
-    assert!(unmatched.is_empty(), "the reader has no words for {unmatched:?}");
 }
 
 /// The documents of a YAML text, as an editor sees them.
@@ -136,7 +87,7 @@ fn the_built_in_suites_and_the_docs_examples_validate() {
         suites.extend(blocks.filter(|block| block.contains("suite:")).map(str::to_owned));
     }
     assert!(built_in >= 3 && suites.len() > built_in);
-    suites.extend(MAPPINGS.map(|(_, suite)| suite.replace('@', "")));
+    suites.extend(suites_with(""));
     let documents: Vec<Value> = suites.iter().flat_map(|suite| documents(suite)).collect();
     for (document, complaint) in documents.iter().zip(complaints(&schema(), &documents)) {
         assert_eq!(complaint, None, "in the suite {}", document["suite"]);
@@ -147,8 +98,16 @@ fn the_built_in_suites_and_the_docs_examples_validate() {
 #[ignore = "needs Debian's python3-jsonschema"]
 fn a_misspelt_key_or_word_does_not_validate() {
     let schema = schema();
-    let wrong_keys = MAPPINGS.map(|(_, suite)| suite.replace('@', &format!("{WRONG}: 1")));
-    let suites = wrong_words(&schema).into_iter().map(|(_, suite, _)| suite).chain(wrong_keys);
+    let wrong_words = [
+        "collective: redcue",
+        "calls: reduce, modes: [single, [thraeds]]",
+        "calls: {collective: reduce, op: all}",
+        "steps: snyc",
+        "steps: {flil: a}",
+        "steps: {reduce: {from: a, op: mxa}}",
+        "steps: {capture: {as: g, steps: [{flil: a}]}}",
+    ];
+    let suites = wrong_words.map(suite_of).into_iter().chain(suites_with("cuont: 1"));
     let documents: Vec<Value> = suites.flat_map(|suite| documents(&suite)).collect();
     for (document, complaint) in documents.iter().zip(complaints(&schema, &documents)) {
         assert!(complaint.is_some(), "the schema accepts {document}");

@@ -5,6 +5,7 @@ use clap_complete::Shell;
 
 use crate::cli::args::Cli;
 use crate::cli::exit::{Exit, print};
+use crate::suite;
 
 pub fn for_shell(shell: Shell) -> Exit {
     print(script(shell).trim_end()).map(|()| 0)
@@ -18,7 +19,7 @@ fn script(shell: Shell) -> String {
 }
 
 pub fn suite_schema() -> Exit {
-    print(include_str!("../../../suites/suite.schema.json").trim_end()).map(|()| 0)
+    print(&format!("{:#}", suite::suite_schema())).map(|()| 0)
 }
 
 #[cfg(test)]

@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use super::{Reader, optional, required};
 use crate::model::{Collective, Named, named_enum};
 use crate::suite::fields::Fields;
+use crate::suite::keys::{DEFAULTS, Listing, Mapping};
 use crate::suite::number::duration_with_unit;
-use crate::suite::setting::{DEFAULTS, Pick};
+use crate::suite::setting::Pick;
 use crate::suite::space::{check_fruitful, checking_effort};
 use crate::suite::steps::StepsText;
 use crate::suite::template::GroupTemplate;
@@ -18,7 +19,7 @@ const MAX_CALLS: usize = 1024;
 const MAX_EFFORT: usize = 1_000_000;
 
 named_enum! {
-    enum Combine: "way to combine" {
+    pub enum Combine: "way to combine" {
         Product = "product",
         Pairwise = "pairwise" | "pairs",
     }
@@ -82,7 +83,8 @@ impl Reader {
         if let Some((key, node)) = fields.range(Key::Buffers..=Key::Data).next() {
             return Err(node.problem(format!("`{key}` belongs to a test with `steps`")));
         }
-        let mut axes: BTreeMap<_, _> = DEFAULTS.map(|value| (value.key(), vec![value])).into();
+        let listed = DEFAULTS.iter().filter(|(_, listing)| *listing == Listing::Listed);
+        let mut axes: BTreeMap<_, _> = listed.map(|&(it, _)| (it.key(), vec![it])).collect();
         // `all` means all that apply, so only values given by name must be in some case.
         let mut named = Written::new();
         for (&key, list) in fields.range(..=Key::Repeats) {
@@ -176,7 +178,7 @@ impl<'a> Calls<'a> {
         if !matches!(node.kind, Kind::Map(_)) {
             return self.list(node, None, &Fields::new());
         }
-        let mut shared = node.fields(&[Key::of_call(), &[Key::Graph, Key::Calls]].concat())?;
+        let mut shared = node.fields(&Mapping::Group.keys())?;
         let graph = shared.remove(&Key::Graph).map(|node| node.read(flag)).transpose()?;
         match shared.remove(&Key::Calls) {
             Some(list) => self.list(list, graph, &shared),

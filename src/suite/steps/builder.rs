@@ -11,6 +11,7 @@ use crate::suite::values::{MAX_OFFSET, MAX_STREAMS, count, number_in, unknown};
 use crate::suite::{Chosen, Key, Setting};
 
 const MOST_STEPS: usize = 10_000;
+pub const BUFFER_FIELDS: &[Field] = &[Field::Datatype, Field::Count, Field::Memory, Field::Skew];
 
 /// The kinds of thing that steps make and end.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -111,11 +112,7 @@ impl<'a> Builder<'a> {
             if self.program.names.buffers.contains(&name) {
                 return Err(node.problem(format!("duplicate buffer `{name}`")));
             }
-            let keys = Keys::new(
-                node,
-                value,
-                &[Field::Datatype, Field::Count, Field::Memory, Field::Skew],
-            )?;
+            let keys = Keys::new(node, value, BUFFER_FIELDS)?;
             let datatype = match keys.read(Field::Datatype, Datatype::from_name)? {
                 Some(own) => own,
                 None if let Some(Setting::Datatype(datatype)) = self.inherit(Key::Datatype) => {

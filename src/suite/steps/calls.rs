@@ -8,7 +8,7 @@ use crate::suite::values::{count, flag, number_in};
 use crate::suite::{Key, Setting};
 
 /// Only the keys that would have an effect.
-fn fields_of(collective: Collective, half: Option<Verb>) -> Vec<Field> {
+pub fn fields_of(collective: Collective, half: Option<Verb>) -> Vec<Field> {
     use Field::*;
     let optional: [(bool, &[Field]); 9] = [
         (half != Some(Verb::Recv), &[From]),

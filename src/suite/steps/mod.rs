@@ -4,6 +4,7 @@
 mod builder;
 mod calls;
 mod other_steps;
+pub(super) mod schema;
 mod words;
 
 use std::fmt;

@@ -8,7 +8,7 @@ use crate::suite::tree::{Kind, Node, Problem};
 use crate::suite::values::{count, number_in};
 
 /// The first is the one that may be written alone.
-fn fields_of(verb: Verb) -> &'static [Field] {
+pub fn fields_of(verb: Verb) -> &'static [Field] {
     use Field::*;
     match verb {
         Verb::Send | Verb::Recv | Verb::Sync => &[],
