@@ -9,7 +9,7 @@ use crate::model::{ExpectedFailure, Flavor, Named, check_kind, named_enum};
 
 named_enum! {
     enum Field: "key" {
-        Cases = "cases" | "case" | "ids" | "id" | "patterns" | "pattern",
+        Cases = "cases" | "case",
         Reason = "reason",
         Library = "library",
         From = "from",
