@@ -14,6 +14,19 @@ pub const SPLIT_NO_COLOR: c_int = -1;
 pub const SCALAR_ON_DEVICE: c_int = 0;
 pub const SCALAR_ON_HOST: c_int = 1;
 pub const WINDOW_SYMMETRIC: c_int = 1;
+pub const SHRINK_ABORT: c_int = 1;
+pub const SUSPEND_MEMORY: c_int = 1;
+pub const STAT_IS_SUSPENDED: c_int = 1;
+
+/// `ncclWaitSignalDesc_t`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct WaitDescriptor {
+    pub count: c_int,
+    pub peer: c_int,
+    pub signal: c_int,
+    pub context: c_int,
+}
 
 #[repr(C)]
 #[derive(Clone, Copy)]
@@ -170,6 +183,22 @@ function_table! {
         comm_device = "ncclCommCuDevice": fn(RawComm, *mut c_int) -> Status;
         comm_split = "ncclCommSplit":
             fn(RawComm, c_int, c_int, *mut RawComm, *mut Config) -> Status;
+        comm_init_rank_scalable = "ncclCommInitRankScalable":
+            fn(*mut RawComm, c_int, c_int, c_int, *mut UniqueId, *mut Config) -> Status;
+        comm_shrink = "ncclCommShrink":
+            fn(RawComm, *mut c_int, c_int, *mut RawComm, *mut Config, c_int) -> Status;
+        comm_revoke = "ncclCommRevoke": fn(RawComm, c_int) -> Status;
+        comm_get_unique_id = "ncclCommGetUniqueId": fn(RawComm, *mut UniqueId) -> Status;
+        comm_grow = "ncclCommGrow":
+            fn(RawComm, c_int, *const UniqueId, c_int, *mut RawComm, *mut Config) -> Status;
+        comm_suspend = "ncclCommSuspend": fn(RawComm, c_int) -> Status;
+        comm_resume = "ncclCommResume": fn(RawComm) -> Status;
+        comm_mem_stats = "ncclCommMemStats": fn(RawComm, c_int, *mut u64) -> Status;
+        put_signal = "ncclPutSignal": fn(
+            Input, usize, c_int, c_int, *mut c_void, usize, c_int, c_int, c_uint, RawComm, RawStream
+        ) -> Status;
+        signal = "ncclSignal": fn(c_int, c_int, c_int, c_uint, RawComm, RawStream) -> Status;
+        wait_signal = "ncclWaitSignal": fn(c_int, *mut WaitDescriptor, RawComm, RawStream) -> Status;
         all_reduce_with_bias = "ncclAllReduceWithBias":
             fn(Input, Output, usize, c_int, c_int, RawComm, RawStream, Input) -> Status;
         bcast = "ncclBcast": fn(Output, usize, c_int, c_int, RawComm, RawStream) -> Status;

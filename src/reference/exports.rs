@@ -230,6 +230,17 @@ extern "C" fn marker() -> c_int {
 
 pub fn table() -> Table {
     Table {
+        comm_init_rank_scalable: None,
+        comm_shrink: None,
+        comm_revoke: None,
+        comm_get_unique_id: None,
+        comm_grow: None,
+        comm_suspend: None,
+        comm_resume: None,
+        comm_mem_stats: None,
+        put_signal: None,
+        signal: None,
+        wait_signal: None,
         get_version,
         get_unique_id,
         get_error_string,
