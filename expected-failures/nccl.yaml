@@ -1,5 +1,5 @@
-# Defects of released NCCL. docs/nccl.md has a reproducer for each. Each range holds the releases in
-# which the defect was seen; others may have it too.
+# Defects of released NCCL. docs/defects.md has a reproducer for each. Each range holds the releases
+# in which the defect was seen; others may have it too.
 #
 #   cclcheck run --expected-failures expected-failures/nccl.yaml
 

@@ -1,5 +1,5 @@
 # Defects of RCCL 2.27.7 and of the HIP 7.2 that it runs on, as seen on emulated gfx942 GPUs.
-# docs/rccl.md has a reproducer for each. Other releases may have them too.
+# docs/defects.md has a reproducer for each. Other releases may have them too.
 #
 #   cclcheck run --expected-failures expected-failures/rccl.yaml
 

@@ -2,7 +2,7 @@
  *
  * With ROCM 6 it starts, logs, registers and declines as RCCL 2.27.7 does; with ROCM 5 it has only
  * functions that RCCL had in ROCm 5.4.3.
- *   STAND_IN_DEFECTS     also most of the defects of 2.27.7 in docs/rccl.md, at up to two ranks
+ *   STAND_IN_DEFECTS     also most of the defects of 2.27.7 in docs/defects.md, at up to two ranks
  *   STAND_IN_FP8         overrides the encoding that the first device implies
  *   STAND_IN_VERSION     the version to claim
  *   STAND_IN_STRAY       an all-reduce leaves device 0 current
