@@ -107,6 +107,9 @@ impl Facts {
 fn entry_of(call: &Call) -> Option<Function> {
     match (call.collective, call.route) {
         (Collective::SendRecv, Route::Send(_)) => Some(Function::Send),
+        (_, Route::Put(_)) => Some(Function::PutSignal),
+        (_, Route::Signal(_)) => Some(Function::Signal),
+        (_, Route::Wait(_)) => Some(Function::WaitSignal),
         (Collective::SendRecv, _) => Some(Function::Recv),
         (collective, _) => collective.descriptor().function,
     }

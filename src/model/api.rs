@@ -218,6 +218,17 @@ named_enum! {
         Deregister = "ncclCommDeregister",
         WindowRegister = "ncclCommWindowRegister",
         WindowDeregister = "ncclCommWindowDeregister",
+        InitRankScalable = "ncclCommInitRankScalable",
+        Shrink = "ncclCommShrink",
+        Revoke = "ncclCommRevoke",
+        CommGetUniqueId = "ncclCommGetUniqueId",
+        Grow = "ncclCommGrow",
+        Suspend = "ncclCommSuspend",
+        Resume = "ncclCommResume",
+        MemStats = "ncclCommMemStats",
+        PutSignal = "ncclPutSignal",
+        Signal = "ncclSignal",
+        WaitSignal = "ncclWaitSignal",
     }
 }
 
@@ -238,5 +249,12 @@ named_enum! {
         Window = "window",
         Msccl = "msccl",
         Bias = "bias",
+        InitAll = "init_all",
+        ScalableInit = "scalable_init",
+        Shrink = "shrink",
+        Revoke = "revoke",
+        Grow = "grow",
+        Suspend = "suspend",
+        OneSided = "one_sided",
     }
 }

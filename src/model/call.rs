@@ -143,6 +143,25 @@ pub enum Route {
     /// One half of a message. Another call of the same step is the other half.
     Send(Peer),
     Recv(Peer),
+    /// Writes the call's output in the peer's window, and then signals.
+    Put(Peer),
+    Signal(Peer),
+    /// For as many of the peer's signals as the call's count.
+    Wait(Peer),
+}
+
+impl Route {
+    /// `None` where every rank of the communicator makes the call.
+    pub fn peer(mut self) -> Option<Peer> {
+        self.peer_mut().copied()
+    }
+
+    pub fn peer_mut(&mut self) -> Option<&mut Peer> {
+        match self {
+            Self::Ring | Self::Pair(_) => None,
+            Self::Send(peer) | Self::Recv(peer) | Self::Put(peer) | Self::Signal(peer) | Self::Wait(peer) => Some(peer),
+        }
+    }
 }
 
 /// One call of the library. Fields that the collective ignores keep the values that [`Call::new`]
@@ -181,6 +200,8 @@ pub struct Call {
     pub bad_argument: Option<BadArgument>,
     /// If not empty, the call must give one of these errors, and do nothing.
     pub errors: Vec<Status>,
+    /// Some rank that it waits for never makes it, and the next step stops it.
+    pub is_lost: bool,
 }
 
 impl Call {
@@ -209,6 +230,7 @@ impl Call {
             stream: StreamId::MAIN,
             bad_argument: None,
             errors: Vec::new(),
+            is_lost: false,
         }
     }
 
@@ -217,6 +239,9 @@ impl Call {
         match self.route {
             Route::Send(_) => "send",
             Route::Recv(_) => "recv",
+            Route::Put(_) => "put",
+            Route::Signal(_) => "signal",
+            Route::Wait(_) => "wait",
             Route::Ring | Route::Pair(_) => super::Named::name(self.collective),
         }
     }
@@ -231,6 +256,15 @@ impl Call {
 
     pub fn is_half(&self) -> bool {
         matches!(self.route, Route::Send(_) | Route::Recv(_))
+    }
+
+    pub fn is_one_sided(&self) -> bool {
+        matches!(self.route, Route::Put(_) | Route::Signal(_) | Route::Wait(_))
+    }
+
+    /// Whether it meets the other ranks' calls within its step.
+    pub fn is_matched(&self) -> bool {
+        !(self.must_fail() || self.is_lost || self.is_one_sided())
     }
 
     pub fn has_seeded_counts(&self) -> bool {

@@ -1,12 +1,12 @@
 //! What the ranks of a case do: steps on buffers. `docs/steps.md` says what each step means.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Call, Datatype, Making, Step, StreamId, View, WORLD, named_enum};
+use super::{Action, Call, Config, Datatype, Making, Step, StreamId, View, WORLD, named_enum};
 
 named_enum! {
     /// Where a buffer lives.
@@ -63,6 +63,7 @@ impl Names {
     pub fn stream(&self, stream: StreamId) -> String {
         match stream {
             StreamId::Kept(number) => number.to_string(),
+            StreamId::Null => "default".to_owned(),
             StreamId::Made(number) => name_in(&self.streams, number, "stream"),
         }
     }
@@ -82,6 +83,8 @@ pub struct Program {
     pub key: Option<u64>,
     pub buffers: Vec<Buffer>,
     pub calls: Vec<Call>,
+    /// By communicator, for those that are made with one.
+    pub configs: BTreeMap<usize, Config>,
     /// What a repetition makes is ended after it, and what the set-up makes after the last.
     pub steps: Vec<Step>,
     /// So many of the first steps are the set-up, which runs once. The others are the body.
@@ -96,8 +99,8 @@ pub struct Program {
 
 impl Program {
     pub fn of(calls: Vec<Call>) -> Self {
-        let (key, buffers, steps, setup, leak_check, latency_limit, names) = Default::default();
-        Self { key, buffers, calls, steps, setup, repeats: 1, leak_check, latency_limit, names }
+        let (key, buffers, configs, steps, setup, leak_check, latency_limit, names) = Default::default();
+        Self { key, buffers, calls, configs, steps, setup, repeats: 1, leak_check, latency_limit, names }
     }
 
     pub fn calls(&self) -> std::slice::Iter<'_, Call> {
@@ -134,8 +137,12 @@ impl Program {
             || self.has_memory(Memory::Window)
     }
 
-    pub fn ends_world(&self) -> bool {
-        self.has(|action| matches!(action, Action::EndComm { comm: WORLD, .. }))
+    /// Whether a step ends or changes the communicator, so that no other case can use it afterwards.
+    pub fn uses_up(&self, comm: usize) -> bool {
+        self.has(|action| match *action {
+            Action::EndComm { comm: own, .. } | Action::ChangeComm { comm: own, .. } => own == comm,
+            _ => action.stops() == Some(comm),
+        })
     }
 
     /// Each communicator that a step makes.

@@ -5,10 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::named_enum;
-
-/// The communicator that a program starts with.
-pub const WORLD: usize = 0;
+use super::{CommChange, CommEnd, Making};
 
 /// Ranks of the case, whichever communicator a step uses.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -57,46 +54,28 @@ pub enum StreamId {
     Kept(usize),
     /// A step makes it.
     Made(usize),
+    /// The runtime's default stream, which only calls can use.
+    Null,
 }
 
 impl StreamId {
     pub const MAIN: Self = Self::Kept(0);
 }
 
-/// The colour and the key that each rank of the case passes to a split; none to join no child.
-pub type Colors = Vec<Option<(i32, i32)>>;
-
-/// How a communicator comes to be.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Making {
-    /// From a new unique id, with every rank.
-    Init,
-    Split {
-        parent: usize,
-        colors: Colors,
-    },
-}
-
-impl Making {
-    pub fn parent(&self) -> Option<usize> {
-        match self {
-            Self::Init => None,
-            Self::Split { parent, .. } => Some(*parent),
-        }
-    }
-}
-
-named_enum! {
-    pub enum CommEnd: "way to end a communicator" {
-        Destroy = "destroy",
-        Abort = "abort",
-    }
+/// From where the library is called, if not from the rank's own thread and device.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Manner {
+    /// One that is started for this step, and ends with it.
+    pub other_thread: bool,
+    /// Another rank's device is current.
+    pub other_device: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Step {
     pub on: RankSet,
     pub action: Action,
+    pub manner: Manner,
 }
 
 /// A count of `None` reaches to the end of the buffer that is filled, or copied from.
@@ -166,6 +145,7 @@ pub enum Action {
         comm: usize,
         making: Making,
     },
+    ChangeComm { comm: usize, change: CommChange },
     EndComm {
         comm: usize,
         end: CommEnd,
@@ -178,6 +158,16 @@ impl Action {
         matches!(self, Self::Calls { .. } | Self::Launch { .. })
     }
 
+    /// The communicator whose work in flight it stops.
+    pub fn stops(&self) -> Option<usize> {
+        match *self {
+            Self::EndComm { comm, end: CommEnd::Abort }
+            | Self::ChangeComm { comm, change: CommChange::Revoke }
+            | Self::NewComm { making: Making::Shrink { parent: comm, aborts: true, .. }, .. } => Some(comm),
+            _ => None,
+        }
+    }
+
     /// Whether it begins by waiting for every stream. The fills that come before any use of their
     /// buffer do not, as they are made before the first step.
     pub fn waits(&self) -> bool {
@@ -186,8 +176,14 @@ impl Action {
     }
 }
 
+impl Step {
+    pub fn new(on: RankSet, action: Action) -> Self {
+        Self { on, action, manner: Manner::default() }
+    }
+}
+
 impl From<Action> for Step {
     fn from(action: Action) -> Self {
-        Self { on: RankSet::All, action }
+        Self::new(RankSet::All, action)
     }
 }

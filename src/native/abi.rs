@@ -1,9 +1,10 @@
 //! The NCCL C ABI, which RCCL, MSCCL and the reference share.
 
-use std::ffi::{c_char, c_int, c_uint, c_void};
+use std::ffi::{CString, c_char, c_int, c_uint, c_void};
+use std::mem::offset_of;
 
 pub use crate::model::status::*;
-use crate::model::{Datatype, Named, Op};
+use crate::model::{ConfigField, ConfigValue, Datatype, Named, Op, Version};
 
 pub type RawComm = *mut c_void;
 pub type RawStream = *mut c_void;
@@ -32,7 +33,7 @@ pub struct WaitDescriptor {
 #[derive(Clone, Copy)]
 pub struct UniqueId(pub [u8; 128]);
 
-/// `ncclConfig_t` as of 2.18.1. Every release from 2.14 on accepts this layout.
+/// `ncclConfig_t` as of 2.30.7. A library reads only the fields that both it and `version` have.
 #[repr(C)]
 pub struct Config {
     pub size: usize,
@@ -44,17 +45,20 @@ pub struct Config {
     max_ctas: c_int,
     net_name: *const c_char,
     split_share: c_int,
-    /// Later releases read this padding as `trafficClass`.
-    tail: c_int,
+    traffic_class: c_int,
+    comm_name: *const c_char,
+    /// From `collnetEnable` on, in the order of [`ConfigField`].
+    later: [c_int; 10],
 }
 
 impl Config {
     pub const MAGIC: c_uint = 0xcafe_beef;
     pub const UNSET: c_int = c_int::MIN;
 
+    /// In the layout of 2.18.1, which every release from 2.14 on accepts.
     pub fn new(blocking: bool) -> Self {
         Self {
-            size: size_of::<Self>(),
+            size: offset_of!(Self, comm_name),
             magic: Self::MAGIC,
             version: 21801,
             blocking: blocking.into(),
@@ -63,7 +67,33 @@ impl Config {
             max_ctas: Self::UNSET,
             net_name: std::ptr::null(),
             split_share: Self::UNSET,
-            tail: Self::UNSET,
+            traffic_class: Self::UNSET,
+            comm_name: std::ptr::null(),
+            later: [Self::UNSET; 10],
+        }
+    }
+
+    /// The library keeps pointers into `texts`, which must outlive the communicator.
+    pub fn set(&mut self, field: ConfigField, value: &ConfigValue, texts: &mut Vec<CString>) {
+        let Version(major, minor, patch) = field.since();
+        self.version = self.version.max(major * 10_000 + minor * 100 + patch);
+        self.size = if field > ConfigField::TrafficClass { size_of::<Self>() } else { self.size };
+        let (number, text) = match value {
+            ConfigValue::Number(number) => (*number, std::ptr::null()),
+            ConfigValue::Text(text) => {
+                texts.push(CString::new(text.as_str()).expect("the reader refuses a zero byte"));
+                (Self::UNSET, texts[texts.len() - 1].as_ptr())
+            }
+        };
+        match field {
+            ConfigField::CgaClusterSize => self.cga_cluster_size = number,
+            ConfigField::MinCtas => self.min_ctas = number,
+            ConfigField::MaxCtas => self.max_ctas = number,
+            ConfigField::NetName => self.net_name = text,
+            ConfigField::SplitShare => self.split_share = number,
+            ConfigField::TrafficClass => self.traffic_class = number,
+            ConfigField::CommName => self.comm_name = text,
+            _ => self.later[field as usize - ConfigField::CollnetEnable as usize] = number,
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What a library hands out. Only the library can make one, and giving it back uses it up.
 
-use std::ffi::c_void;
+use std::ffi::{CString, c_void};
 use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -42,6 +42,8 @@ pub struct Comm {
     pub(super) known: usize,
     /// As the library first gave it.
     pub(super) place: OnceLock<Place>,
+    /// Those of its config.
+    pub(super) texts: Vec<CString>,
 }
 
 impl Comm {

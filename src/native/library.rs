@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr::null_mut;
 
-use super::abi::{self, Config, Status, Table, UniqueId};
+use super::abi::{self, Status, Table, UniqueId, WaitDescriptor};
 use super::handles::{Comm, LibraryMemory, Place, Registration};
 use super::memory::Span;
 use super::request::{RawRequest, Request};
@@ -48,6 +48,8 @@ macro_rules! call {
         $self.invoke(Function::$function, $pointer.map(|f| move || unsafe { f($($argument),*) }))
     };
 }
+
+mod lifecycle;
 
 impl Library {
     pub fn new(table: Table, observer: Observer) -> Self {
@@ -107,6 +109,13 @@ impl Library {
                 Feature::Msccl,
                 t.msccl_load.is_some() && t.msccl_run.is_some() && t.msccl_unload.is_some(),
             ),
+            (Feature::InitAll, t.comm_init_all.is_some()),
+            (Feature::ScalableInit, t.comm_init_rank_scalable.is_some()),
+            (Feature::Shrink, t.comm_shrink.is_some()),
+            (Feature::Revoke, t.comm_revoke.is_some()),
+            (Feature::Grow, t.comm_grow.is_some() && t.comm_get_unique_id.is_some()),
+            (Feature::Suspend, t.comm_suspend.is_some() && t.comm_resume.is_some() && t.comm_mem_stats.is_some()),
+            (Feature::OneSided, window && t.put_signal.is_some() && t.signal.is_some() && t.wait_signal.is_some()),
             (Feature::Bias, t.all_reduce_with_bias.is_some()),
             (Feature::MemAlloc, mem_alloc),
             (Feature::Register, mem_alloc && register),
@@ -142,61 +151,6 @@ impl Library {
         let out = &raw mut id;
         call!(self, GetUniqueId, get_unique_id(out))?;
         Ok(id)
-    }
-
-    pub fn init(&self, id: UniqueId, place: Place, blocking: bool) -> Result<(Comm, Progress)> {
-        let ((comm, out), rank, ranks) =
-            (Comm::arriving(), place.rank as c_int, place.ranks as c_int);
-        let mut config = Config::new(false);
-        let config = &raw mut config;
-        let progress = match blocking {
-            true => call!(self, InitRank, comm_init_rank(out, ranks, id, rank)),
-            false => {
-                call!(self, InitRankConfig, comm_init_rank_config?(out, ranks, id, rank, config))
-            }
-        };
-        Ok((comm, progress?))
-    }
-
-    pub fn has_init_all(&self) -> bool {
-        self.table.comm_init_all.is_some()
-    }
-
-    /// One communicator for each entry of `devices`.
-    pub fn init_all(&self, devices: &[u32]) -> Result<Vec<Comm>> {
-        let mut comms = vec![null_mut(); devices.len()];
-        let (out, count, list) = (comms.as_mut_ptr(), devices.len(), devices.as_ptr().cast());
-        call!(self, InitAll, comm_init_all?(out, count as c_int, list))?;
-        Ok(comms.into_iter().map(|comm| Comm { known: comm as usize, ..Comm::null() }).collect())
-    }
-
-    pub fn split(
-        &self,
-        parent: &Comm,
-        color_and_key: Option<(i32, i32)>,
-    ) -> Result<(Comm, Progress)> {
-        let ((child, out), (color, key)) =
-            (Comm::arriving(), color_and_key.unwrap_or((abi::SPLIT_NO_COLOR, 0)));
-        Ok((child, call!(self, Split, comm_split?(parent.raw(), color, key, out, null_mut()))?))
-    }
-
-    /// Does nothing on a library too old to have the call.
-    pub fn finalize(&self, comm: &Comm) -> Result<Progress> {
-        match self.table.comm_finalize {
-            Some(_) => call!(self, Finalize, comm_finalize?(comm.raw())),
-            None => Ok(Progress::Done),
-        }
-    }
-
-    pub fn destroy(&self, comm: Comm) -> Result<()> {
-        let raw = comm.raw();
-        call!(self, Destroy, comm_destroy(raw))?;
-        comm.slot.filter(|_| !raw.is_null()).into_iter().for_each(|slot| slot.release());
-        Ok(())
-    }
-
-    pub fn abort(&self, comm: Comm) -> Result<()> {
-        call!(self, Abort, comm_abort(comm.raw())).map(drop)
     }
 
     /// False while a non-blocking call is in progress. Polled, so the observer is not told.
@@ -300,6 +254,17 @@ impl Library {
             }
             Function::Send => call!(self, Send, send?(from, n, dt, root, c, s)),
             Function::Recv => call!(self, Recv, recv?(to, n, dt, root, c, s)),
+            Function::PutSignal => {
+                let (window, offset) = (request.window.0 as *mut c_void, request.window.1);
+                call!(self, PutSignal, put_signal?(from, n, dt, root, window, offset, 0, 0, 0, c, s))
+            }
+            Function::Signal => call!(self, Signal, signal?(root, 0, 0, 0, c, s)),
+            Function::WaitSignal => {
+                let describe = |&(peer, count)| WaitDescriptor { count, peer, signal: 0, context: 0 };
+                let mut all = Vec::from_iter(request.waits.iter().map(describe));
+                let (count, first) = (all.len() as c_int, all.as_mut_ptr());
+                call!(self, WaitSignal, wait_signal?(count, first, c, s))
+            }
             other => Err(not_made(other, "cclcheck cannot enqueue this function")),
         }
     }

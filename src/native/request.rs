@@ -29,6 +29,10 @@ pub struct Arguments<Buffer, CommHandle, StreamHandle> {
     pub root: c_int,
     pub sends: Pieces,
     pub receives: Pieces,
+    /// Of a put: the handle, and where the output lies in the window, in bytes.
+    pub window: (usize, usize),
+    /// Of a wait: each peer with its count of signals.
+    pub waits: Vec<(c_int, c_int)>,
     pub comm: CommHandle,
     pub stream: StreamHandle,
 }
@@ -58,7 +62,7 @@ impl<'a> Request<'a> {
     }
 
     pub(super) fn into_raw(self) -> RawRequest {
-        let Self { entry, count, datatype, op, root, sends, receives, .. } = self;
+        let Self { entry, count, datatype, op, root, sends, receives, window, waits, .. } = self;
         let [input, output, bias] = [self.input, self.output, self.bias].map(Span::address);
         let (comm, stream) = (self.comm.raw() as usize, self.stream.0);
         RawRequest {
@@ -72,6 +76,8 @@ impl<'a> Request<'a> {
             root,
             sends,
             receives,
+            window,
+            waits,
             comm,
             stream,
         }
@@ -81,7 +87,7 @@ impl<'a> Request<'a> {
 impl<Buffer: Copy, C, S> Arguments<Buffer, C, S> {
     /// With null buffers, no elements, the op sum and root 0.
     pub fn blank(entry: Function, null: Buffer, datatype: c_int, comm: C, stream: S) -> Self {
-        let ([input, output, bias], (count, op, root, sends, receives)) =
+        let ([input, output, bias], (count, op, root, sends, receives, window, waits)) =
             ([null; 3], Default::default());
         Self {
             entry,
@@ -94,6 +100,8 @@ impl<Buffer: Copy, C, S> Arguments<Buffer, C, S> {
             root,
             sends,
             receives,
+            window,
+            waits,
             comm,
             stream,
         }
@@ -104,6 +112,7 @@ impl<Buffer: Copy, C, S> Arguments<Buffer, C, S> {
         let (count, ranks) = (self.count, place.ranks as usize);
         let function = match self.entry {
             Function::Send => return [count, 0],
+            Function::PutSignal => return [count, count],
             Function::Recv | Function::Bcast => return [0, count],
             Function::AllReduceWithBias => Function::AllReduce,
             other => other,

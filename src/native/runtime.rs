@@ -27,6 +27,9 @@ pub type Address = usize;
 pub struct Stream(pub(super) usize);
 
 impl Stream {
+    /// The default stream of whichever device is current.
+    pub const NULL: Self = Self(0);
+
     /// # Safety
     /// `raw` is a stream of this process's runtime for as long as the result is used, which is
     /// never destroyed.

@@ -11,6 +11,7 @@ use super::findings::{Findings, Miss, Tally, Tile};
 use super::format::{Format, load};
 use super::segments::{Bytes, Segment, Sheet, Zone};
 use crate::model::{BufferRole, Collective, Digest, Sample, WrongData, derive_key};
+use crate::program::Term;
 
 const PAGE: u64 = 4096;
 /// XORed into every byte of the expected output before the call. It flips the sign of a float, so
@@ -89,7 +90,7 @@ impl Image {
         let mut lines = Vec::new();
         for (segment, bytes) in self.overlaps(offset, chunk.len()) {
             let zone = &segment.zone;
-            if zone.role != BufferRole::Output {
+            if zone.role != BufferRole::Output || segment.now.term == Term::Undefined {
                 continue;
             }
             let (format, bound) = (self.format(zone), self.data.bound(segment.now.term));
@@ -170,7 +171,8 @@ impl Image {
         struct Scratch([u8; PAGE as usize]);
         let mut scratch = Scratch([0; PAGE as usize]);
 
-        for (segment, bytes) in self.overlaps(offset, chunk.len()) {
+        let overlaps = self.overlaps(offset, chunk.len());
+        for (segment, bytes) in overlaps.filter(|(it, _)| it.now.term != Term::Undefined) {
             let (zone, bound) = (segment.zone, self.data.bound(segment.now.term));
             let shared = (bound > 0).then(|| self.shared_part(segment)).flatten();
             let mut at = bytes.start;

@@ -173,7 +173,7 @@ impl Draft {
             Action::Delay { time, stream: self.any_stream() }
         };
         let on = RankSet::Only(vec![self.dice.below(self.ranks.into()) as u32]);
-        self.program.steps.push(Step { on, action });
+        self.program.steps.push(Step::new(on, action));
         self.push(calls)
     }
 

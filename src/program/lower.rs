@@ -111,7 +111,7 @@ impl Lowering<'_> {
             self.copy_twins(calls.clone(), group.graph, true);
             if let Some(late) = outline.late.filter(|_| number == 0) {
                 let on = RankSet::Only(vec![if late == Late::First { 0 } else { ranks - 1 }]);
-                self.body.push(Step { on, action: Action::Sleep { time: LATE_BY } });
+                self.body.push(Step::new(on, Action::Sleep { time: LATE_BY }));
             }
             self.body.push(launch.into());
             self.copy_twins(calls, group.graph, false);

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use crate::model::{
-    Action, Call, Collective, Datatype, Extent, Init, Layout, Making, Memory, Op, Peer, Program,
-    RankSet, Route, Shape, StreamId, View, WORLD, status,
+    Action, Call, Collective, Config, Datatype, Extent, Init, Layout, Making, Manner, Memory, Named, Op, Peer, Program,
+    RankSet, Route, Shape, Step, StreamId, View, WORLD, status,
 };
 
 /// The argument of `--case`, on one line.
@@ -62,6 +62,33 @@ impl Keys {
             RankSet::All => {}
             RankSet::Only(ranks) if ranks.len() == 1 => self.add("ranks", ranks[0]),
             RankSet::Only(ranks) => self.add("ranks", brackets(ranks)),
+        }
+    }
+
+    fn add_manner(&mut self, manner: Manner) {
+        self.add_some("thread", manner.other_thread.then_some("other"));
+        self.add_some("device", manner.other_device.then_some("other"));
+    }
+
+    fn add_making(&mut self, making: &Making) {
+        match making {
+            Making::Init => {}
+            Making::Scalable { ids } => self.add("ids", ids),
+            Making::All => self.add("all", true),
+            Making::Split { colors, .. } => {
+                let color = |it: &Option<(i32, i32)>| it.map_or("none".to_owned(), |it| it.0.to_string());
+                self.add("colors", brackets(colors.iter().map(color)));
+                let order = Vec::from_iter(colors.iter().map(|it| it.map_or(0, |(_, key)| key)));
+                self.add_some("keys", order.iter().any(|&key| key != 0).then(|| brackets(order)));
+            }
+            Making::Shrink { without, aborts, .. } => {
+                self.add("without", brackets(without));
+                self.add_unless("abort", *aborts, false);
+            }
+            Making::Grow { with, root, .. } => {
+                self.add("with", brackets(with));
+                self.add_unless("root", *root, 0);
+            }
         }
     }
 
@@ -141,17 +168,17 @@ impl Printer<'_> {
     /// Calls that are not grouped take a line each.
     fn step(&mut self, step: usize) -> Vec<String> {
         let (program, mut keys) = (self.program, Keys::default());
-        let (names, action) = (&program.names, &program.steps[step].action);
+        let (names, &Step { ref on, ref action, manner }) = (&program.names, &program.steps[step]);
         let (buffer, comm) = (|it| quote(&names.buffer(it)), |it| quote(&names.comm(it)));
         let (graph, stream) = (|it| quote(&names.graph(it)), |it| quote(&names.stream(it)));
         let (word, main, value) = match *action {
             Action::Calls { ref calls, grouped } => {
-                let calls = program.calls[calls.clone()].iter().map(|call| self.call(call));
-                return if grouped {
-                    vec![format!("group: {}", brackets(calls))]
-                } else {
-                    calls.collect()
-                };
+                let own = if grouped { Manner::default() } else { manner };
+                let calls = program.calls[calls.clone()].iter().map(|call| self.call(call, own));
+                if !grouped {
+                    return calls.collect();
+                }
+                ("group", "calls", brackets(calls))
             }
             Action::Sync | Action::EndCapture => return vec!["sync".to_owned()],
             Action::Fill { view, .. } => ("fill", "to", self.view(view)),
@@ -169,13 +196,9 @@ impl Printer<'_> {
             Action::EndStream { stream: own } => {
                 ("end_stream", "stream", stream(StreamId::Made(own)))
             }
-            Action::NewComm { comm: own, making: Making::Init } => ("init", "as", comm(own)),
-            Action::NewComm { comm: own, making: Making::Split { .. } } => {
-                ("split", "as", comm(own))
-            }
-            Action::EndComm { comm: own, end } => {
-                (crate::model::Named::name(end), "comm", comm(own))
-            }
+            Action::NewComm { comm: own, ref making } => (making.name(), "as", comm(own)),
+            Action::ChangeComm { comm: own, change } => (change.name(), "comm", comm(own)),
+            Action::EndComm { comm: own, end } => (end.name(), "comm", comm(own)),
         };
         keys.add(main, value);
         match *action {
@@ -194,16 +217,10 @@ impl Printer<'_> {
             Action::Register { comm: own, .. } | Action::Deregister { comm: own, .. } => {
                 keys.add_unless("comm", comm(own), comm(WORLD));
             }
-            Action::NewComm { making: Making::Split { parent, ref colors }, .. } => {
-                keys.add_unless("comm", comm(parent), comm(WORLD));
-                keys.add(
-                    "colors",
-                    brackets(
-                        colors.iter().map(|it| it.map_or("none".to_owned(), |it| it.0.to_string())),
-                    ),
-                );
-                let order = Vec::from_iter(colors.iter().map(|it| it.map_or(0, |(_, key)| key)));
-                keys.add_some("keys", order.iter().any(|&key| key != 0).then(|| brackets(order)));
+            Action::NewComm { comm: own, ref making } => {
+                keys.add_some("comm", making.parent().filter(|&parent| parent != WORLD).map(comm));
+                keys.add_making(making);
+                keys.add_some("config", program.configs.get(&own).map(config));
             }
             _ => {}
         }
@@ -215,11 +232,12 @@ impl Printer<'_> {
         {
             keys.add_unless("stream", stream(own), stream(StreamId::MAIN));
         }
-        keys.add_ranks(&program.steps[step].on);
+        keys.add_ranks(on);
+        keys.add_manner(manner);
         vec![keys.after_word(word, main)]
     }
 
-    fn call(&mut self, call: &Call) -> String {
+    fn call(&mut self, call: &Call, manner: Manner) -> String {
         let (names, mut keys) = (&self.program.names, Keys::default());
         keys.add_ranks(&call.on);
         for (key, view) in [
@@ -231,8 +249,8 @@ impl Printer<'_> {
             keys.add_some(key, view.map(|view| self.view(view)));
         }
         match &call.table[..] {
-            [] => keys
-                .add_some("count", (call.collective != Collective::Barrier).then_some(call.count)),
+            [] if call.collective == Collective::Barrier || matches!(call.route, Route::Signal(_)) => {}
+            [] => keys.add("count", call.count),
             rows if call.collective.descriptor().input == Extent::Pieces => {
                 keys.add("counts", brackets(rows.iter().map(brackets)));
             }
@@ -242,14 +260,10 @@ impl Printer<'_> {
         keys.add_unless("root", call.root, 0);
         keys.add_some(
             "peer",
-            match call.route {
-                Route::Ring => None,
-                Route::Pair(peer)
-                | Route::Send(Peer::Rank(peer))
-                | Route::Recv(Peer::Rank(peer)) => Some(peer.to_string()),
-                Route::Send(Peer::Ahead(by)) | Route::Recv(Peer::Ahead(by)) => {
-                    Some(["previous", "self", "next"][(by.signum() + 1) as usize].to_owned())
-                }
+            match (call.route, call.route.peer()) {
+                (Route::Pair(peer), _) | (_, Some(Peer::Rank(peer))) => Some(peer.to_string()),
+                (_, Some(Peer::Ahead(by))) => Some(["previous", "self", "next"][(by.signum() + 1) as usize].to_owned()),
+                (_, None) => None,
             },
         );
         keys.add_unless("shape", call.shape, Shape::Ragged);
@@ -265,6 +279,8 @@ impl Printer<'_> {
         if call.has_seeded_counts() || call.op == Op::PreMulHost {
             keys.add_unless("id", call.id, self.calls);
         }
+        keys.add_unless("lost", call.is_lost, false);
+        keys.add_manner(manner);
         self.calls += 1;
         keys.after_word(call.name(), "")
     }
@@ -277,6 +293,12 @@ impl Printer<'_> {
 
 fn brackets(items: impl IntoIterator<Item = impl ToString>) -> String {
     format!("[{}]", Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(", "))
+}
+
+fn config(config: &Config) -> String {
+    let mut keys = Keys::default();
+    config.iter().for_each(|(field, value)| keys.add(field.name(), quote(&value.to_string())));
+    keys.braces()
 }
 
 fn time(time: Duration) -> String {

@@ -71,7 +71,8 @@ impl<'a> Exchange<'a> {
             SendRecv => moving(0, 0).filter(|_| match self.call.route {
                 Route::Ring => to == (from + 1) % self.ranks,
                 Route::Pair(peer) => (from, to) == (root, peer % self.ranks),
-                Route::Send(peer) => to == peer.of(from, self.ranks),
+                Route::Signal(_) | Route::Wait(_) => false,
+                Route::Send(peer) | Route::Put(peer) => to == peer.of(from, self.ranks),
                 Route::Recv(peer) => from == peer.of(to, self.ranks),
             }),
         }
@@ -117,7 +118,11 @@ impl<'a> Exchange<'a> {
             Side { start, length, is_used: end.is_some() && !is_ignored }
         };
         let read = self.sends(rank).map(|(_, it)| it.read_at + it.count).max();
-        let written = self.receives(rank).map(|(_, it)| it.written_at + it.count).max();
+        let written = match self.call.route {
+            // Windows are symmetric, so the place in the peer's is one in this rank's too.
+            Route::Put(_) => read,
+            _ => self.receives(rank).map(|(_, it)| it.written_at + it.count).max(),
+        };
         [
             side(self.input_start(rank), descriptor.input, read, is_ignored(Root::Gives)),
             side(self.output_start(rank), descriptor.output, written, is_ignored(Root::Takes)),

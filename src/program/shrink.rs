@@ -21,10 +21,10 @@ const MOST_OF_A_KIND: usize = 128;
 fn fewer_calls((layout, program): &Candidate) -> Vec<Candidate> {
     let keeping = |keep: &dyn Fn(usize) -> bool| (layout.clone(), keeping_calls(program, keep));
     let calls = program.calls.len();
-    // A send goes with the call after it, which is likely its receive.
+    // A send or a put goes with the call after it, which is likely its counterpart.
     let stretches = || {
         (0..calls.min(MOST_OF_A_KIND))
-            .map(|first| first..first + 1 + usize::from(program.calls[first].is_half()))
+            .map(|first| first..first + 1 + usize::from(program.calls[first].route.peer().is_some()))
     };
     let alone = stretches().map(|only| keeping(&|index| only.contains(&index)));
     let halves = [keeping(&|index| index < calls / 2), keeping(&|index| index >= calls / 2)];
@@ -41,7 +41,10 @@ fn without(program: &mut Program, is_dropped: fn(&Action) -> bool) {
 }
 
 /// The last two change the kernel that the library runs.
-const SIMPLIFICATIONS: [fn(&mut Program); 17] = [
+const SIMPLIFICATIONS: [fn(&mut Program); 20] = [
+    |it| it.steps.iter_mut().for_each(|step| step.manner.other_thread = false),
+    |it| it.steps.iter_mut().for_each(|step| step.manner.other_device = false),
+    |it| it.configs.clear(),
     prune::without_graphs,
     |it| it.repeats = 1,
     |it| {
@@ -54,7 +57,7 @@ const SIMPLIFICATIONS: [fn(&mut Program); 17] = [
     |it| without(it, |action| matches!(action, Action::Sleep { .. })),
     |it| {
         each_call(it, |call| call.comm = WORLD);
-        without(it, |action| matches!(action, Action::NewComm { .. } | Action::EndComm { .. }));
+        without(it, |action| matches!(action, Action::NewComm { .. } | Action::ChangeComm { .. } | Action::EndComm { .. }));
     },
     |it| {
         each_call(it, |call| call.stream = StreamId::MAIN);
@@ -74,7 +77,7 @@ const SIMPLIFICATIONS: [fn(&mut Program); 17] = [
     |it| each_call(it, |call| call.null_unused = false),
     |it| {
         each_call(it, |call| {
-            if !call.is_half() {
+            if call.route.peer().is_none() {
                 (call.root, call.route) = (0, Route::Ring)
             }
         })
@@ -151,6 +154,7 @@ fn smaller_counts((layout, program): &Candidate) -> Vec<Candidate> {
         let of_calls = smaller
             .calls
             .iter_mut()
+            .filter(|call| !matches!(call.route, Route::Wait(_)))
             .flat_map(|call| call.table.iter_mut().flatten().chain([&mut call.count]));
         let of_copies = smaller.steps.iter_mut().filter_map(|step| match &mut step.action {
             Action::Copy { count, .. } => count.as_mut(),
@@ -166,19 +170,17 @@ fn smaller_counts((layout, program): &Candidate) -> Vec<Candidate> {
 fn fewer_ranks((layout, program): &Candidate) -> Vec<Candidate> {
     let with = |ranks: u32| {
         let (mut smaller, last) = (program.clone(), ranks - 1);
-        let fit = |on: &mut RankSet| {
-            if let RankSet::Only(named) = on {
-                named.iter_mut().for_each(|rank| *rank = last.min(*rank));
-                named.dedup();
-            }
+        let fit_list = |named: &mut Vec<u32>| {
+            named.iter_mut().for_each(|rank| *rank = last.min(*rank));
+            named.dedup();
         };
+        let fit = |on: &mut RankSet| if let RankSet::Only(named) = on { fit_list(named) };
         for call in &mut smaller.calls {
             fit(&mut call.on);
             call.root = call.root.min(last);
-            if let Route::Pair(peer)
-            | Route::Send(Peer::Rank(peer))
-            | Route::Recv(Peer::Rank(peer)) = &mut call.route
-            {
+            if let Route::Pair(peer) = &mut call.route {
+                *peer = last.min(*peer);
+            } else if let Some(Peer::Rank(peer)) = call.route.peer_mut() {
                 *peer = last.min(*peer);
             }
             call.table.truncate(ranks as usize);
@@ -186,8 +188,10 @@ fn fewer_ranks((layout, program): &Candidate) -> Vec<Candidate> {
         }
         for step in &mut smaller.steps {
             fit(&mut step.on);
-            if let Action::NewComm { making: Making::Split { colors, .. }, .. } = &mut step.action {
-                colors.truncate(ranks as usize);
+            match &mut step.action {
+                Action::NewComm { making: Making::Split { colors, .. }, .. } => colors.truncate(ranks as usize),
+                Action::NewComm { making: Making::Shrink { without: named, .. } | Making::Grow { with: named, .. }, .. } => fit_list(named),
+                _ => {}
             }
         }
         let init = if ranks > 1 { layout.init } else { Init::PerRank };

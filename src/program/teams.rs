@@ -43,7 +43,15 @@ impl Teams {
     pub fn add(&mut self, comm: usize, making: &Making) {
         let ranks = self.0[0].places.len() as u32;
         let teams = match making {
-            Making::Init => self.0[0].teams.clone(),
+            Making::Init | Making::Scalable { .. } | Making::All => self.0[0].teams.clone(),
+            Making::Shrink { parent, without, .. } => {
+                let stays = |rank: &u32| !without.contains(rank);
+                self.of(*parent).iter().map(|team| team.iter().copied().filter(stays).collect()).collect()
+            }
+            Making::Grow { parent, with, .. } => {
+                let newcomers = || with.iter().filter(|&&rank| rank < ranks);
+                self.of(*parent).iter().map(|team| team.iter().chain(newcomers()).copied().collect()).collect()
+            }
             Making::Split { parent, colors } => {
                 let choice = |rank: &u32| colors.get(*rank as usize).copied().flatten();
                 let color = |rank: &u32| choice(rank).map(|(color, _)| color);

@@ -1,6 +1,7 @@
 //! The one judge of whether a program is right. What it accepts, a sound library passes.
 
 mod calls;
+mod communicators;
 mod lifetimes;
 mod observed;
 mod races;
@@ -13,6 +14,7 @@ use crate::model::{Action, Program, View};
 pub fn validate(program: &Program, ranks: u32) -> Result<(), Flaw> {
     lifetimes::check(program, ranks)?;
     let teams = Teams::new(program, ranks);
+    communicators::check(program, &teams, ranks)?;
     let bounds = Bounds { program, arena: Arena::new(program, &teams) };
     for (step, action) in program.actions().enumerate() {
         let at = At::Step(step);
@@ -26,16 +28,16 @@ pub fn validate(program: &Program, ranks: u32) -> Result<(), Flaw> {
                 bounds.check(at, "writes", to, elements.end - elements.start)?;
                 bounds.check_type(at, to, program.buffers[from.buffer].datatype)?;
             }
-            Action::Calls { ref calls, grouped } => {
+            Action::Calls { ref calls, .. } => {
                 calls
                     .clone()
-                    .try_for_each(|call| calls::check(&bounds, &teams, call, grouped, ranks))?;
+                    .try_for_each(|call| calls::check(&bounds, &teams, call, ranks))?;
             }
             _ => {}
         }
     }
     let uses_library = |it: &Action| {
-        it.launches() || matches!(it, Action::NewComm { .. } | Action::EndComm { .. })
+        it.launches() || matches!(it, Action::NewComm { .. } | Action::ChangeComm { .. } | Action::EndComm { .. })
     };
     At::Program.need(program.has(uses_library), || "no step calls the library".to_owned())?;
     let flow = Flow::of_all(program, ranks)?;

@@ -176,7 +176,7 @@ fn connect(backend: &Backend, devices: &[u32]) -> Result<Vec<(u32, Comm)>> {
     let (library, ranks) = (&backend.library, devices.len() as u32);
     let (id, mut comms) = (library.unique_id()?, Vec::new());
     in_group(backend, devices, |rank| {
-        let (comm, _) = library.init(id, Place { rank: rank as u32, ranks }, true)?;
+        let (comm, _) = library.init(id, Place { rank: rank as u32, ranks }, None)?;
         comms.push((devices[rank], comm));
         Ok(())
     })?;

@@ -7,7 +7,7 @@ use super::api::{TestFunction, run_function};
 use super::channel::Channel;
 use super::context::{Backend, Context};
 use super::halt::{Halt, PATIENCE, Stop};
-use super::interpret::{self, Run};
+use super::interpret::{self, Ids, Run};
 use super::log::Remarks;
 use super::rank::Rank;
 use super::threads::{Company, Driver, Lockstep};
@@ -63,7 +63,7 @@ impl Server {
         let (context, id) = (driver.context, self.agree_on_id(driver)?);
         driver.enter(Phase::Init);
         driver.each(Rank::equip)?;
-        interpret::connect(driver, WORLD, id)?;
+        interpret::connect(driver, WORLD, &id.map_or(Ids::None, Ids::One), None)?;
         interpret::confirm_msccl(driver)?;
         let mut command = self.next_command(driver, || {
             log::end_case();

@@ -200,6 +200,10 @@ impl Runtime for HostRuntime {
     }
 
     fn wait_for_stream(&self, stream: &Stream, patience: Duration) -> Result<bool> {
+        // Work for the default stream is done before its call returns.
+        if stream.0 == Stream::NULL.0 {
+            return Ok(true);
+        }
         let stream = self.stream("wait_for_stream", stream)?;
         match stream.capture() {
             Some(_) => Err(Refusal::CAPTURING.of("wait_for_stream")),

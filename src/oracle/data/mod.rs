@@ -138,6 +138,7 @@ impl Data {
         let form =
             |number: usize| self.closed[number].as_ref().expect("its fill has a closed form");
         let values = match term {
+            Term::Undefined => return out.fill(flip as u8),
             Term::Blank { buffer, rank } => {
                 return noise(
                     scene.key_for(Use::Blank, &[repetition, rank.into(), buffer as u64]),

@@ -53,7 +53,7 @@ pub fn meetings<'a>(
     teams: &'a Teams,
 ) -> Result<Vec<Meeting<'a>>, Flaw> {
     let (calls, mut meetings, mut next) = (&program.calls, Vec::new(), step.start);
-    let is_collective = |call: &Call| !call.is_half() && !call.must_fail();
+    let is_collective = |call: &Call| !call.is_half() && call.is_matched();
     while next < step.end {
         let first = next;
         next += 1;
@@ -137,7 +137,7 @@ fn messages<'a>(
 ) -> Result<Vec<Meeting<'a>>, Flaw> {
     // The communicator, the number of the team, the sender and the receiver; then the call.
     let (mut sends, mut receives) = (Vec::new(), Vec::new());
-    for index in step.filter(|&index| calls[index].is_half() && !calls[index].must_fail()) {
+    for index in step.filter(|&index| calls[index].is_half() && calls[index].is_matched()) {
         let call = &calls[index];
         for (number, team) in teams.of(call.comm).iter().enumerate() {
             let size = team.len() as u32;
@@ -149,7 +149,7 @@ fn messages<'a>(
                     Route::Recv(from) => {
                         receives.push(((call.comm, number, from.of(own, size), own), index))
                     }
-                    Route::Ring | Route::Pair(_) => {}
+                    _ => {}
                 }
             }
         }
@@ -186,7 +186,7 @@ fn messages<'a>(
             },
         )?;
         let crosses = |call: &&Call| {
-            call.comm == comm && !call.is_half() && call.collective.descriptor().is_messages
+            call.comm == comm && !call.is_half() && call.is_matched() && call.collective.descriptor().is_messages
         };
         if let Some(other) = calls[send.min(receive)..send.max(receive)].iter().find(crosses) {
             return At::Call(receive).flaw(format!(

@@ -99,9 +99,10 @@ pub fn tidied(mut program: Program) -> Program {
         Action::Register { buffer, comm } | Action::Deregister { buffer, comm } => {
             buffers.contains(&buffer) && made(comm)
         }
-        Action::EndComm { comm, .. } => made(comm),
+        Action::ChangeComm { comm, .. } | Action::EndComm { comm, .. } => made(comm),
         _ => true,
     });
+    program.configs.retain(|&comm, _| made(comm));
     fill_bare_inputs(&mut program);
     keep_buffers(&mut program, &buffers);
     program

@@ -1,14 +1,13 @@
 //! The rules that one call must keep by itself.
 
 use super::Bounds;
-use crate::model::{Call, Collective, Extent, Op, Peer, RankSet, Route, View, counted};
+use crate::model::{Call, Collective, Extent, Memory, Op, Peer, RankSet, Route, StreamId, View, counted};
 use crate::program::{At, Exchange, Flaw, Teams};
 
 pub fn check(
     bounds: &Bounds,
     teams: &Teams,
     index: usize,
-    grouped: bool,
     ranks: u32,
 ) -> Result<(), Flaw> {
     let (at, call) = (At::Call(index), &bounds.program.calls[index]);
@@ -21,8 +20,9 @@ pub fn check(
     let callers = || (0..ranks).filter_map(|rank| teams.place_in(call, rank));
     at.need(callers().next().is_some(), || format!("no rank of `{}` makes this call", comm()))?;
     check_arguments(at, call)?;
-    at.need(!(grouped && call.must_fail()), || {
-        "a call that must fail cannot be in a group".to_owned()
+    let is_in_window = |view: View| bounds.program.buffers[view.buffer].memory == Memory::Window;
+    at.need(!call.is_one_sided() || call.views().all(is_in_window), || {
+        "a put needs both its buffers in `memory: window`".to_owned()
     })?;
     call.views().try_for_each(|view| bounds.check_type(at, view, call.datatype))?;
 
@@ -39,11 +39,9 @@ pub fn check(
     among("root", call.root, largest)?;
     for (team, own) in callers() {
         let size = team.len() as u32;
-        match call.route {
-            Route::Pair(peer) => among("peer", peer, largest)?,
-            Route::Send(Peer::Rank(peer)) | Route::Recv(Peer::Rank(peer)) => {
-                among("peer", peer, size)?
-            }
+        match (call.route, call.route.peer()) {
+            (Route::Pair(peer), _) => among("peer", peer, largest)?,
+            (_, Some(Peer::Rank(peer))) => among("peer", peer, size)?,
             _ => {}
         }
         check_table(at, call, size)?;
@@ -105,6 +103,10 @@ fn check_arguments(at: At, call: &Call) -> Result<(), Flaw> {
             call.bad_argument.is_none_or(|bad| bad.applies_to(collective)),
             "it has no such argument to spoil",
         ),
+        (!(call.is_lost && call.must_fail()), "a call that is refused cannot be lost too"),
+        (!call.is_lost || call.stream != StreamId::Null, "a call on the default stream may block, so it cannot be lost"),
+        (!call.is_lost || !call.has_seeded_counts(), "a lost call needs counts that do not change with the seed"),
+        (!matches!(call.route, Route::Wait(_)) || (1..=i32::MAX as u64).contains(&call.count), "a `wait` needs a count of 1 to 2147483647 signals"),
     ];
     rules.iter().try_for_each(|&(holds, rule)| at.need(holds, || rule.to_owned()))
 }

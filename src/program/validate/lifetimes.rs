@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{Action, Making, Program, RankSet, StreamId, WORLD};
+use crate::model::{Action, Making, Program, RankSet, Step, StreamId, WORLD};
 use crate::program::{At, Flaw};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,15 +35,16 @@ pub fn check(program: &Program, ranks: u32) -> Result<(), Flaw> {
         }
         let can_be_captured = match action {
             Action::Calls { calls, .. } => {
-                !program.calls[calls.clone()].iter().any(|it| it.must_fail())
+                program.calls[calls.clone()].iter().all(|it| it.is_matched() && it.stream != StreamId::Null)
             }
             other => {
                 matches!(other, Action::Copy { .. } | Action::After { .. } | Action::EndCapture)
             }
         };
         at.need(can_be_captured || !is_capturing, || {
-            "a capture can hold only calls that succeed, groups, `copy` and `after`".to_owned()
+            "a capture can hold only collectives, sends and receives that succeed, off the default stream, and `group`, `copy` and `after`".to_owned()
         })?;
+        check_manner(program, step)?;
         let is_for_data =
             !action.waits() || matches!(action, Action::Fill { .. } | Action::Check { .. });
         at.need(step >= program.setup || is_capturing || !is_for_data, || {
@@ -70,6 +71,15 @@ pub fn check(program: &Program, ranks: u32) -> Result<(), Flaw> {
         }
         None => Ok(()),
     }
+}
+
+fn check_manner(program: &Program, step: usize) -> Result<(), Flaw> {
+    let (at, Step { action, manner, .. }) = (At::Step(step), &program.steps[step]);
+    if program.streams_in(step..step + 1).contains(&StreamId::Null) {
+        at.need(matches!(action, Action::Calls { .. }), || "only a call of the library can use the default stream".to_owned())?;
+        at.need(!manner.other_device, || "the default stream is that of the current device, so `device: other` cannot go with it".to_owned())?;
+    }
+    Ok(())
 }
 
 impl Lifetimes<'_> {
@@ -100,6 +110,7 @@ impl Lifetimes<'_> {
                 making.parent().map_or(Ok(()), |parent| self.require(Thing::Comm(parent)))?;
                 self.make(Thing::Comm(comm))
             }
+            Action::ChangeComm { comm, .. } => self.require(Thing::Comm(comm)),
             Action::EndComm { comm, .. } => self.end(Thing::Comm(comm)),
             _ => Ok(()),
         }

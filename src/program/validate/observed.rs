@@ -44,7 +44,9 @@ pub fn check(program: &Program, flow: &Flow) -> Result<(), Flaw> {
             }
         }
         for (effect, _) in operation {
-            if effect.touch == Touch::Check || (effect.touch == Touch::Read && is_needed) {
+            // A put's data arrives later, with the wait.
+            let is_put = matches!(effect.at, At::Call(call) if program.calls[call].is_one_sided());
+            if effect.touch == Touch::Check || (effect.touch == Touch::Read && (is_needed || is_put)) {
                 unseen
                     .entry((effect.rank, effect.buffer))
                     .or_default()
@@ -59,7 +61,7 @@ pub fn check(program: &Program, flow: &Flow) -> Result<(), Flaw> {
         let call = &program.calls[index];
         let is_idle_by_nature = call.is_in_place() && flow.teams.largest(call.comm) == 1;
         let why = match trace {
-            _ if call.collective == Collective::Barrier => return Ok(()),
+            _ if call.collective == Collective::Barrier || call.is_lost => return Ok(()),
             Trace::None if !is_idle_by_nature => {
                 "its output holds that very data already; `fill` its input anew first"
             }

@@ -30,7 +30,8 @@ pub fn check(program: &Program, flow: &Flow, ranks: u32) -> Result<(), Flaw> {
     for (moment, &step) in flow.order.iter().enumerate() {
         let action = &program.steps[step].action;
         let waits = action.waits();
-        if waits && !flow.is_preset[step] {
+        let is_lost = matches!(action, Action::Calls { calls, .. } if program.calls[calls.clone()].iter().any(|call| call.is_lost));
+        if (waits && !flow.is_preset[step]) || flow.opens_run[step] || is_lost {
             all.fill(Rank::default());
         }
         while let Some(effect) = effects.next_if(|effect| effect.moment == moment) {
@@ -80,7 +81,7 @@ impl<'a> Rank<'a> {
         let is_over = |&(other, lane): &(&Effect, Lane)| {
             clock.get(&lane).is_some_and(|&over| over >= other.moment)
         };
-        let is_in_place = matches!(effect.at, At::Call(call) if program.calls[call].is_in_place());
+        let is_in_place = matches!(effect.at, At::Call(call) if program.calls[call].is_in_place() && !program.calls[call].is_one_sided());
         let earlier = self.accesses.entry(effect.buffer).or_default();
         let Range { start, end } = effect.side;
         let is_of_same_side = |(other, _): &(&Effect, Lane)| {

@@ -219,6 +219,7 @@ impl<'a> Builder<'a> {
             true => node
                 .read(|text| number_in(text, 0..=MAX_STREAMS - 1))
                 .map(|it| StreamId::Kept(it as usize)),
+            false if node.text()?.trim() == words::DEFAULT_STREAM => Ok(StreamId::Null),
             false => self.named(Thing::Stream, node).map(StreamId::Made),
         }
     }

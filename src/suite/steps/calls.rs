@@ -2,7 +2,7 @@
 
 use super::builder::Builder;
 use super::words::{self, Field, Keys, Verb, Word, word_and_value};
-use crate::model::{Action, Call, Collective, Extent, Named, Op, RankSet, Route, View, status};
+use crate::model::{Action, Call, Collective, Extent, Manner, Named, Op, RankSet, Route, Step, View, status};
 use crate::suite::tree::{Kind, Node, Problem};
 use crate::suite::values::{count, flag, number_in};
 use crate::suite::{Key, Setting};
@@ -10,6 +10,13 @@ use crate::suite::{Key, Setting};
 /// Only the keys that would have an effect.
 pub fn fields_of(collective: Collective, half: Option<Verb>) -> Vec<Field> {
     use Field::*;
+    let one_sided = |own: &[Field]| [own, &[Ranks, Comm, Stream, Thread, Device]].concat();
+    match half {
+        Some(Verb::Put) => return one_sided(&[From, To, Count, Peer]),
+        Some(Verb::Signal) => return one_sided(&[Peer]),
+        Some(Verb::Wait) => return one_sided(&[Peer, Count]),
+        _ => {}
+    }
     let optional: [(bool, &[Field]); 9] = [
         (half != Some(Verb::Recv), &[From]),
         (half != Some(Verb::Send), &[To]),
@@ -23,14 +30,17 @@ pub fn fields_of(collective: Collective, half: Option<Verb>) -> Vec<Field> {
     ];
     let optional =
         optional.into_iter().filter(|(applies, _)| *applies).flat_map(|(_, fields)| fields);
-    optional.chain(&[Ranks, Comm, Stream, BadArgument, Expect, Id]).copied().collect()
+    optional.chain(&[Ranks, Comm, Stream, BadArgument, Expect, Lost, Id, Thread, Device]).copied().collect()
 }
 
 impl Builder<'_> {
     pub fn add_group(&mut self, list: &Node, on: &RankSet) -> Result<Action, Problem> {
         let first = self.program.calls.len();
         for node in list.leaves()? {
-            let call = self.add_call(node)?;
+            let (call, manner) = self.add_call(node)?;
+            if manner != Manner::default() {
+                return Err(node.problem("`thread` and `device` belong to the whole group, as in `group: {thread: other, calls: [...]}`"));
+            }
             if let RankSet::Only(ranks) = on {
                 call.on = RankSet::Only(
                     ranks.iter().copied().filter(|&rank| call.on.contains(rank)).collect(),
@@ -42,22 +52,22 @@ impl Builder<'_> {
 
     /// It joins the step before it if that has only the other ranks' part of the same exchange.
     pub fn add_lone_call(&mut self, node: &Node) -> Result<(), Problem> {
-        self.add_call(node)?;
+        let (_, manner) = self.add_call(node)?;
         let (last, all) = (self.program.calls.len() - 1, &self.program.calls);
-        if let Some(Action::Calls { calls, grouped: false }) =
-            self.program.steps.last_mut().map(|it| &mut it.action)
+        if let Some(Step { action: Action::Calls { calls, grouped: false }, manner: own, .. }) = self.program.steps.last_mut()
+            && *own == manner
             && completes(&all[calls.clone()], &all[last])
         {
             calls.end += 1;
             return Ok(());
         }
-        self.push(node, Action::Calls { calls: last..last + 1, grouped: false }.into())
+        self.push(node, Step { manner, ..Action::Calls { calls: last..last + 1, grouped: false }.into() })
     }
 
-    fn add_call(&mut self, node: &Node) -> Result<&mut Call, Problem> {
+    fn add_call(&mut self, node: &Node) -> Result<(&mut Call, Manner), Problem> {
         let (collective, half, value) = match word_and_value(node)? {
             (Word::Collective(collective), value) => (collective, None, value),
-            (Word::Verb(half @ (Verb::Send | Verb::Recv)), value) => {
+            (Word::Verb(half), value) if half.is_call() => {
                 (Collective::SendRecv, Some(half), value)
             }
             (Word::Verb(other), _) => {
@@ -74,6 +84,7 @@ impl Builder<'_> {
             comm: self.comm(&keys)?,
             stream: self.stream(keys.get(Field::Stream))?,
             bad_argument: keys.read(Field::BadArgument, Named::from_name)?,
+            is_lost: keys.read(Field::Lost, flag)?.unwrap_or(false),
             ..Call::new(collective)
         };
         call.errors = match keys.get(Field::Expect) {
@@ -83,11 +94,15 @@ impl Builder<'_> {
         self.read_arguments(&mut call, &keys, half)?;
         let is_bare_name =
             value.is_some_and(|it| matches!(it.kind, Kind::Text(_))) && half.is_none();
-        self.read_buffers(&mut call, &keys, is_bare_name)?;
-        self.read_counts(&mut call, &keys)?;
+        if matches!(half, Some(Verb::Signal | Verb::Wait)) {
+            call.count = keys.read(Field::Count, count)?.unwrap_or(1);
+        } else {
+            self.read_buffers(&mut call, &keys, is_bare_name)?;
+            self.read_counts(&mut call, &keys)?;
+        }
         self.call_nodes.push(node.at);
         self.program.calls.push(call);
-        Ok(self.program.calls.last_mut().expect("it has just been added"))
+        Ok((self.program.calls.last_mut().expect("it has just been added"), keys.manner()?))
     }
 
     fn read_arguments(
@@ -110,6 +125,9 @@ impl Builder<'_> {
         let peer = || keys.required(Field::Peer)?.read(|text| words::peer(text, size));
         call.route = match half {
             Some(Verb::Send) => Route::Send(peer()?),
+            Some(Verb::Put) => Route::Put(peer()?),
+            Some(Verb::Signal) => Route::Signal(peer()?),
+            Some(Verb::Wait) => Route::Wait(peer()?),
             Some(_) => Route::Recv(peer()?),
             None if call.collective == Collective::SendRecv
                 && keys.get(Field::Root).or(keys.get(Field::Peer)).is_some() =>
@@ -210,9 +228,10 @@ fn completes(earlier: &[Call], call: &Call) -> bool {
         (RankSet::Only(ranks), Route::Recv(_)) => -(ranks.len() as i64),
         _ => 0,
     };
-    let is_open = match call.is_half() {
+    let kind = |it: &Call| (it.comm, it.is_half(), it.is_one_sided(), it.is_lost);
+    let is_open = match call.is_half() && !call.is_lost {
         true => earlier.iter().map(ends).sum::<i64>() != 0,
-        false => !earlier[0].is_half() && earlier[0].comm == call.comm,
+        false => kind(&earlier[0]) == kind(call) || (earlier[0].is_lost && call.is_lost),
     };
     let is_apart = |it: &Call| !it.must_fail() && !call.must_fail() && !it.on.overlaps(&call.on);
     is_open && earlier.iter().all(is_apart)

@@ -3,6 +3,7 @@
 
 mod builder;
 mod calls;
+mod makings;
 mod other_steps;
 pub(super) mod schema;
 mod words;

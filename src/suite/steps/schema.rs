@@ -3,9 +3,9 @@
 use serde_json::json;
 
 use super::builder::BUFFER_FIELDS;
-use super::words::{Field, Verb};
+use super::words::{Field, Verb, Whose};
 use super::{calls, other_steps};
-use crate::model::{BadArgument, Collective, Datatype, Memory, Named, Op, Shape};
+use crate::model::{BadArgument, Collective, ConfigField, Datatype, Memory, Named, Op, Shape};
 use crate::suite::schema::{Json, any, anything, defined, flag, mapping, number, word};
 
 /// A word alone, or a mapping from one word to its keys.
@@ -13,7 +13,7 @@ pub fn step() -> Json {
     let collectives =
         Collective::ALL.iter().map(|&it| (it.name(), keys(&calls::fields_of(it, None))));
     let verbs = Verb::ALL.iter().map(|&verb| match verb {
-        Verb::Send | Verb::Recv => {
+        _ if verb.is_call() => {
             (verb.name(), keys(&calls::fields_of(Collective::SendRecv, Some(verb))))
         }
         _ => (verb.name(), keys(other_steps::fields_of(verb))),
@@ -39,8 +39,10 @@ fn keys(fields: &[Field]) -> Json {
 fn value(field: Field) -> Json {
     match field {
         Field::Steps | Field::Calls => defined("steps"),
-        Field::Count | Field::Skew | Field::Id => number(),
-        Field::Inexact | Field::NullUnused => flag(),
+        Field::Count | Field::Skew | Field::Id | Field::Ids => number(),
+        Field::Inexact | Field::NullUnused | Field::Lost | Field::All | Field::Abort => flag(),
+        Field::Thread | Field::Device => word::<Whose>(),
+        Field::Config => mapping(ConfigField::ALL.iter().map(|field| (field.name(), anything()))),
         Field::Op => word::<Op>(),
         Field::Shape => word::<Shape>(),
         Field::Datatype => word::<Datatype>(),

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use crate::model::status::{ERROR_NAMES, Status};
 use crate::model::{
-    Collective, MAX_RANKS, Named, Peer, RankSet, fold, named_enum, nearest, unknown_word,
+    Collective, MAX_RANKS, Manner, Named, Peer, RankSet, fold, named_enum, nearest, unknown_word,
 };
 use crate::suite::number::duration_with_unit;
 use crate::suite::tree::{Kind, Node, Problem};
 use crate::suite::values::{number_in, unknown};
 
+pub const DEFAULT_STREAM: &str = "default";
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 named_enum! {
@@ -18,6 +19,9 @@ named_enum! {
     pub enum Verb: "step" {
         Send = "send",
         Recv = "recv",
+        Put = "put",
+        Signal = "signal",
+        Wait = "wait",
         Group = "group",
         Fill = "fill",
         Check = "check",
@@ -35,8 +39,28 @@ named_enum! {
         EndStream = "end_stream",
         Init = "init",
         Split = "split",
+        Shrink = "shrink",
+        Grow = "grow",
+        Suspend = "suspend",
+        Resume = "resume",
+        Revoke = "revoke",
         Destroy = "destroy",
         Abort = "abort",
+    }
+}
+
+impl Verb {
+    /// Whether it is a call with a peer.
+    pub fn is_call(self) -> bool {
+        matches!(self, Self::Send | Self::Recv | Self::Put | Self::Signal | Self::Wait)
+    }
+}
+
+named_enum! {
+    /// The value of `thread` and of `device`.
+    pub enum Whose: "value" {
+        Own = "own",
+        Other = "other",
     }
 }
 
@@ -73,6 +97,15 @@ named_enum! {
         Datatype = "datatype",
         Memory = "memory",
         Skew = "skew",
+        Lost = "lost",
+        Thread = "thread",
+        Device = "device",
+        Config = "config",
+        Ids = "ids",
+        All = "all",
+        Without = "without",
+        With = "with",
+        Abort = "abort",
     }
 }
 
@@ -151,11 +184,21 @@ impl<'a> Keys<'a> {
 
     pub fn ranks(&self, ranks: u32) -> Result<RankSet, Problem> {
         let Some(node) = self.get(Field::Ranks) else { return Ok(RankSet::All) };
-        let mut named = node.read_list(|text| ranks_in(text, ranks))?;
-        named.sort_unstable();
-        let is_word = |word| node.text().is_ok_and(|text| fold(text) == word);
-        Ok(if is_word("all") { RankSet::All } else { RankSet::Only(named) })
+        let is_all = node.text().is_ok_and(|text| fold(text) == "all");
+        Ok(if is_all { RankSet::All } else { RankSet::Only(rank_list(node, ranks)?) })
     }
+
+    pub fn manner(&self) -> Result<Manner, Problem> {
+        let is_other = |field| Ok(self.read(field, Whose::from_name)? == Some(Whose::Other));
+        Ok(Manner { other_thread: is_other(Field::Thread)?, other_device: is_other(Field::Device)? })
+    }
+}
+
+/// In ascending order.
+pub fn rank_list(node: &Node, ranks: u32) -> Result<Vec<u32>, Problem> {
+    let mut named = node.read_list(|text| ranks_in(text, ranks))?;
+    named.sort_unstable();
+    Ok(named)
 }
 
 fn ranks_in(text: &str, ranks: u32) -> Result<Vec<u32>, String> {
@@ -215,6 +258,9 @@ pub fn error(text: &str) -> Result<Vec<Status>, String> {
 
 pub fn name(text: &str) -> Result<String, String> {
     let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    if text == DEFAULT_STREAM {
+        return Err(format!("`{text}` stands for the default stream, and can name nothing else"));
+    }
     match is_plain && text.len() <= 64 && text.starts_with(|c: char| !c.is_ascii_digit()) {
         true => Ok(text.to_owned()),
         false => Err(format!(

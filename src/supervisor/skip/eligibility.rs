@@ -1,8 +1,8 @@
 //! Why a case cannot run on this library and machine. Decided before any rank starts on it.
 
-use super::{choices, msccl, refusals};
+use super::{choices, msccl, refusals, sharing};
 use crate::model::{
-    Call, Case, Check, Collective, Datatype, Device, Failure, Feature, Flavor, Layout, Memory,
+    Action, Call, Case, Check, Collective, CommChange, Datatype, Device, Failure, Feature, Flavor, Layout, Memory,
     Named, Op, Program, Requirements, RuntimeKind, Symptom, Target, Version, Work, byte_size,
     counted, status,
 };
@@ -16,7 +16,7 @@ const REFERENCE_RANKS: u32 = 256;
 
 type Verdict = Result<(), String>;
 
-fn need(holds: bool, reason: impl FnOnce() -> String) -> Verdict {
+pub(super) fn need(holds: bool, reason: impl FnOnce() -> String) -> Verdict {
     if holds { Ok(()) } else { Err(reason()) }
 }
 
@@ -52,6 +52,7 @@ pub fn check(case: &Case, target: &Target, placement: &Result<Placement, String>
     }
     let Some(program) = case.program() else { return Ok(()) };
     supports(program, case, target)?;
+    sharing::check(program, &case.layout, target, placement)?;
     // With room for what the driver takes, so that a case that fits an idle GPU also runs there.
     let room = |device: &Device| device.free_bytes.max(device.properties.total_bytes / 16 * 15);
     fits(program, case.layout.ranks, target, placement, room)
@@ -112,9 +113,16 @@ fn supports(program: &Program, case: &Case, target: &Target) -> Verdict {
     if program.has_register_step() {
         has(target, Feature::Register)?;
     }
-    if program.makings().any(|(_, making)| making.parent().is_some()) {
-        has(target, Feature::Split)?;
+    for action in program.actions() {
+        match action {
+            Action::NewComm { making, .. } => making.feature().map_or(Ok(()), |it| has(target, it))?,
+            Action::ChangeComm { change: CommChange::Revoke, .. } => has(target, Feature::Revoke)?,
+            Action::ChangeComm { .. } => has(target, Feature::Suspend)?,
+            _ => {}
+        }
     }
+    let mut fields = program.configs.values().flat_map(|config| config.keys());
+    fields.try_for_each(|field| since(target, field.since(), field.name()))?;
     if program.has_graph() {
         let is_rccl = target.library.flavor == Flavor::Rccl;
         since(target, if is_rccl { Version(2, 13, 4) } else { Version(2, 9, 0) }, "graph capture")?;
@@ -131,6 +139,9 @@ fn supports_call(call: &Call, target: &Target) -> Verdict {
         Some(_) if library.composes(call.collective) => has(target, Feature::SendRecv)?,
         Some(feature) => has(target, feature)?,
         None => {}
+    }
+    if call.is_one_sided() {
+        has(target, Feature::OneSided)?;
     }
     if call.op.is_premul() {
         has(target, Feature::PreMulSum)?;
@@ -202,6 +213,10 @@ pub fn declined(case: &Case, failure: &Failure, placement: &Placement) -> Option
             message.contains("no algorithm/protocol available") && placement.has_choice();
         if no_algorithm {
             return Some(refusals::NOT_OFFERED.to_owned());
+        }
+        // NCCL has them only where every rank can map the others' memory, or the network can.
+        if ["host rma is not supported", "peerwin is null"].iter().any(|words| message.contains(words)) {
+            return Some(format!("the library offers no one-sided calls here: {error}"));
         }
         let no_sharing = placement.may_be_refused
             && error.code == status::INVALID_USAGE

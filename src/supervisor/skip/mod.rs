@@ -4,3 +4,4 @@ pub mod choices;
 pub mod eligibility;
 mod msccl;
 pub mod refusals;
+mod sharing;

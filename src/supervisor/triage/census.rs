@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::RangeInclusive;
 
 use crate::model::{
-    Action, Call, Case, Failure, Init, Making, Memory, Op, Program, StreamId, Symptom, counted,
+    Action, CommChange, StreamId, Call, Case, Failure, Init, Making, Memory, Op, Program, StreamId, Symptom, counted,
 };
 
 pub const SCALING: &str = "op avg or PreMulSum";
@@ -165,6 +165,12 @@ fn of_program(program: &Program) -> Vec<String> {
     let mut names = holding(&[
         (program.has_graph(), "a graph"),
         (program.has_group(), "a group of calls"),
+        (program.steps.iter().any(|step| step.manner.other_thread), "another thread"),
+        (program.steps.iter().any(|step| step.manner.other_device), "another current device"),
+        (program.calls().any(|call| call.stream == StreamId::Null), "the default stream"),
+        (program.calls().any(|call| call.is_lost), "a lost call"),
+        (program.calls().any(Call::is_one_sided), "a one-sided call"),
+        (!program.configs.is_empty(), "a config"),
         (program.repeats > 1, "repeats"),
         (program.calls().any(Call::must_fail), BAD_ARGUMENT),
         (program.latency_limit.is_some(), "a latency limit"),
@@ -175,7 +181,11 @@ fn of_program(program: &Program) -> Vec<String> {
         Action::Register { .. } => Some("a registration"),
         Action::NewStream { .. } => Some("a new stream"),
         Action::NewComm { making: Making::Split { .. }, .. } => Some("a split"),
+        Action::NewComm { making: Making::Shrink { .. }, .. } => Some("a shrink"),
+        Action::NewComm { making: Making::Grow { .. }, .. } => Some("a grow"),
         Action::NewComm { .. } => Some("a new communicator"),
+        Action::ChangeComm { change: CommChange::Revoke, .. } => Some("a revoke"),
+        Action::ChangeComm { .. } => Some("a suspend"),
         _ => None,
     };
     names.extend(

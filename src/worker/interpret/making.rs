@@ -1,45 +1,52 @@
-//! Makes communicators, allocations and registrations, for all of a thread's ranks together.
+//! Makes and changes communicators, for all of a thread's ranks together.
 
-use super::agreement::share_new_id;
+use super::agreement::share_id;
 use super::script::Script;
-use crate::model::{Colors, Function, Init, Memory, Phase, Promise, WORLD, derive_key};
+use crate::model::{Colors, CommChange, Config, Feature, Init, Making, Phase, Promise, WORLD, derive_key};
 use crate::native::abi::UniqueId;
-use crate::native::handles::Place;
+use crate::native::handles::{Comm, Place};
+use crate::native::library::Progress;
 use crate::worker::halt::{Halt, Stop, poll_until};
-use crate::worker::rank::{Rank, Registered};
+use crate::worker::rank::{Rank, Standing};
 use crate::worker::threads::Driver;
 
-/// Makes a communicator of all ranks: with no id, through `ncclCommInitAll`.
-pub fn connect(driver: &mut Driver, comm: usize, id: Option<UniqueId>) -> Result<(), Stop> {
+/// What a communicator of all ranks is made from.
+pub enum Ids {
+    /// Through `ncclCommInitAll`.
+    None,
+    One(UniqueId),
+    Scalable(Vec<UniqueId>),
+}
+
+pub fn connect(driver: &mut Driver, comm: usize, ids: &Ids, config: Option<&Config>) -> Result<(), Stop> {
     let context = driver.context;
+    let (library, place) = (&context.backend.library, |rank: &Rank| Place { rank: rank.index, ranks: rank.ranks() });
     let connect = |driver: &mut Driver| {
-        let place = |rank: &Rank| Place { rank: rank.index, ranks: rank.ranks() };
-        if let Some(id) = id {
-            driver.grouped(false, |rank| {
-                let (made, progress) =
-                    rank.library().init(id, place(rank), context.assignment.layout.blocking)?;
+        match ids {
+            Ids::None => {
+                let made = library.init_all(&context.assignment.devices).map_err(|error| driver.blame_all(error.into()))?;
+                driver.ranks.iter_mut().zip(made).for_each(|(rank, made)| rank.comms.put(comm, Some(made)));
+            }
+            Ids::One(id) => driver.grouped(false, |rank| {
                 if rank.comms.all().next().is_none() {
-                    rank.comms.id =
-                        id.0.iter().fold(0, |hash, &byte| derive_key(hash, byte.into()));
+                    rank.comms.id = id.0.iter().fold(0, |hash, &byte| derive_key(hash, byte.into()));
                 }
-                rank.comms.put(comm, Some(made));
-                Ok(progress)
-            })?;
-        } else {
-            let made = context.backend.library.init_all(&context.assignment.devices);
-            let made = made.map_err(|error| driver.blame_all(error.into()))?;
-            driver
-                .ranks
-                .iter_mut()
-                .zip(made)
-                .for_each(|(rank, made)| rank.comms.put(comm, Some(made)));
+                Ok(keep(rank, comm, Some(library.init(*id, place(rank), config)?)))
+            })?,
+            Ids::Scalable(ids) => driver.grouped(false, |rank| Ok(keep(rank, comm, Some(library.init_scalable(ids, place(rank), config)?))))?,
         }
         driver.each(|rank| verify(rank, comm, Some(place(rank)), "init", "world"))
     };
-    match context.assignment.layout.init {
-        Init::PerRank => connect(driver),
-        Init::Together => driver.as_one_thread(connect),
+    match (context.assignment.layout.init, ids) {
+        (Init::Together, _) | (_, Ids::None) => driver.as_one_thread(connect),
+        (Init::PerRank, _) => connect(driver),
     }
+}
+
+fn keep(rank: &mut Rank, comm: usize, made: Option<(Comm, Progress)>) -> Progress {
+    let (made, progress) = made.unzip();
+    rank.comms.put(comm, made);
+    progress.unwrap_or_default()
 }
 
 /// Whether one thread makes all communicators, and `ncclCommInitAll` can serve it.
@@ -48,43 +55,82 @@ pub fn can_connect_all_at_once(driver: &Driver) -> bool {
     let makes_all = layout.init == Init::Together || driver.ranks.len() == layout.ranks as usize;
     // It refuses a list that names a GPU twice.
     let has_own_devices = !context.is_on_gpu() || context.has_a_gpu_for_each_rank;
-    makes_all && layout.blocking && has_own_devices && context.backend.library.has_init_all()
+    makes_all && layout.blocking && has_own_devices && context.backend.info.has(Feature::InitAll)
 }
 
-/// Makes a communicator of all ranks that belongs to the case.
-pub fn init(driver: &mut Driver, comm: usize, at_once: bool) -> Result<(), Stop> {
-    let id = if at_once { None } else { Some(share_new_id(driver)?) };
-    driver.ranks.iter_mut().for_each(|rank| rank.comms.bind_to_case(comm));
-    driver.enter(Phase::Init);
-    connect(driver, comm, id)
-}
-
-pub fn split(
-    driver: &mut Driver,
-    script: &Script,
-    comm: usize,
-    parent: usize,
-    colors: &Colors,
-) -> Result<(), Stop> {
+/// The communicator's number has been bound to a slot.
+pub fn make(driver: &mut Driver, script: &Script, comm: usize, making: &Making) -> Result<(), Stop> {
+    let (context, teams, config) = (driver.context, &script.flow.teams, script.program.configs.get(&comm));
+    let (library, ranks) = (&context.backend.library, context.assignment.layout.ranks);
+    let new_id = |driver: &mut Driver, maker| share_id(driver, maker, |_| library.unique_id());
+    let Some(parent) = making.parent() else {
+        let ids = match *making {
+            Making::All => Ids::None,
+            Making::Scalable { ids } => {
+                let makers = (0..ids.min(ranks)).map(|index| index * ranks / ids.min(ranks));
+                Ids::Scalable(makers.map(|maker| new_id(driver, maker)).collect::<Result<_, _>>()?)
+            }
+            _ => Ids::One(new_id(driver, 0)?),
+        };
+        driver.enter(Phase::Init);
+        return connect(driver, comm, &ids, config);
+    };
+    let place = |rank: &Rank| teams.place(comm, rank.index).map(|(team, own)| Place { rank: own, ranks: team.len() as u32 });
+    let grown = match *making {
+        Making::Grow { root, .. } => {
+            let maker = teams.of(parent)[0][root as usize];
+            let id = share_id(driver, maker, |rank| library.id_to_grow(rank.comms.get(parent).expect("it is a member")))?;
+            driver.enter(Phase::Init);
+            Some((maker, id))
+        }
+        _ => None,
+    };
     driver.grouped(false, |rank| {
-        let split = rank
-            .comms
-            .get(parent)
-            .map(|parent| rank.library().split(parent, colors[rank.index as usize]));
-        let (child, progress) = split.transpose()?.unzip();
-        rank.comms.put(comm, child);
-        Ok(progress.unwrap_or_default())
+        let made = match (making, rank.comms.get(parent), place(rank)) {
+            (Making::Split { colors, .. }, Some(parent), _) => Some(library.split(parent, colors[rank.index as usize], config)?),
+            (Making::Shrink { without, aborts, .. }, Some(own), Some(_)) => {
+                // Last first, as the API does not ask for a sorted list.
+                let excluded = without.iter().rev().filter_map(|&it| Some(teams.place(parent, it)?.1));
+                Some(library.shrink(own, &Vec::from_iter(excluded), *aborts, config)?)
+            }
+            (Making::Grow { .. }, own, Some(place)) => {
+                let id = grown.as_ref().filter(|(maker, _)| own.is_none() || *maker == rank.index);
+                Some(library.grow(own, id.map(|(_, id)| id), place, config)?)
+            }
+            _ => None,
+        };
+        if matches!(making, Making::Shrink { aborts: true, .. }) {
+            rank.comms.set_standing(parent, Standing::Broken);
+        }
+        Ok(keep(rank, comm, made))
     })?;
     driver.each(|rank| {
-        let place = script.flow.teams.place(comm, rank.index);
-        let place = place.map(|(team, own)| Place { rank: own, ranks: team.len() as u32 });
-        if place.is_some() && !rank.context.assignment.layout.blocking {
-            // The parent tells when the split is done, and the child when it is ready.
-            poll_until(|| {
-                Ok(rank.comms.get(comm).is_some_and(|it| !it.is_null()) & rank.are_ready()?)
-            })?;
+        if place(rank).is_some() && !context.assignment.layout.blocking {
+            // The parent tells when the call is done, and the child when it is ready.
+            poll_until(|| Ok(rank.comms.get(comm).is_some_and(|it| !it.is_null()) & rank.are_ready()?))?;
         }
-        verify(rank, comm, place, "the split", "child")
+        verify(rank, comm, place(rank), &format!("the {}", making.name()), "child")
+    })
+}
+
+pub fn change(driver: &mut Driver, comm: usize, change: CommChange) -> Result<(), Stop> {
+    let call = |rank: &mut Rank| Ok(rank.comms.get(comm).map(|own| rank.library().change(own, change)).transpose()?.unwrap_or_default());
+    let standing = if change == CommChange::Resume { Standing::Working } else { Standing::Halted };
+    if change == CommChange::Revoke {
+        driver.side_by_side(|rank| call(rank).and_then(|progress| rank.settle(progress)))?;
+    } else {
+        driver.grouped(false, call)?;
+    }
+    driver.each(|rank| {
+        rank.comms.set_standing(comm, standing);
+        let own = rank.comms.get(comm).filter(|_| change != CommChange::Revoke);
+        match own.map(|own| rank.library().is_suspended(own)).transpose()? {
+            Some(answer) if answer != (change == CommChange::Suspend) => Err(Halt::broken(
+                Promise::KnowsItsRanks,
+                format!("after the {change}, ncclCommMemStats gives {} for whether it is suspended", u8::from(answer)),
+            )),
+            _ => Ok(()),
+        }
     })
 }
 
@@ -119,66 +165,6 @@ fn verify(
         }
         _ => Ok(()),
     }
-}
-
-/// Gives whether it had to allocate. Every rank needs the same bytes and has the same history, so
-/// all grow together.
-pub fn ensure_arena(driver: &mut Driver, memory: Memory, bytes: usize) -> Result<bool, Stop> {
-    if driver.ranks[0].arenas.whole(memory).bytes() >= bytes {
-        return Ok(false);
-    }
-    let replace = |rank: &mut Rank| {
-        rank.comms.deregister_everywhere(Registered::Arena(memory))?;
-        rank.arenas.replace(memory, bytes)
-    };
-    driver.side_by_side(replace).map(|()| true)
-}
-
-/// Registers each allocation that a call on the communicator needs registered. Gives whether there
-/// is any.
-pub fn register_arenas(driver: &mut Driver, script: &Script, comm: usize) -> Result<bool, Stop> {
-    let (program, mut has_any) = (&script.program, false);
-    let views = || program.calls().filter(|call| call.comm == comm).flat_map(|call| call.views());
-    for memory in [Memory::Registered, Memory::Window] {
-        if views().any(|view| program.buffers[view.buffer].memory == memory) {
-            has_any = true;
-            register(driver, script, comm, Registered::Arena(memory))?;
-        }
-    }
-    Ok(has_any)
-}
-
-pub fn register(
-    driver: &mut Driver,
-    script: &Script,
-    comm: usize,
-    what: Registered,
-) -> Result<(), Stop> {
-    let register = |rank: &mut Rank| {
-        let span = match what {
-            Registered::Arena(memory) => rank.arenas.whole(memory),
-            Registered::Buffer(buffer) => {
-                let slot = &script.flow.arena.slots[buffer];
-                rank.arenas
-                    .span(&script.flow.arena, slot.start..slot.offset_of(slot.elements.max(1)))
-            }
-        };
-        rank.comms.register(comm, what, span)
-    };
-    // Only windows are registered collectively.
-    let function = if what == Registered::Arena(Memory::Window) {
-        driver.grouped(false, register).map(|()| Function::WindowRegister)
-    } else {
-        driver
-            .each(|rank| register(rank).and_then(|progress| rank.settle(progress)))
-            .map(|()| Function::Register)
-    }?;
-    if driver.ranks.iter_mut().any(|rank| rank.comms.has_declined(comm, what)) {
-        driver
-            .context
-            .note_unproven(format!("{function} gave no handle, so nothing was registered"));
-    }
-    Ok(())
 }
 
 /// Binds a split of the world to the child that an earlier case made, or that later ones can use.

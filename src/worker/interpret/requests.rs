@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 
 use super::script::Script;
-use crate::model::{BadArgument, Call, Function, LibraryInfo, Op, Route, View};
+use crate::model::{BadArgument, Call, Function, LibraryInfo, Memory, Op, Peer, Route, View};
 use crate::native::abi;
 use crate::native::handles::Comm;
 use crate::native::library::Scalar;
@@ -26,7 +26,7 @@ pub fn is_several(call: &Call, script: &Script, library: &LibraryInfo) -> bool {
         Route::Pair(peer) => {
             script.flow.teams.sizes(call.comm).any(|size| call.root % size == peer % size)
         }
-        Route::Send(_) | Route::Recv(_) => false,
+        Route::Send(_) | Route::Recv(_) | Route::Put(_) | Route::Signal(_) | Route::Wait(_) => false,
         Route::Ring => {
             is_messages(call, library)
                 || (call.collective.has_shape() && library.composes(call.collective))
@@ -87,6 +87,11 @@ pub fn requests<'a>(
             rank.streams.get(call.stream),
         )
     };
+    let window = match call.route {
+        Route::Put(_) => (rank.comms.window(call.comm), whole.output.address() - rank.arenas.whole(Memory::Window).address()),
+        _ => whole.window,
+    };
+    let whole = Request { window, ..whole };
     Ok(carry_out(whole, exchange, own, &rank.context.backend.info))
 }
 
@@ -106,6 +111,7 @@ fn carry_out<'a>(
         count: count as usize,
         ..whole.clone()
     };
+    let with_peer = |entry, peer: Peer| vec![part(entry, peer.of(own, exchange.ranks), call.count)];
     let sends = || exchange.sends(own).map(|(to, it)| (to, it.read_at, it.count));
     let receives = || exchange.receives(own).map(|(from, it)| (from, it.written_at, it.count));
     let receiving = |entry, (peer, at, count)| Request {
@@ -113,8 +119,14 @@ fn carry_out<'a>(
         ..part(entry, peer, count)
     };
     match call.route {
-        Route::Send(peer) => vec![part(Function::Send, peer.of(own, exchange.ranks), call.count)],
-        Route::Recv(peer) => vec![part(Function::Recv, peer.of(own, exchange.ranks), call.count)],
+        Route::Send(peer) => with_peer(Function::Send, peer),
+        Route::Recv(peer) => with_peer(Function::Recv, peer),
+        Route::Put(peer) => with_peer(Function::PutSignal, peer),
+        Route::Signal(peer) => with_peer(Function::Signal, peer),
+        Route::Wait(peer) => {
+            let waits = vec![(peer.of(own, exchange.ranks) as c_int, call.count as c_int)];
+            vec![Request { entry: Function::WaitSignal, waits, ..whole }]
+        }
         _ if is_messages(call, library) => {
             let sending = |(peer, at, count)| Request {
                 input: from(whole.input, at),

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::making::{can_connect_all_at_once, ensure_arena, register_arenas};
+use super::making::can_connect_all_at_once;
+use super::memory::{ensure_arena, register_arenas};
 use super::script::Script;
 use super::steps::{Activity, Cursor, Walker};
 use crate::model::{
-    Action, CallError, Case, CommEnd, Digest, Origin, Phase, Program, Symptom, WORLD, derive_key,
+    Action, CallError, Case, CommEnd, Digest, Making, Origin, Phase, Program, Symptom, WORLD, derive_key,
     status,
 };
 use crate::oracle::{Data, Findings, Image, Scene, Timeline};
@@ -47,7 +48,7 @@ impl<'a> Run<'a> {
         let expected: Vec<_> = driver.ranks.iter().map(expect).collect::<Result<_, Stop>>()?;
         let script = Script { program: program.clone(), flow: expected[0].1.flow.clone(), scene };
         let (pass, cursor, new_world) =
-            (Pass::default(), Cursor::default(), program.ends_world().then_some(CommEnd::Destroy));
+            (Pass::default(), Cursor::default(), program.uses_up(WORLD).then_some(CommEnd::Destroy));
         Ok(Self { driver, script, pass, goes_on: false, new_world, cursor, expected })
     }
 
@@ -77,7 +78,7 @@ impl<'a> Run<'a> {
         self.driver.enter(Phase::Allocate);
         if let Some(end) = self.new_world {
             let at_once = end == CommEnd::Destroy && can_connect_all_at_once(self.driver);
-            self.walker().replace_world(end, at_once)?;
+            self.walker().replace_world(end, if at_once { Making::All } else { Making::Init })?;
             self.driver.enter(Phase::Allocate);
         }
         let (streams, mut has_made) =
@@ -159,7 +160,9 @@ impl<'a> Run<'a> {
             if !action.waits() {
                 self.walker().enqueue(step)?;
             } else if !self.script.flow.is_preset[step] {
-                self.walker().wait()?;
+                if !self.cursor.has_lost_calls {
+                    self.walker().wait()?;
+                }
                 let start = Instant::now();
                 match action {
                     Action::Sync => {}

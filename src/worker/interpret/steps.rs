@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use super::agreement::barrier;
 use super::launch::{issue, launch_graph};
-use super::making;
+use super::{making, memory};
 use super::script::Script;
-use crate::model::{Action, CommEnd, Making, Phase, Step, StreamId, WORLD};
+use crate::model::{Action, CommEnd, Making, Manner, Phase, Step, StreamId, WORLD};
 use crate::worker::halt::{Halt, Stop};
 use crate::worker::rank::{Rank, Registered};
 use crate::worker::threads::Driver;
@@ -26,6 +27,8 @@ pub struct Cursor {
     pub activity: Activity,
     /// Its streams may have work.
     pub is_busy: bool,
+    /// That work will not end until the next step stops it.
+    pub has_lost_calls: bool,
     /// How many launches this repetition has had.
     pub launches: usize,
     /// The step of the last launch, until its end has been marked.
@@ -73,6 +76,13 @@ impl Walker<'_> {
             self.cursor.sleeps.push(step);
             return Ok(());
         }
+        let is_lost = matches!(action, Action::Calls { calls, .. } if script.program.calls[calls.clone()].iter().any(|it| it.is_lost));
+        if is_lost || script.flow.opens_run[step] {
+            let sleeps = std::mem::take(&mut self.cursor.sleeps);
+            self.wait()?;
+            barrier(self.driver)?;
+            (self.cursor.sleeps, self.cursor.has_lost_calls) = (sleeps, is_lost);
+        }
         if !std::mem::replace(&mut self.cursor.is_busy, true) {
             self.driver.enter(Phase::Enqueue);
         }
@@ -82,7 +92,7 @@ impl Walker<'_> {
             let (launch, streams) =
                 (self.cursor.launches - 1, script.program.streams_in(last..last + 1));
             self.driver.each(|rank| {
-                streams.iter().try_for_each(|&id| {
+                streams.iter().filter(|&&id| id != StreamId::Null).try_for_each(|&id| {
                     rank.marks.mark_end(
                         launch,
                         &*rank.context.backend.runtime,
@@ -111,13 +121,13 @@ impl Walker<'_> {
     fn sleep(&mut self, before_launch: bool) -> Result<(), Stop> {
         let delays_streams = before_launch && self.driver.ranks.len() > 1;
         for step in std::mem::take(&mut self.cursor.sleeps) {
-            let Step { ref on, action: Action::Sleep { time } } = self.script.program.steps[step]
+            let Step { ref on, action: Action::Sleep { time }, .. } = self.script.program.steps[step]
             else {
                 continue;
             };
             if delays_streams {
                 let delay = |rank: &Rank| {
-                    Ok(rank.streams.in_use().try_for_each(|it| rank.runtime().delay(it, time))?)
+                    Ok(rank.streams.own_in_use().try_for_each(|it| rank.runtime().delay(it, time))?)
                 };
                 self.driver
                     .each(|rank| if on.contains(rank.index) { delay(rank) } else { Ok(()) })?;
@@ -129,19 +139,32 @@ impl Walker<'_> {
         Ok(())
     }
 
-    /// For a step that makes or ends something. The streams are idle.
+    /// For a step that makes, changes or ends something. The streams are idle, but for lost calls.
     pub fn make_or_end(&mut self, step: usize) -> Result<(), Stop> {
-        let (script, program) = (self.script, &*self.script.program);
-        let (action, is_setup) = (&program.steps[step].action, step < program.setup);
+        let Step { action, manner, .. } = &self.script.program.steps[step];
+        let has_lost_calls = std::mem::take(&mut self.cursor.has_lost_calls);
+        self.sleep(false)?;
+        // A rank that has finished may still be needed by its peers.
+        if action.stops().is_some() && !has_lost_calls {
+            barrier(self.driver)?;
+        }
         self.turn_to(Activity::Making)?;
         self.driver.enter(Phase::Allocate);
+        let Self { driver, script, cursor } = self;
+        driver.in_manner(*manner, |driver| Walker { driver, script, cursor }.carry_out(step))?;
+        self.wait()
+    }
+
+    fn carry_out(&mut self, step: usize) -> Result<(), Stop> {
+        let (script, program) = (self.script, &*self.script.program);
+        let (action, is_setup) = (&program.steps[step].action, step < program.setup);
         let ending = match *action {
             Action::BeginCapture { graph, stream } => {
                 self.capture(step, graph, stream)?;
                 Some(Action::EndGraph { graph })
             }
             Action::Register { buffer, comm } => {
-                making::register(self.driver, script, comm, Registered::Buffer(buffer))?;
+                memory::register(self.driver, script, comm, Registered::Buffer(buffer))?;
                 Some(Action::Deregister { buffer, comm })
             }
             Action::NewStream { stream } => {
@@ -149,6 +172,7 @@ impl Walker<'_> {
                 Some(Action::EndStream { stream })
             }
             Action::NewComm { comm, ref making } => self.new_comm(comm, making, is_setup)?,
+            Action::ChangeComm { comm, change } => return making::change(self.driver, comm, change),
             _ => return self.end(action),
         };
         self.cursor.endings.extend(ending.map(|ending| (ending, is_setup)));
@@ -174,35 +198,28 @@ impl Walker<'_> {
         is_setup: bool,
     ) -> Result<Option<Action>, Stop> {
         let (driver, script) = (&mut *self.driver, self.script);
-        let mut ending = Some(Action::EndComm { comm, end: CommEnd::Destroy });
-        match making {
-            Making::Init => making::init(driver, comm, false)?,
-            Making::Split { parent, colors } => {
-                let is_ended = || {
-                    script
-                        .program
-                        .has(|it| matches!(*it, Action::EndComm { comm: own, .. } if own == comm))
-                };
-                let kept = (is_setup && !is_ended())
-                    .then(|| making::keep_split(driver, comm, *parent, colors))
-                    .flatten();
-                match kept {
-                    Some(_) => ending = None,
-                    None => driver.ranks.iter_mut().for_each(|rank| rank.comms.bind_to_case(comm)),
-                }
-                if kept != Some(false) {
-                    making::split(driver, script, comm, *parent, colors)?;
-                }
-            }
+        let program = &script.program;
+        let is_plain = program.configs.is_empty() && program.steps[..program.setup].iter().all(|it| it.manner == Manner::default());
+        let kept = match making {
+            Making::Split { parent, colors } if is_setup && is_plain && !program.uses_up(comm) => making::keep_split(driver, comm, *parent, colors),
+            _ => None,
+        };
+        if kept.is_none() {
+            driver.ranks.iter_mut().for_each(|rank| rank.comms.bind_to_case(comm));
         }
-        making::register_arenas(driver, script, comm).map(|_| ending)
+        if kept != Some(false) {
+            making::make(driver, script, comm, making)?;
+        }
+        memory::register_arenas(driver, script, comm)?;
+        Ok(kept.is_none().then_some(Action::EndComm { comm, end: CommEnd::Destroy }))
     }
 
     /// Puts a new communicator in place of the world until the case's set-up is undone.
-    pub fn replace_world(&mut self, end: CommEnd, at_once: bool) -> Result<(), Stop> {
+    pub fn replace_world(&mut self, end: CommEnd, making: Making) -> Result<(), Stop> {
         self.turn_to(Activity::Making)?;
         self.cursor.endings.push((Action::EndComm { comm: WORLD, end }, true));
-        making::init(self.driver, WORLD, at_once)
+        self.driver.ranks.iter_mut().for_each(|rank| rank.comms.bind_to_case(WORLD));
+        making::make(self.driver, self.script, WORLD, &making)
     }
 
     fn end(&mut self, action: &Action) -> Result<(), Stop> {
@@ -256,7 +273,7 @@ fn needs_one_thread(driver: &Driver, action: &Action) -> bool {
 }
 
 fn add_to_streams(driver: &mut Driver, script: &Script, step: usize) -> Result<(), Stop> {
-    let Step { on, action } = &script.program.steps[step];
+    let Step { on, action, manner } = &script.program.steps[step];
     let local = |rank: &Rank| -> Result<(), Halt> {
         match *action {
             Action::Copy { from, to, count, stream } => {
@@ -274,7 +291,7 @@ fn add_to_streams(driver: &mut Driver, script: &Script, step: usize) -> Result<(
         }
     };
     match *action {
-        Action::Calls { ref calls, grouped } => issue(driver, script, calls.clone(), grouped),
+        Action::Calls { ref calls, grouped } => driver.in_manner(*manner, |driver| issue(driver, script, calls.clone(), grouped)),
         Action::Launch { graph, stream } => launch_graph(driver, graph, stream),
         _ => driver.each(|rank| if on.contains(rank.index) { local(rank) } else { Ok(()) }),
     }

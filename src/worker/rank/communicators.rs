@@ -1,6 +1,6 @@
 //! A rank's communicators, and the memory that is registered with them.
 
-use crate::model::{Colors, CommEnd, Memory, WORLD};
+use crate::model::{CallError, Colors, CommEnd, Memory, WORLD, status};
 use crate::native::handles::{Comm, Registration};
 use crate::native::library::{Library, Progress};
 use crate::native::memory::Span;
@@ -18,8 +18,18 @@ pub enum Registered {
     Buffer(usize),
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Standing {
+    Working,
+    /// Suspended or revoked, so there is nothing to finalize.
+    Halted,
+    /// It has lost a peer, so it may report that, and only an abort can end it.
+    Broken,
+}
+
 struct Held {
     comm: Comm,
+    standing: Standing,
     registrations: Vec<(Registered, Registration)>,
 }
 
@@ -58,6 +68,25 @@ impl Communicators {
         self.slots.iter().flatten().map(|held| &held.comm).filter(|comm| !comm.is_null())
     }
 
+    /// Whether none has a call in progress. Fails if one has an error that it should not have.
+    pub fn are_ready(&self) -> Result<bool, Halt> {
+        let mut made = self.slots.iter().flatten().filter(|held| !held.comm.is_null());
+        made.try_fold(true, |all, held| match self.library.is_ready(&held.comm) {
+            Err(error) if held.standing != Standing::Working && is_loss(&error) => Ok(all),
+            answer => Ok(answer? && all),
+        })
+    }
+
+    pub fn set_standing(&mut self, comm: usize, standing: Standing) {
+        self.held(comm).into_iter().for_each(|held| held.standing = standing);
+    }
+
+    /// The handle of the window of the arena, or 0.
+    pub fn window(&self, comm: usize) -> usize {
+        let all = self.slots[self.bound[comm]].iter().flat_map(|held| &held.registrations);
+        all.filter(|(own, _)| *own == Registered::Arena(Memory::Window)).map(|(_, it)| it.handle()).next().unwrap_or(0)
+    }
+
     fn bind(&mut self, comm: usize, slot: usize) {
         self.bound.resize(self.bound.len().max(comm + 1), HOME);
         self.bound[comm] = slot;
@@ -83,7 +112,7 @@ impl Communicators {
     pub fn put(&mut self, comm: usize, made: Option<Comm>) {
         let slot = self.bound[comm];
         self.slots.resize_with(self.slots.len().max(slot + 1), || None);
-        self.slots[slot] = made.map(|comm| Held { comm, registrations: Vec::new() });
+        self.slots[slot] = made.map(|comm| Held { comm, standing: Standing::Working, registrations: Vec::new() });
     }
 
     /// Does nothing if it is registered already.
@@ -145,6 +174,11 @@ impl Communicators {
     }
 }
 
+/// Whether it is one of the errors that the API gives for a peer that has gone.
+pub fn is_loss(error: &CallError) -> bool {
+    matches!(error.code, status::REMOTE_ERROR | status::SYSTEM_ERROR)
+}
+
 impl Held {
     fn settle(&self, library: &Library, progress: Progress) -> Result<(), Halt> {
         poll_until(|| Ok(progress == Progress::Done || library.is_ready(&self.comm)?))
@@ -167,11 +201,16 @@ impl Held {
     }
 
     fn end(mut self, library: &Library, end: CommEnd) -> Result<(), Halt> {
-        self.deregister(library, |_| true)?;
-        if end == CommEnd::Abort {
+        // A peer may have gone, and deregistering a window needs them all.
+        if self.standing == Standing::Working {
+            self.deregister(library, |_| true)?;
+        }
+        if end == CommEnd::Abort || self.standing == Standing::Broken {
             return Ok(library.abort(self.comm)?);
         }
-        self.settle(library, library.finalize(&self.comm)?)?;
+        if self.standing == Standing::Working {
+            self.settle(library, library.finalize(&self.comm)?)?;
+        }
         Ok(library.destroy(self.comm)?)
     }
 }

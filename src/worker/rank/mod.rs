@@ -9,7 +9,7 @@ mod transfer;
 use std::time::Duration;
 
 pub use arenas::Arenas;
-pub use communicators::{Communicators, Registered};
+pub use communicators::{Communicators, Registered, Standing, is_loss};
 
 use self::marks::Marks;
 use self::streams::Streams;
@@ -100,7 +100,7 @@ impl Rank {
         if presence::is_cancelled() {
             return Err(Halt::Cancelled);
         }
-        self.comms.all().try_fold(true, |all, comm| Ok(self.library().is_ready(comm)? && all))
+        self.comms.are_ready()
     }
 
     /// Waits for a call that has answered "in progress". Any other is taken at its word.

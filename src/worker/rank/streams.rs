@@ -29,7 +29,7 @@ impl Streams {
     }
 
     pub fn get(&self, id: StreamId) -> &Stream {
-        &self.all[&id].0
+        if id == StreamId::Null { &Stream::NULL } else { &self.all[&id].0 }
     }
 
     pub fn main(&self) -> &Stream {
@@ -37,6 +37,11 @@ impl Streams {
     }
 
     pub fn in_use(&self) -> impl Iterator<Item = &Stream> {
+        self.own_in_use().chain(self.in_use.contains(&StreamId::Null).then_some(&Stream::NULL))
+    }
+
+    /// Without the default stream.
+    pub fn own_in_use(&self) -> impl Iterator<Item = &Stream> {
         let ids = [&StreamId::MAIN].into_iter().chain(&self.in_use);
         ids.filter_map(|id| Some(&self.all.get(id)?.0))
     }

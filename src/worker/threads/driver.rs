@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 
 use super::lockstep::Lockstep;
-use crate::model::{Phase, Symptom, lock};
+use crate::model::{Manner, Phase, Symptom, lock};
 use crate::native::library::Progress;
 use crate::worker::context::Context;
 use crate::worker::halt::{Halt, PATIENCE, Stop, panic_message};
@@ -37,6 +37,8 @@ pub struct Driver {
     company: &'static Company,
     pub ranks: Vec<Rank>,
     seats: Range<usize>,
+    /// Each rank is served with another rank's device current.
+    is_astray: bool,
 }
 
 impl Driver {
@@ -46,6 +48,7 @@ impl Driver {
             company,
             ranks: seats.clone().map(|seat| Rank::new(context, seat)).collect(),
             seats,
+            is_astray: false,
         }
     }
 
@@ -112,10 +115,10 @@ impl Driver {
         &mut self,
         mut step: impl FnMut(&mut Rank) -> Result<(), Halt>,
     ) -> impl Iterator<Item = (u32, Halt)> {
-        let switches_device = self.ranks.len() > 1;
+        let (is_astray, switches_device) = (self.is_astray, self.is_astray || self.ranks.len() > 1);
         self.ranks.iter_mut().filter_map(move |rank| {
             presence::attend(rank.seat..rank.seat + 1);
-            let selected = if switches_device { rank.select_device() } else { Ok(()) };
+            let selected = if switches_device { select(rank, is_astray) } else { Ok(()) };
             selected.and_then(|()| step(rank)).err().map(|halt| (rank.index, halt))
         })
     }
@@ -157,7 +160,7 @@ impl Driver {
             }
             lent.sort_by_key(|rank| rank.seat);
             let mut all =
-                Self { context, company, seats: 0..lent.len(), ranks: std::mem::take(&mut *lent) };
+                Self { context, company, seats: 0..lent.len(), ranks: std::mem::take(&mut *lent), is_astray: false };
             outcome = all.catching_panics(work);
             presence::attend(0..0);
             *lent = all.ranks;
@@ -180,8 +183,8 @@ impl Driver {
         }
         presence::attend(0..0);
         let halts = std::thread::scope(|scope| {
-            let step = &step;
-            let spawn = |rank| spawn_for(rank, scope, step);
+            let (step, is_astray) = (&step, self.is_astray);
+            let spawn = |rank| spawn_for(rank, is_astray, scope, step);
             let threads: Vec<_> = self.ranks.iter_mut().map(spawn).collect();
             let halts = threads.into_iter().filter_map(|(index, thread)| {
                 let result = thread.join().unwrap_or_else(|panic| Err(panicked(panic)));
@@ -191,6 +194,27 @@ impl Driver {
         });
         presence::attend(self.seats.clone());
         Stop::unless_none(halts)
+    }
+
+    /// Does `work` on the thread and with the device that a step asks for.
+    pub fn in_manner(&mut self, manner: Manner, work: impl FnOnce(&mut Self) -> Result<(), Stop> + Send) -> Result<(), Stop> {
+        if manner == Manner::default() {
+            return work(self);
+        }
+        let work = |driver: &mut Self| {
+            driver.each(|rank| rank.select_device())?;
+            driver.is_astray = manner.other_device;
+            let outcome = driver.catching_panics(work);
+            driver.is_astray = false;
+            presence::attend(0..0);
+            outcome
+        };
+        presence::attend(0..0);
+        let outcome = match manner.other_thread {
+            true => std::thread::scope(|scope| scope.spawn(|| work(self)).join()).unwrap_or(Err(Stop::Cancelled)),
+            false => work(self),
+        };
+        outcome.and(self.each(|rank| rank.select_device()))
     }
 
     /// Waits for the streams of every rank. A rank moves on to `next` as soon as its
@@ -214,19 +238,25 @@ impl Driver {
     }
 }
 
+fn select(rank: &Rank, is_astray: bool) -> Result<(), Halt> {
+    let other = rank.context.assignment.devices.iter().find(|&&it| is_astray && it != rank.device);
+    Ok(rank.runtime().select(*other.unwrap_or(&rank.device))?)
+}
+
 fn panicked(panic: Box<dyn Any + Send>) -> Halt {
     Halt::Failed(Symptom::Harness(panic_message(&*panic)))
 }
 
 fn spawn_for<'scope>(
     rank: &'scope mut Rank,
+    is_astray: bool,
     scope: &'scope std::thread::Scope<'scope, '_>,
     step: &'scope (impl Fn(&mut Rank) -> Result<(), Halt> + Sync),
 ) -> (u32, std::thread::ScopedJoinHandle<'scope, Result<(), Halt>>) {
     let index = rank.index;
     let thread = scope.spawn(move || {
         presence::attend(rank.seat..rank.seat + 1);
-        let result = rank.select_device().and_then(|()| step(rank));
+        let result = select(rank, is_astray).and_then(|()| step(rank));
         presence::attend(0..0);
         // The other ranks may be waiting for this one, so its failure cannot wait for them.
         if let Err(Halt::Failed(symptom)) = result {
