@@ -11,7 +11,7 @@ use super::recipes::{Recipes, Reduction};
 use super::rule::Exchange;
 use super::teams::Teams;
 use super::{At, Flaw};
-use crate::model::{Action, Call, Program, View};
+use crate::model::{Action, Call, Collective, Program, View};
 
 /// These bound the time and the memory that checking a program takes.
 const MOST_EFFECTS: usize = 2_000_000;
@@ -26,8 +26,8 @@ pub enum Term {
     Fill { step: usize, rank: u32 },
     /// The result of this one of the flow's reductions.
     Reduced(usize),
-    /// The output of this call, whose counts the seed decides. Only the validator has it.
-    Seeded(usize),
+    /// The output of a call whose counts the seed decides. Only the validator has it.
+    Seeded { operation: usize, rank: u32 },
 }
 
 /// A term from its element `first` on.
@@ -357,7 +357,10 @@ impl Walk<'_> {
             let Some(view) = call.output.filter(|_| taken.is_used) else { continue };
             let place = place(view, taken.start, taken.length);
             if is_opaque {
-                let source = Source { term: Term::Seeded(index), first: 0 };
+                // All ranks gather the same pieces.
+                let rank = if call.collective == Collective::AllGatherV { team[0] } else { rank };
+                let source =
+                    Source { term: Term::Seeded { operation: self.operation, rank }, first: 0 };
                 writes.push((place.side.start, vec![(taken.length, source)], place));
                 continue;
             }

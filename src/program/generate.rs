@@ -11,8 +11,11 @@ use crate::model::{
     Action, CommEnd, Making, Memory, Named, Program, RankSet, Step, StreamId, View, WORLD,
 };
 
+/// Adds a few steps, unless the program lacks what they need.
+type Phrase = fn(&mut Draft) -> Option<()>;
+
 /// Each with its weight. Making a communicator costs as much as a thousand calls.
-const PHRASES: [(u64, fn(&mut Draft) -> Option<()>); 11] = [
+const PHRASES: [(u64, Phrase); 11] = [
     (120, Draft::calls),
     (16, Draft::capture),
     (24, Draft::launch_again),

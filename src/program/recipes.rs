@@ -199,7 +199,7 @@ impl Recipes {
 
 fn check_foldable(fold: &Reduction, call: &Call) -> Result<(), Flaw> {
     let at = At::Call(fold.call);
-    at.need(!fold.inputs.iter().any(|it| matches!(it.term, Term::Seeded(_) | Term::Blank { .. })), || {
+    at.need(!fold.inputs.iter().any(|it| matches!(it.term, Term::Seeded { .. } | Term::Blank { .. })), || {
         "it reduces the output of a call whose counts change with the seed; give that call a table \
          of `counts`".to_owned()
     })?;

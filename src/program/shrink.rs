@@ -183,6 +183,7 @@ fn fewer_ranks((layout, program): &Candidate) -> Vec<Candidate> {
             }
             call.table.truncate(ranks as usize);
             call.table.iter_mut().for_each(|row| row.truncate(ranks as usize));
+            call.count = call.table.iter().flatten().copied().max().unwrap_or(call.count);
         }
         for step in &mut smaller.steps {
             fit(&mut step.on);

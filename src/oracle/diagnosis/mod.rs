@@ -22,6 +22,9 @@ const NEAR_CALLS: usize = 32;
 /// How many elements of a stretch are looked at to tell whether it was written.
 const GLANCE: usize = 256;
 
+/// Where in a rank's input an element may have come from.
+type Position<'a> = &'a dyn Fn(&Probe, u32) -> u64;
+
 pub fn diagnose(image: &Image, previous: Option<&Image>, tally: &Tally) -> Option<Diagnosis> {
     let zone = tally.zone;
     match zone.role {
@@ -233,7 +236,7 @@ impl Inquiry<'_> {
     fn foreign(&self, trial: &mut Trial) {
         let input = self.data.reduction(self.term).map_or(self.term, |(it, _)| it.inputs[0].term);
         let Term::Fill { step, .. } = input else { return };
-        let positions: [&dyn Fn(&Probe, u32) -> u64; 4] = [
+        let positions: [Position; 4] = [
             &|probe, _| probe.position(),
             &|probe, _| probe.offset - self.zone.start + probe.skew,
             &|probe, _| probe.depth(),

@@ -102,6 +102,10 @@ pub fn tidied(mut program: Program) -> Program {
         Action::EndComm { comm, .. } => made(comm),
         _ => true,
     });
+    // A test needs `steps`, so a set-up that is left alone takes their place.
+    if program.body().is_empty() {
+        program.setup = 0;
+    }
     fill_bare_inputs(&mut program);
     keep_buffers(&mut program, &buffers);
     program

@@ -1,9 +1,9 @@
 //! Every call must leave a trace that a check can see, or a library that skipped it would pass.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use crate::model::{Collective, Op, Program};
-use crate::program::{At, Effect, Flaw, Flow, Ranges, Source, Term, Touch};
+use crate::program::{At, Effect, Flaw, Flow, Ranges, Reduction, Shift, Source, Term, Touch};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Trace {
@@ -74,13 +74,26 @@ pub fn check(program: &Program, flow: &Flow) -> Result<(), Flaw> {
 /// For each effect, whether it is a write that changes what is there.
 fn changes(program: &Program, flow: &Flow) -> Vec<bool> {
     let mut contents = HashMap::<(u32, usize), Ranges<Source>>::new();
+    let mut neighbour = None;
     let changes = |effect: &Effect| {
         let (Touch::Write(new) | Touch::Preset(new)) = effect.touch else { return false };
         let contents = contents.entry((effect.rank, effect.buffer)).or_default();
-        let is_same = contents.within(effect.elements.clone()).all(|(range, old)| {
-            let first = new.first.wrapping_add(range.start - effect.elements.start);
-            old.is_some_and(|old| old.first == first && is_same(program, flow, old.term, new.term))
+        let mut is_same = contents.within(effect.elements.clone()).all(|(range, old)| {
+            let new = new.shifted(range.start - effect.elements.start);
+            old.is_some_and(|old| {
+                (old.first == new.first && is_same(program, flow, old.term, new.term))
+                    || chooses_again(program, flow, old, new)
+            })
         });
+        // In place, seeded pieces stay where they are, so only ranks that differ gain anything.
+        if let At::Call(call) = effect.at
+            && program.calls[call].has_seeded_counts()
+            && program.calls[call].is_in_place()
+        {
+            let old = Vec::from_iter(contents.within(effect.elements.clone()));
+            is_same = neighbour.as_ref().is_none_or(|(of, other)| *of != new || *other == old);
+            neighbour = Some((new, old));
+        }
         contents.set(effect.elements.clone(), Some(new));
         !is_same
     };
@@ -101,7 +114,35 @@ fn is_same(program: &Program, flow: &Flow, old: Term, new: Term) -> bool {
     };
     match (old, new) {
         (Term::Reduced(old), Term::Reduced(new)) => value(old) == value(new),
-        (Term::Seeded(_), _) => false,
         _ => old == new,
     }
+}
+
+/// Whether `new` is a maximum or a minimum of no more than `old` was chosen from, as when all ranks
+/// hold the same data. A reduction on one rank chooses too, unless it has a scalar.
+fn chooses_again(program: &Program, flow: &Flow, old: Source, new: Source) -> bool {
+    let reduction = |source: Source| match source.term {
+        Term::Reduced(number) => Some(&flow.recipes.reductions[number]),
+        _ => None,
+    };
+    // A reduction that is not folded has a value of its own from each rank.
+    let Some(outer) = reduction(new).filter(|it| it.is_folded || it.inputs.len() == 1) else {
+        return false;
+    };
+    let chooses = |it: &&Reduction| {
+        let op = program.calls[it.call].op;
+        let is_alike = matches!(op, Op::Min | Op::Max) && op == program.calls[outer.call].op;
+        it.biases.is_empty() && (is_alike || (!op.is_premul() && it.inputs.len() == 1))
+    };
+    let choices = |source: Source| {
+        let (mut met, mut open) = (HashSet::from([source]), vec![source]);
+        while let Some(next) = open.pop() {
+            let Some(inner) = reduction(next).filter(chooses) else { continue };
+            let by = next.first.wrapping_sub(inner.inputs[0].first);
+            open.extend(inner.inputs.iter().map(|it| it.shifted(by)).filter(|&it| met.insert(it)));
+        }
+        met.retain(|&it| reduction(it).filter(chooses).is_none());
+        met
+    };
+    choices(old) == choices(new)
 }

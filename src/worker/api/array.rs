@@ -1,6 +1,7 @@
 use std::rc::Rc;
 
-use super::{Communicator, Error};
+use super::communicator::Communicator;
+use super::error::Error;
 use crate::model::Datatype;
 use crate::native::memory::{Allocation, Span};
 use crate::native::runtime::Space;
@@ -49,10 +50,12 @@ elements!(
     f64 = F64
 );
 
+type Reader<'comm, T> = Box<dyn Fn(Span) -> Result<Vec<T>, Error> + 'comm>;
+
 /// Elements in the memory of this rank's GPU. The memory is given back when the test ends.
 pub struct DeviceArray<'comm, T> {
     pub(super) memory: Rc<Allocation>,
-    read: Box<dyn Fn(Span) -> Result<Vec<T>, Error> + 'comm>,
+    read: Reader<'comm, T>,
 }
 
 impl<T: Element> DeviceArray<'_, T> {

@@ -1,6 +1,8 @@
 use std::ffi::c_int;
 
-use super::{Communicator, DeviceArray, Element, Error};
+use super::array::{DeviceArray, Element};
+use super::communicator::Communicator;
+use super::error::Error;
 use crate::model::{self, Function, Phase};
 use crate::native::abi;
 use crate::native::memory::Span;

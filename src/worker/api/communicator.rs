@@ -1,7 +1,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use super::Error;
+use super::error::Error;
 use crate::model::{CallError, Origin, Symptom};
 use crate::native::memory::Allocation;
 use crate::worker::halt::Halt;
@@ -15,11 +15,11 @@ pub struct Communicator<'rank> {
 }
 
 impl<'rank> Communicator<'rank> {
-    pub(in crate::worker) fn new(rank: &'rank mut Rank) -> Self {
+    pub(super) fn new(rank: &'rank mut Rank) -> Self {
         Self { rank: rank.into(), allocations: RefCell::default(), fatal: RefCell::default() }
     }
 
-    pub(in crate::worker) fn close(self) -> (Vec<Allocation>, Option<Halt>) {
+    pub(super) fn close(self) -> (Vec<Allocation>, Option<Halt>) {
         (
             self.allocations.into_inner().into_iter().filter_map(Rc::into_inner).collect(),
             self.fatal.into_inner(),

@@ -2,7 +2,9 @@
 
 use std::ffi::{c_int, c_void};
 
-use super::{Communicator, DeviceArray, Element, Error};
+use super::array::{DeviceArray, Element};
+use super::communicator::Communicator;
+use super::error::Error;
 use crate::model::Phase;
 use crate::native::abi;
 use crate::worker::halt::PATIENCE;
