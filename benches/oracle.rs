@@ -8,14 +8,18 @@
 mod model;
 #[path = "../src/oracle/mod.rs"]
 mod oracle;
+#[path = "../src/program/mod.rs"]
+mod program;
 
 use std::hint::black_box;
+use std::sync::Arc;
 use std::time::Instant;
 
 use rayon::prelude::*;
 
-use model::{Call, Collective, Datatype, Fp8Encoding, Named, Op, Program};
-use oracle::{Findings, Image, Scene};
+use model::{Call, Collective, Datatype, Fp8Encoding, Named, Op};
+use oracle::{Data, Findings, Image, Scene, Timeline};
+use program::{Flow, Outline, OutlinedCall, OutlinedGroup};
 
 const BUFFER_BYTES: u64 = 32 << 20;
 /// A scalar and its guard bands make the arena of PreMulSum a little larger.
@@ -33,9 +37,30 @@ fn best_seconds(mut work: impl FnMut()) -> f64 {
     (0..RUNS).map(timed).fold(f64::INFINITY, f64::min)
 }
 
-fn image(call: Call, ranks: u32) -> Image {
-    let scene = Scene { rank: ranks - 1, ranks, key: 1, repetition: 0, fp8: Fp8Encoding::Ocp };
-    Image::new(&Program::single(call), scene)
+/// The last rank's arena before and after one call.
+struct Images {
+    start: Image,
+    end: Image,
+    /// Where the output lies.
+    output: usize,
+}
+
+impl Images {
+    fn new(call: Call, ranks: u32) -> Self {
+        let scene = Scene { key: 1, repetition: 0, fp8: Fp8Encoding::Ocp };
+        let group = OutlinedGroup { calls: vec![OutlinedCall::from(call)], graph: false };
+        let program = Outline::of(vec![group]).lower(ranks);
+        let flow = Flow::of_rank(&program, ranks, ranks - 1, scene.key).expect("a valid program");
+        let timeline = Timeline::new(&program, &flow, ranks - 1);
+        let output = flow.arena.slots[program.calls[0].output.expect("an output").buffer].start;
+        let data = Arc::new(Data::new(program.into(), flow.into(), scene));
+        let [start, end] = [timeline.start, timeline.end].map(|sheet| Image::new(&data, &sheet));
+        Self { start, end, output: output as usize }
+    }
+
+    fn bytes(&self) -> usize {
+        self.start.bytes().end as usize
+    }
 }
 
 fn all_reduce(datatype: Datatype, op: Op, bytes: u64) -> Call {
@@ -43,15 +68,14 @@ fn all_reduce(datatype: Datatype, op: Op, bytes: u64) -> Call {
 }
 
 /// Turns the poison into the right result: they differ by one mask in every byte.
-fn cure(image: &Image, arena: &mut [u8], bytes: u64) {
-    let output = image.arguments(0).and_then(|arguments| arguments.output).expect("an output");
-    arena[output as usize..][..bytes as usize].iter_mut().for_each(|byte| *byte ^= 0xa5);
+fn cure(images: &Images, arena: &mut [u8], bytes: u64) {
+    arena[images.output..][..bytes as usize].iter_mut().for_each(|byte| *byte ^= 0xa5);
 }
 
-fn wrong_buffers(image: &Image, arena: &[u8]) -> usize {
+fn wrong_buffers(images: &Images, arena: &[u8]) -> usize {
     let mut findings = Findings::default();
-    image.check(0, arena, &mut findings);
-    image.verdict(findings, None).wrong.len()
+    images.end.check(0, arena, &mut findings);
+    images.end.verdict(findings, None).wrong.len()
 }
 
 struct Seconds {
@@ -61,21 +85,21 @@ struct Seconds {
 
 const UNMEASURED: Seconds = Seconds { fill: f64::INFINITY, check: f64::INFINITY };
 
-fn improve(best: &mut Seconds, image: &Image, arena: &mut [u8]) {
-    let arena = &mut arena[..image.bytes() as usize];
-    best.fill = best.fill.min(best_seconds(|| image.fill(0, arena)));
-    cure(image, arena, BUFFER_BYTES);
-    best.check = best.check.min(best_seconds(|| assert_eq!(wrong_buffers(image, arena), 0)));
+fn improve(best: &mut Seconds, images: &Images, arena: &mut [u8]) {
+    let arena = &mut arena[..images.bytes()];
+    best.fill = best.fill.min(best_seconds(|| images.start.fill(0, arena)));
+    cure(images, arena, BUFFER_BYTES);
+    best.check = best.check.min(best_seconds(|| assert_eq!(wrong_buffers(images, arena), 0)));
 }
 
 struct Row {
     name: String,
-    image: Image,
+    images: Images,
     best: Seconds,
 }
 
 fn rows() -> Vec<Row> {
-    let row = |name, call, ranks| Row { name, image: image(call, ranks), best: UNMEASURED };
+    let row = |name, call, ranks| Row { name, images: Images::new(call, ranks), best: UNMEASURED };
     let mut rows = Vec::new();
     for &datatype in Datatype::ALL {
         let cases = Op::ALL.iter().filter(|&&op| op != Op::PreMulDevice).map(|&op| (op, 8));
@@ -94,8 +118,8 @@ fn main() {
     if !std::env::args().any(|argument| argument == "--bench") {
         return;
     }
-    let baseline = image(all_reduce(Datatype::F32, Op::Sum, BUFFER_BYTES), 8);
-    let mut arena = vec![1; baseline.bytes() as usize + SPARE_BYTES];
+    let baseline = Images::new(all_reduce(Datatype::F32, Op::Sum, BUFFER_BYTES), 8);
+    let mut arena = vec![1; baseline.bytes() + SPARE_BYTES];
     let source = vec![2; arena.len()];
     let mut rows = rows();
     let (mut copy, mut base) = (f64::INFINITY, UNMEASURED);
@@ -105,7 +129,7 @@ fn main() {
             jobs.for_each(|(to, from)| to.copy_from_slice(black_box(from)));
         }));
         improve(&mut base, &baseline, &mut arena);
-        rows.iter_mut().for_each(|row| improve(&mut row.best, &row.image, &mut arena));
+        rows.iter_mut().for_each(|row| improve(&mut row.best, &row.images, &mut arena));
     }
 
     let (gigabytes, threads) = (arena.len() as f64 / 1e9, rayon::current_num_threads());
@@ -119,8 +143,8 @@ fn main() {
         println!("{name:24}{}{}", columns(best.fill, base.fill), columns(best.check, base.check));
     }
 
-    arena.truncate(baseline.bytes() as usize);
-    baseline.fill(0, &mut arena);
+    arena.truncate(baseline.bytes());
+    baseline.start.fill(0, &mut arena);
     let all_wrong = best_seconds(|| assert_eq!(wrong_buffers(&baseline, &arena), 1));
     println!(
         "\nchecking and explaining an output that is all wrong: {:.1} GB/s",
@@ -129,11 +153,11 @@ fn main() {
 
     let small = best_seconds(|| {
         for _ in 0..1000 {
-            let image = image(all_reduce(Datatype::F32, Op::Sum, 4096), 8);
-            let arena = &mut arena[..image.bytes() as usize];
-            image.fill(0, arena);
-            cure(&image, arena, 4096);
-            assert_eq!(wrong_buffers(&image, arena), 0);
+            let images = Images::new(all_reduce(Datatype::F32, Op::Sum, 4096), 8);
+            let arena = &mut arena[..images.bytes()];
+            images.start.fill(0, arena);
+            cure(&images, arena, 4096);
+            assert_eq!(wrong_buffers(&images, arena), 0);
         }
     });
     println!("a 4 KB case, from layout to verdict: {:.1} microseconds", small * 1e3);

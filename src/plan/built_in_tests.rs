@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::*;
 use crate::model::*;
+use crate::program::{Arena, Split, Teams, validate};
 use crate::suite::{load, parse};
 
 fn cases(suite: &str, selection: &Selection, gpus: Option<u32>) -> Vec<Case> {
@@ -18,8 +19,39 @@ fn programs(cases: &[Case]) -> impl Iterator<Item = (&Layout, &Program)> + Clone
     cases.iter().filter_map(|case| Some((&*case.layout, case.program()?)))
 }
 
+fn sound_calls(program: &Program) -> impl Iterator<Item = &Call> {
+    program.calls().filter(|call| !call.must_fail())
+}
+
 fn only_call(program: &Program) -> Option<&Call> {
-    program.calls().next().filter(|_| program.calls().count() == 1)
+    sound_calls(program).next().filter(|_| sound_calls(program).count() == 1)
+}
+
+/// The steps that make or launch calls which succeed.
+fn groups(program: &Program) -> impl Iterator<Item = usize> {
+    let has_calls = |&step: &usize| program.calls_at(step).iter().any(|call| !call.must_fail());
+    program.outer_steps(program.body()).filter(has_calls)
+}
+
+fn begins_with_graph(program: &Program) -> bool {
+    groups(program)
+        .next()
+        .is_some_and(|it| matches!(program.steps[it].action, Action::Launch { .. }))
+}
+
+#[test]
+fn the_validator_accepts_the_lowered_cases() {
+    let wide = Selection { max_ranks_per_gpu: Some(2), ..Selection::default() };
+    for (suite, stride) in [("default", 1), ("rccl", 1), ("full", 23)] {
+        let plan = Plan::new(load(suite).unwrap(), &wide, Some(2)).unwrap();
+        let mut judged = 0;
+        for case in plan.cases().step_by(stride) {
+            let Some(program) = case.program() else { continue };
+            assert_eq!(validate(program, case.layout.ranks), Ok(()), "{}", case.id);
+            judged += 1;
+        }
+        assert!(judged > 1000, "{suite}");
+    }
 }
 
 #[test]
@@ -54,20 +86,19 @@ fn pairs(yaml: &str, test: &str, ranks: u32) -> HashSet<[(usize, u64); 2]> {
     let plan = Plan::new(parse("default", yaml.as_bytes()).unwrap(), &selection, None).unwrap();
     let (mut pairs, mut previous) = (HashSet::new(), Vec::new());
     for case in plan.cases().filter(|case| !case.id.contains("barrier")) {
-        let group = &case.program().unwrap().groups[0];
-        let (c, kind) = (&group.calls[0], group.calls[0].collective);
-        let has_output = !c.in_place && kind != Collective::LegacyBroadcast;
+        let program = case.program().unwrap();
+        let (c, kind) = (&program.calls[0], program.calls[0].collective);
         let values = [
             Some(kind as u64),
             Some(c.datatype as u64),
             Some(c.count),
-            Some(c.input_offset.into()),
-            Some(group.graph.into()),
-            has_output.then_some(c.output_offset.into()),
+            Some(program.skew_of(c.input)),
+            Some(begins_with_graph(program).into()),
+            (!c.is_in_place()).then_some(program.skew_of(c.output)),
             kind.reduces().then_some(c.op as u64),
             kind.has_root().then_some(c.root.into()),
             kind.has_shape().then_some(c.shape as u64),
-            kind.has_placement().then_some(c.in_place.into()),
+            kind.has_placement().then_some(c.is_in_place().into()),
             kind.has_unused_buffer().then_some(c.null_unused.into()),
         ];
         let values: Vec<_> = (0..).zip(values).filter_map(|(axis, v)| Some((axis, v?))).collect();
@@ -101,8 +132,8 @@ fn every_kernel_meets_a_large_odd_count_on_the_layouts_of_any_library() {
         let kernels: HashSet<_> = large.map(|c| (c.collective, c.datatype, c.op)).collect();
         assert_eq!(kernels.len(), Datatype::ALL.len() * (3 * Op::ALL.len() + 9));
 
-        let averages =
-            calls.filter(|c| (c.datatype, c.op, c.in_place) == (Datatype::F32, Op::Avg, false));
+        let averages = calls
+            .filter(|c| (c.datatype, c.op, c.is_in_place()) == (Datatype::F32, Op::Avg, false));
         let counts: HashSet<_> = averages.map(|call| call.count).collect();
         let mut edges = (0..=21).flat_map(|power| (1u64 << power) - 1..=(1 << power) + 1);
         assert!(edges.all(|count| counts.contains(&count)));
@@ -115,9 +146,9 @@ fn every_kernel_meets_each_path_with_several_ranks() {
     let paths: [fn(&Layout, &Program, &Call) -> bool; 7] = [
         |_, _, c| c.count == 1,
         |_, _, c| c.count > 1000 && c.count % 1024 == 0,
-        |_, _, c| c.count > 1000 && (c.in_place || !c.collective.has_placement()),
-        |_, _, c| c.count > 1000 && c.input_offset > 0,
-        |_, p, _| p.groups[0].graph && p.repeats > 1,
+        |_, _, c| c.count > 1000 && (c.is_in_place() || !c.collective.has_placement()),
+        |_, p, c| c.count > 1000 && p.skew_of(c.input) > 0,
+        |_, p, _| begins_with_graph(p) && p.repeats > 1,
         |l, _, _| l.ranks == 5,
         |l, _, _| l.ranks == 8,
     ];
@@ -150,14 +181,15 @@ fn no_collective_has_a_wide_gap_between_sizes_and_each_is_large_at_every_rank_co
 fn no_program_of_several_calls_has_what_nccl_refuses_at_one_rank() {
     let is_refused = |c: &Call| c.datatype.is_fp8() && (c.op == Op::Avg || c.op.is_premul());
     let all = default_cases(Some(1));
-    let mut alone = programs(&all).filter(|(l, p)| l.ranks == 1 || p.split.is_some());
+    let mut alone = programs(&all).filter(|(l, p)| l.ranks == 1 || p.makings().count() > 0);
     assert!(alone.all(|(_, p)| only_call(p).is_some() || !p.calls().any(is_refused)));
 }
 
 #[test]
 fn every_kind_of_defect_has_cases_at_two_processes_and_three_threads() {
     fn mixes<T: Ord>(program: &Program, field: fn(&Call) -> T) -> bool {
-        program.groups[0].calls.iter().map(field).collect::<BTreeSet<_>>().len() > 1
+        let first = groups(program).take(1).flat_map(|step| program.calls_at(step));
+        first.map(field).collect::<BTreeSet<_>>().len() > 1
     }
     let kinds: [fn(&Layout, &Program) -> bool; 17] = [
         |_, p| mixes(p, |call| call.collective),
@@ -165,16 +197,16 @@ fn every_kind_of_defect_has_cases_at_two_processes_and_three_threads() {
         |_, p| mixes(p, |call| call.op),
         |_, p| mixes(p, |call| call.stream),
         |_, p| p.calls().filter(|call| call.op.is_premul()).count() > 1,
-        |_, p| p.groups[0].graph && p.repeats >= 8,
-        |_, p| p.memory == Memory::Registered && p.groups.len() > 1,
-        |_, p| p.memory == Memory::Managed,
-        |_, p| p.memory == Memory::Window,
-        |_, p| p.calls().map(|call| call.scope).collect::<HashSet<_>>().len() == 2,
+        |_, p| begins_with_graph(p) && p.repeats >= 8,
+        |_, p| p.has_memory(Memory::Registered) && groups(p).count() > 1,
+        |_, p| p.has_memory(Memory::Managed),
+        |_, p| p.has_memory(Memory::Window),
+        |_, p| p.calls().map(|call| call.comm).collect::<HashSet<_>>().len() == 2,
         |_, p| p.repeats >= 100,
-        |_, p| p.late.is_some(),
-        |_, p| p.ordered,
+        |_, p| p.has(|it| matches!(it, Action::Sleep { .. })),
+        |_, p| p.has(|it| matches!(it, Action::Copy { .. })),
         |_, p| p.calls().any(|call| call.inexact),
-        |_, p| p.bad_argument.is_some(),
+        |_, p| p.calls().any(|call| call.bad_argument.is_some()),
         |_, p| p.leak_check.is_some(),
         |layout, _| !layout.blocking,
     ];
@@ -194,22 +226,27 @@ fn every_kind_of_defect_has_cases_at_two_processes_and_three_threads() {
 fn communicators_are_watched_for_leaks_after_every_kind_of_use() {
     let all = default_cases(Some(1));
     let watched = programs(&all)
-        .filter(|(l, p)| l.ranks > 1 && p.leak_check == Some(LeakCheck::Communicators))
-        .map(|(_, program)| program);
-    let calls = watched.clone().flat_map(|program| program.calls());
+        .filter(|(l, p)| l.ranks > 1 && p.leak_check == Some(LeakCheck::Communicators));
+    let calls = watched.clone().flat_map(|(_, program)| program.calls());
     let used: HashSet<_> = calls.map(|call| call.collective).collect();
     let unused = Collective::ALL.iter().filter(|collective| !used.contains(collective));
     // No library has an entry point for these two.
     assert!(unused.eq(&[Collective::AllGatherV, Collective::Barrier]));
-    assert!(watched.clone().any(|program| program.memory == Memory::Registered));
-    assert!(watched.clone().any(|program| program.split == Some(Split::LowerHalf)));
+    assert!(watched.clone().any(|(_, program)| program.has_memory(Memory::Registered)));
+    assert!(watched.clone().any(|(layout, program)| {
+        let half = Making::Split { parent: WORLD, colors: Split::LowerHalf.colors(layout.ranks) };
+        program.makings().any(|(_, making)| *making == half)
+    }));
 }
 
 #[test]
 fn the_default_suite_stays_within_its_budget() {
     let host = default_cases(None);
     let bytes = |(layout, program): (&Layout, &Program)| {
-        program.payload_bytes(layout.ranks).unwrap() * u64::from(layout.ranks * program.repeats)
+        let slots = Arena::new(program, &Teams::new(program, layout.ranks)).slots;
+        let used = sound_calls(program).flat_map(Call::views).map(|view| &slots[view.buffer]);
+        used.map(|slot| slot.elements * slot.width).sum::<u64>()
+            * u64::from(layout.ranks * program.repeats)
     };
     assert!(host.len() < 40_000);
     let moved: u64 = programs(&host).map(bytes).sum();
@@ -275,5 +312,5 @@ fn full_adds_huge_buffers_and_all_suites_run_together() {
     let huge =
         Selection { filters: vec!["Huge.Elements".into()], exact: true, ..Default::default() };
     let all: Vec<_> = Plan::new(suites, &huge, None).unwrap().cases().collect();
-    assert!(programs(&all).any(|(_, program)| program.groups[0].calls[0].count > 1 << 32));
+    assert!(programs(&all).any(|(_, program)| program.calls[0].count > 1 << 32));
 }

@@ -12,6 +12,8 @@ mod property_tests;
 mod selection;
 mod shard;
 mod single;
+#[cfg(test)]
+mod single_tests;
 mod steps;
 #[cfg(test)]
 mod tests;

@@ -52,7 +52,7 @@ fn ids_hold_only_what_has_an_effect() {
             "f32/n1/out+1 f32/n1/out+2 f32/n1/inplace",
         ),
         (
-            "collective: reduce, types: [i8, f16], inexact: both, counts: 1",
+            "collective: reduce, datatypes: [i8, f16], inexact: both, counts: 1",
             "i8/sum/n1 f16/sum/n1 f16/sum/n1/inexact",
         ),
         (
@@ -69,7 +69,7 @@ fn types_and_ops_narrow_and_never_add() {
     let selection = select(|s| {
         (s.datatypes, s.ops) = (Some(vec![Datatype::U8, Datatype::F64]), Some(vec![Op::Max]));
     });
-    let keys = "collective: [reduce, gather], types: [u8, i8], ops: [sum, max], counts: 1";
+    let keys = "collective: [reduce, gather], datatypes: [u8, i8], ops: [sum, max], counts: 1";
     assert_eq!(tokens(keys, &selection), "reduce/u8/max/n1 gather/u8/n1");
     let emptied = plan("collective: reduce", &selection, None).unwrap();
     assert!(
@@ -172,7 +172,7 @@ fn a_test_in_two_files_is_an_error() {
 fn a_plan_beyond_a_limit_is_refused() {
     let variables: Vec<_> = (0..70).map(|n| format!("V{n}: [0, 1]")).collect();
     for (keys, expected) in [
-        ("types: all, ops: all, counts: {from: 1, to: 50000}".into(), "20000000 cases"),
+        ("datatypes: all, ops: all, counts: {from: 1, to: 50000}".into(), "20000000 cases"),
         (format!("env: {{{}}}", variables.join(",")), "100000 layouts"),
         ("ranks: [1000, 1024], peers: each, roots: each".into(), "1000000 axis values"),
         ("ranks: 1024, counts: 1Ti".into(), "overflow 64 bits"),
@@ -192,7 +192,7 @@ fn a_plan_beyond_a_limit_is_refused() {
 
 #[test]
 fn millions_of_cases_are_counted_without_being_made() {
-    let keys = "collective: all_reduce, types: all, ops: all, counts: {from: 1, to: 10000}";
+    let keys = "collective: all_reduce, datatypes: all, ops: all, counts: {from: 1, to: 10000}";
     let plan = plan(keys, &Selection::default(), None).unwrap();
     assert_eq!(plan.tests()[0].cases, 12 * 7 * 10_000 * 6);
     assert_eq!(plan.cases().nth(1).unwrap().id, "Inline.Case/single/r2/i8/sum/n2");

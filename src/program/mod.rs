@@ -15,7 +15,7 @@ mod rule;
 mod shrink;
 mod teams;
 #[cfg(test)]
-mod tests;
+pub mod tests;
 mod validate;
 
 pub use arena::Arena;

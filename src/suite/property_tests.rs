@@ -11,6 +11,10 @@ use super::tests::{CLEAN, cases_of};
 use super::*;
 use crate::model::*;
 use crate::plan::{Plan, Selection};
+use crate::program::tests::renumbered;
+use crate::program::{
+    Late, Outline, OutlinedCall, OutlinedGroup, Scope, Split, suite_file, test_inline,
+};
 
 fn named<T: Named + std::fmt::Debug>() -> impl Strategy<Value = T> {
     select(T::ALL)
@@ -25,34 +29,32 @@ prop_compose! {
         collective in named::<Collective>(), datatype in named::<Datatype>(), op in named::<Op>(),
         count in prop_oneof![0..3u64, Just(1024), 0..1u64 << 30], root in 0..ranks, peer in 0..ranks,
         shape in named::<Shape>(), flags in any::<[bool; 5]>(), small in [0..3u32, 0..3, 0..2],
-    ) -> Call {
+    ) -> OutlinedCall {
         let mut call = Call::new(collective);
-        call.stream = small[2];
-        call.scope = if has_child && flags[3] { Scope::Child } else { Scope::Parent };
+        call.stream = StreamId::Kept(small[2] as usize);
+        call.comm = if has_child && flags[3] { Scope::Child } else { Scope::Parent } as usize;
         if collective == Collective::Barrier {
-            return call;
+            return call.into();
         }
-        (call.datatype, call.count, call.input_offset) = (datatype, count, small[0]);
+        (call.datatype, call.count) = (datatype, count);
         if collective.reduces() {
             (call.op, call.inexact) = (op, flags[0] && op == Op::Sum && datatype.is_float());
         }
-        call.peer = (collective == Collective::SendRecv && peer != root).then_some(peer);
-        call.root = if collective.has_root() || call.peer.is_some() { root } else { 0 };
+        let is_pair = collective == Collective::SendRecv && peer != root;
+        call.route = if is_pair { Route::Pair(peer) } else { Route::Ring };
+        call.root = if collective.has_root() || is_pair { root } else { 0 };
         call.shape = if collective.has_shape() { shape } else { call.shape };
         call.zeros = if collective.has_shape() { small[0] * 40 } else { 0 };
-        call.bias = flags[4] && collective == Collective::AllReduce && op <= Op::Min;
-        call.in_place = flags[1] && collective.has_placement();
         call.null_unused = flags[2] && collective.has_unused_buffer();
-        if !call.in_place && collective != Collective::LegacyBroadcast {
-            call.output_offset = small[1];
-        }
-        call
+        let (bias, in_place) = (flags[4] && call.can_take_bias(), flags[1] && collective.has_placement());
+        let output_offset = if in_place || collective.has_one_buffer() { 0 } else { small[1] };
+        OutlinedCall { call, in_place, input_offset: small[0], output_offset, bias }
     }
 }
 
-fn group(ranks: u32, has_child: bool) -> impl Strategy<Value = Group> {
+fn group(ranks: u32, has_child: bool) -> impl Strategy<Value = OutlinedGroup> {
     (vec(call(ranks, has_child), 1..3), any::<bool>())
-        .prop_map(|(calls, graph)| Group { calls, graph })
+        .prop_map(|(calls, graph)| OutlinedGroup { calls, graph })
 }
 
 prop_compose! {
@@ -64,7 +66,7 @@ prop_compose! {
         mode in named::<Mode>(), ranks_per_gpu in 1..3u32,
         env in btree_map("[A-Z_]{1,4}|NULL", "[^\0]{0,8}|null|~|010|[ -~]{0,12}", 0..3),
     ) -> (Layout, Program) {
-        let first = groups[0].calls[0].collective;
+        let first = groups[0].calls[0].call.collective;
         let bad_argument = bad.filter(|bad| match bad {
             BadArgument::Op => first.reduces(),
             BadArgument::Root | BadArgument::NegativeRoot => first.has_root(),
@@ -74,10 +76,10 @@ prop_compose! {
         let register = flags[2] && matches!(memory, Memory::Device | Memory::Managed);
         let is_together = flags[3] && mode == Mode::Threads && ranks > 1;
         let init = if is_together { Init::Together } else { Init::PerRank };
-        let program = Program {
+        let outline = Outline {
             groups, repeats, memory, register, ordered, late, split, bad_argument, leak_check, latency_limit,
         };
-        (Layout { msccl: None, env, blocking: flags[1], ranks, ranks_per_gpu, mode, init }, program)
+        (Layout { msccl: None, env, blocking: flags[1], ranks, ranks_per_gpu, mode, init }, outline.lower(ranks))
     }
 }
 
@@ -136,14 +138,15 @@ proptest! {
 
     #[test]
     fn a_written_case_reads_back_as_itself((layout, program) in case()) {
-        let line = write_inline(&layout, &program);
+        let line = test_inline(&layout, &program);
         prop_assert!(!line.contains('\n'));
-        let file = write_file("S", "a\"<b>", &layout, &program);
+        let file = suite_file("S", "a\"<b>", &layout, &program);
         for suites in [vec![inline(&line)?], parse("t.yaml", file.as_bytes())?] {
             let plan = Plan::new(suites, &Selection::default(), Some(1))?;
             let cases: Vec<_> = plan.cases().collect();
             prop_assert_eq!(cases.len(), 1);
-            prop_assert_eq!((&*cases[0].layout, cases[0].program()), (&layout, Some(&program)));
+            prop_assert_eq!(&*cases[0].layout, &layout);
+            prop_assert_eq!(cases[0].program().map(renumbered), Some(renumbered(&program)));
             prop_assert!(!cases[0].id.contains(char::is_whitespace));
         }
     }
@@ -154,7 +157,7 @@ proptest! {
         plain in any::<bool>(),
         edits in vec((any::<Index>(), 0..3usize, select(SPLICES), any::<bool>()), 1..4),
     ) {
-        let text = if plain { CLEAN.into() } else { write_file("S", "T", &layout, &program) };
+        let text = if plain { CLEAN.into() } else { suite_file("S", "T", &layout, &program) };
         let mut bytes = text.into_bytes();
         for (at, cut, splice, at_line_end) in edits {
             let mut at = at.index(bytes.len());
@@ -184,7 +187,8 @@ proptest! {
 
 #[test]
 fn a_plain_case_is_written_shortly() {
-    let program = Program::single(Call { count: 7, ..Call::new(Collective::AllReduce) });
-    let line = write_inline(&Layout::new(Mode::Single, 1), &program);
-    assert_eq!(line, "{collective: all_reduce, counts: 7, ranks: 1, modes: single}");
+    let program = Outline::single(Call { count: 7, ..Call::new(Collective::AllReduce) }).lower(1);
+    let line = test_inline(&Layout::new(Mode::Single, 1), &program);
+    let steps = "[fill: b0, all_reduce: {from: b0, to: b1, count: 7}]";
+    assert_eq!(line, format!("{{buffers: [b0, b1], steps: {steps}, ranks: 1, modes: single}}"));
 }

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use super::*;
-use crate::model::{Case, Collective, Datatype, Op, Version};
+use crate::model::{Action, Case, Collective, Datatype, Op, StreamId, Version};
 use crate::plan::{Plan, Selection, test_names};
 
 pub(super) const CLEAN: &str = "\
@@ -59,7 +59,7 @@ fn spellings_and_chained_merges_give_the_same_cases() {
 x-base: &base {Collective: All-Reduce, counts: 1, OP: prod}
 anchors:
   more: &more {<<: *base, Ops: [ncclSum, MAX, sum], InPlace: [No, 'yes']}
-  late: &late {ops: min, dtype: [ncclFloat32, BFloat16, float]}
+  late: &late {ops: min, DataType: [ncclFloat32, BFloat16, float]}
 SUITE: AllReduce
 Tests:
   - <<: [*more, *late]
@@ -169,22 +169,21 @@ fn scalars_keep_their_text() {
 fn calls_inherit_from_their_group_then_from_the_axes() {
     let text = "{ranks: 3, modes: single, datatypes: u8, ops: max, in_place: true, streams: 2,
         groups: [{graph: true, count: 5, calls: [all_reduce, {collective: all_to_all, count: 6}]},
-                 {collective: reduce, type: f64, root: last, stream: 7}]}";
+                 {collective: reduce, datatype: f64, root: last, stream: 7}]}";
     let [case] = &cases_of(vec![inline(text).unwrap()])[..] else { panic!("expected one case") };
     assert_eq!(case.id, "Inline.Case/single/r3/u8/max/n1024/inplace/streams2");
     let program = case.program().unwrap();
-    assert_eq!(
-        (program.repeats, program.groups[0].graph, program.groups[1].graph),
-        (3, true, false)
-    );
+    let launches = program.outer_steps(program.body()).map(|step| &program.steps[step].action);
+    let graphs = launches.filter(|it| it.launches()).map(|it| matches!(it, Action::Launch { .. }));
+    assert_eq!((program.repeats, Vec::from_iter(graphs)), (3, vec![true, false]));
     let calls: Vec<_> = program
         .calls()
-        .map(|c| (c.collective, c.datatype, c.op, c.count, c.root, c.in_place, c.stream))
+        .map(|c| (c.collective, c.datatype, c.op, c.count, c.root, c.is_in_place(), c.stream))
         .collect();
     let expected = [
-        (Collective::AllReduce, Datatype::U8, Op::Max, 5, 0, true, 0),
-        (Collective::AllToAll, Datatype::U8, Op::Sum, 6, 0, false, 1),
-        (Collective::Reduce, Datatype::F64, Op::Max, 1024, 2, true, 7),
+        (Collective::AllReduce, Datatype::U8, Op::Max, 5, 0, true, StreamId::Kept(0)),
+        (Collective::AllToAll, Datatype::U8, Op::Sum, 6, 0, false, StreamId::Kept(1)),
+        (Collective::Reduce, Datatype::F64, Op::Max, 1024, 2, true, StreamId::Kept(7)),
     ];
     assert_eq!(calls, expected);
 }
@@ -194,7 +193,7 @@ fn a_range_gives_powers_of_two_with_their_neighbours() {
     let text = "{collective: reduce, ranks: 1, modes: single,
         counts: [{from: 2, to: 8, factor: 2, neighbours: true}, {from: 20, to: 31, step: 5}]}";
     let cases = cases_of(vec![inline(text).unwrap()]);
-    let counts = cases.iter().map(|case| case.program().unwrap().groups[0].calls[0].count);
+    let counts = cases.iter().map(|case| case.program().unwrap().calls[0].count);
     assert_eq!(counts.collect::<Vec<_>>(), [1, 2, 3, 4, 5, 7, 8, 9, 20, 25, 30]);
 }
 

@@ -28,7 +28,9 @@ fn failures_of_one_cause_are_grouped_and_shrunk() {
     assert_holds(&text, &["8 failures: tail never written; all 8 have op max and an odd count"]);
     let shrunk = &sandbox.events("group")[0]["shrunk"];
     let text = run_in_shell(&sandbox, shrunk, "tail", 1);
-    assert_holds(&text, &["TEST_FAIL Inline.Case/threads/r1/f32/max/n1025\n"]);
+    let smallest = "{buffers: [b0, b1], steps: [fill: b0, \
+                    all_reduce: {from: b0, to: b1, count: 1025, op: max}], ranks: 1, modes: threads, key: 0x";
+    assert_holds(&text, &["TEST_FAIL Inline.Case/threads/r1\n", smallest]);
     run_in_shell(&sandbox, shrunk, "none", 0);
 }
 

@@ -19,5 +19,6 @@ mod reruns;
 mod sandbox;
 mod schema;
 mod selection;
+mod steps;
 mod stored;
 mod supervision;

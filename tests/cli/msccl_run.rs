@@ -74,7 +74,7 @@ fn a_wrong_file_fails_exactly_where_it_runs_and_stays_in_the_shrunk_case() {
         ["success", "fail", "fail", "success", "fail", "success", "success"]
     );
     let text = run(&sandbox, &all_reduce("r"), "--mode threads n1024").exits(1);
-    assert_holds(&text, &["counts: 16,", "msccl: \"/", "--msccl 'a b.xml' --exact"]);
+    assert_holds(&text, &["count: 16}", "msccl: \"/", "--msccl 'a b.xml' --exact"]);
 }
 
 #[test]

@@ -66,7 +66,7 @@ fn there_is_one_device_with_finite_memory() {
 
 #[test]
 fn a_copy_runs_at_once_only_on_an_idle_stream() {
-    let (host, [stream, _], _) = setup();
+    let (host, [ref stream, _], _) = setup();
     let cells = [1, 2, 0].map(AtomicUsize::new);
     let copy = |from: usize| {
         let (from, to) = (cells[from].as_ptr() as usize, cells[2].as_ptr() as usize);
@@ -87,9 +87,9 @@ fn a_copy_runs_at_once_only_on_an_idle_stream() {
 
 #[test]
 fn events_order_streams_and_time_delays() {
-    let (host, [first, second], end) = setup();
+    let (host, [ref first, ref second], ref end) = setup();
     let (log, said) = mpsc::channel();
-    let start = host.create_event().unwrap();
+    let start = &host.create_event().unwrap();
     assert!(host.wait_for_event(end, Duration::ZERO).unwrap());
     let gate = hold(first);
     host.record(start, first).unwrap();
@@ -107,7 +107,7 @@ fn events_order_streams_and_time_delays() {
 
 #[test]
 fn a_graph_of_two_streams_replays_and_is_released() {
-    let (host, [main, side], event) = setup();
+    let (host, [ref main, ref side], ref event) = setup();
     let (log, said) = mpsc::channel();
     let order =
         |stream, leader| host.record(event, leader).and(host.follow(stream, event)).unwrap();
@@ -121,17 +121,18 @@ fn a_graph_of_two_streams_replays_and_is_released() {
     assert!(host.wait_for_stream(side, LONG).unwrap() && said.try_recv().is_err());
 
     let gate = hold(side);
-    (0..2).for_each(|_| host.launch(graph, side).unwrap());
+    (0..2).for_each(|_| host.launch(&graph, side).unwrap());
+    let stale = Graph(graph.0);
     host.destroy_graph(graph).unwrap();
     drop((gate, log));
     // This ends only when every callback has been released.
     assert_eq!(said.iter().collect::<String>(), "abcabc");
-    assert_eq!(host.launch(graph, side).unwrap_err().code, 400);
+    assert_eq!(host.launch(&stale, side).unwrap_err().code, 400);
 }
 
 #[test]
 fn captures_that_cuda_refuses_are_refused() {
-    let (host, [main, side], event) = setup();
+    let (host, [ref main, ref side], ref event) = setup();
     let (log, said) = mpsc::channel();
     host.record(event, side).unwrap();
     host.begin_capture(main).unwrap();
@@ -148,11 +149,11 @@ fn captures_that_cuda_refuses_are_refused() {
 
 #[test]
 fn a_destroyed_stream_finishes_its_work() {
-    let (host, [stream, _], _) = setup();
+    let (host, [ref stream, _], _) = setup();
     let (log, said) = mpsc::channel();
     let gate = hold(stream);
     say(stream, &log, 'a');
-    host.destroy_stream(stream).unwrap();
+    host.destroy_stream(Stream(stream.0)).unwrap();
     assert_eq!(host.delay(stream, Duration::ZERO).unwrap_err().code, 400);
     drop((gate, log));
     assert_eq!(said.iter().collect::<String>(), "a");
@@ -168,7 +169,7 @@ fn the_c_example_in_the_manual_enqueues_its_work() {
     compiler.args(["-Wall", "-Werror", "-shared", "-fPIC", "-o", "wrapper.so", "wrapper.c"]);
     assert!(compiler.current_dir(&folder).status().unwrap().success());
 
-    let (host, [stream, _], _) = setup();
+    let (host, [ref stream, _], _) = setup();
     let byte = std::sync::atomic::AtomicU8::new(6);
     // SAFETY: the signature is the example's, and the library and the byte outlive the wait.
     unsafe {

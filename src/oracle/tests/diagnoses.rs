@@ -16,14 +16,14 @@ struct Bench {
 }
 
 impl Bench {
-    fn new(call: Call, ranks: u32) -> Self {
+    fn new(call: impl Clone + Into<OutlinedCall>, ranks: u32) -> Self {
         Self::of(World::of(&call, ranks, 11))
     }
 
     fn of(mut world: World) -> Self {
         let call = world.program.calls().next().unwrap().clone();
         let (width, ranks) = (call.datatype.bytes() as usize, world.ranks.len() as u32);
-        let (inputs, outputs) = crate::oracle::exchange::capacities(&call, ranks);
+        let [inputs, outputs] = Exchange::new(&call, ranks, 0).sides(0).map(|side| side.length);
         let input = |rank: &Rank| rank.read(rank.arguments(0).input, width, 0, inputs);
         let output = |rank: &Rank| rank.read(rank.arguments(0).output, width, 0, outputs);
         let (inputs, before) = (world.ranks.iter().map(input).collect(), output(&world.ranks[1]));
@@ -40,7 +40,7 @@ impl Bench {
             (Kind::new(self.call.datatype, self.world.fp8), self.inputs.len() as u32);
         let element = |index: usize| {
             let terms = ranks.iter().map(|&rank| {
-                let scalar = self.world.ranks[rank].arguments(0).scalar;
+                let scalar = self.world.ranks[rank].scalar(0);
                 kind.premultiply(self.inputs[rank][index], scalar.filter(|_| op.is_premul()))
             });
             kind.reduce(op, terms.collect(), size, Averaging::Before, &mut Random(index as u64))
@@ -73,7 +73,10 @@ fn unwritten_outputs_and_tails() {
     for &datatype in Datatype::ALL {
         for (op, in_place) in [(Op::Sum, false), (Op::Avg, false), (Op::Sum, true), (Op::Max, true)]
         {
-            let mut it = Bench::new(Call { in_place, ..call(AllReduce, datatype, op, COUNT) }, 3);
+            let mut it = Bench::new(
+                OutlinedCall { in_place, ..call(AllReduce, datatype, op, COUNT).into() },
+                3,
+            );
             it.expect(0, it.before.clone(), NeverWritten);
             it.expect(100, it.before[100..200].to_vec(), NeverWritten);
             let tail = if in_place { 960 } else { 995 };
@@ -106,9 +109,10 @@ fn a_rank_missing_or_counted_twice() {
 
 #[test]
 fn ranks_are_named_as_in_the_parent() {
-    let call = Call { scope: Scope::Child, ..call(AllReduce, Datatype::F32, Op::Sum, COUNT) };
-    let program = Program { split: Some(Split::Reversed), ..Program::single(call) };
-    let mut it = Bench::of(World::new(program, scene(0, 4, 0)));
+    let call =
+        Call { comm: Scope::Child as usize, ..call(AllReduce, Datatype::F32, Op::Sum, COUNT) };
+    let outline = Outline { split: Some(Split::Reversed), ..Outline::single(call) };
+    let mut it = Bench::of(World::new(outline.lower(4), 4, scene(0)));
     it.expect(0, it.reduce(Op::Sum, &[0, 1, 2]), RankMissing(3));
     it.expect(0, it.inputs[0].clone(), DataOfRank(0));
 }
@@ -163,9 +167,8 @@ fn the_data_of_the_wrong_rank() {
 fn stale_data() {
     for &datatype in Datatype::ALL {
         let calls = vec![call(AllReduce, datatype, Op::Sum, COUNT); 2];
-        let program = Program::of(vec![Group { calls, graph: false }]);
-        let world =
-            |repetition| World::new(program.clone(), Scene { repetition, ..scene(0, 2, 0) });
+        let program = group_of(calls).lower(2);
+        let world = |repetition| World::new(program.clone(), 2, Scene { repetition, ..scene(0) });
         let (earlier, mut it) = (Bench::of(world(0)), Bench::of(world(1)));
         let previous = Some(&earlier.world.ranks[1].image);
         assert_eq!(it.plant(0, &earlier.right, previous), Some(LeftFromPreviousCall));
@@ -199,12 +202,11 @@ fn zeros_bit_flips_and_lost_precision() {
 #[test]
 fn memory_that_must_not_change() {
     let call = Call { root: 0, ..call(Reduce, Datatype::F32, Op::PreMulDevice, COUNT) };
-    let Arguments { input, output, scalar, .. } =
-        World::of(&call, 2, 0).ranks[1].arguments(0).clone();
+    let Arguments { input, output, scalar, .. } = World::of(&call, 2, 0).ranks[1].arguments(0);
     for (offset, role, diagnosis) in [
         (input.unwrap() - 1, BufferRole::GuardBefore, GuardOverwritten),
         (input.unwrap(), BufferRole::Input, InputChanged),
-        (scalar.unwrap().offset, BufferRole::Input, InputChanged),
+        (scalar.unwrap(), BufferRole::Input, InputChanged),
         (output.unwrap() + 4 * COUNT - 1, BufferRole::Unused, UnusedBufferWritten),
         (output.unwrap() + 4 * COUNT, BufferRole::GuardAfter, GuardOverwritten),
     ] {

@@ -4,7 +4,6 @@ use std::sync::OnceLock;
 
 use super::Random;
 use crate::model::{Datatype, Fp8Encoding, Op};
-use crate::oracle::layout::Scalar;
 
 /// The ways in which libraries compute a float average.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -70,6 +69,12 @@ impl Kind {
         Self::Listed { values, sign: 1 << (bits - 1), negative_zero: list < 4 }
     }
 
+    /// Whether it is a narrow float that is not finite, as poison may be.
+    pub fn is_unlisted(self, bits: u64) -> bool {
+        let Self::Listed { values, sign, negative_zero } = self else { return false };
+        bits % sign >= values.len() as u64 || (bits == sign && !negative_zero)
+    }
+
     /// Panics on a narrow float that is not finite.
     pub fn value(self, bits: u64) -> f64 {
         match self {
@@ -108,8 +113,8 @@ impl Kind {
         }
     }
 
-    pub fn premultiply(self, input: u64, scalar: Option<Scalar>) -> u64 {
-        scalar.map_or(input, |it| self.step(Op::Prod, input, u64::from_le_bytes(it.bits)))
+    pub fn premultiply(self, input: u64, scalar: Option<u64>) -> u64 {
+        scalar.map_or(input, |it| self.step(Op::Prod, input, it))
     }
 
     fn step(self, op: Op, a: u64, b: u64) -> u64 {

@@ -1,7 +1,10 @@
 use std::collections::HashSet;
 
 use super::*;
-use crate::oracle::data::Stream;
+use crate::program::Term;
+
+/// Each rank follows the inputs of all, so above this the first rank's data stands for the others'.
+const MOST_OWN_VIEWS: u32 = 16;
 
 /// An all-reduce, with each element's terms as the library would combine them.
 struct Reduction {
@@ -16,18 +19,28 @@ struct Reduction {
 
 impl Reduction {
     fn new(call: Call, fp8: Fp8Encoding, ranks: u32) -> Self {
-        let scene = Scene { fp8, ..scene(0, ranks, ranks.into()) };
-        let mut world = World::new(Program::single(call.clone()), scene);
+        let scene = Scene { fp8, ..scene(ranks.into()) };
+        let program = single(&call, ranks);
+        let first = Rank::new(&program, 0, ranks, scene);
         let (kind, width) = (Kind::new(call.datatype, fp8), call.datatype.bytes() as usize);
         let mut terms = vec![Vec::new(); call.count as usize];
-        for rank in &world.ranks {
-            let &Arguments { input, scalar, .. } = rank.arguments(0);
-            for (terms, input) in terms.iter_mut().zip(rank.read(input, width, 0, call.count)) {
-                terms.push(kind.premultiply(input, scalar));
+        for rank in 0..ranks {
+            let own = (ranks <= MOST_OWN_VIEWS).then(|| Rank::bare(&program, rank, ranks, scene));
+            let data = &own.as_ref().unwrap_or(&first).image.data;
+            // The first step fills the input, and the second a scalar.
+            let scalar = match call.op {
+                Op::PreMulHost => Some(u64::from_le_bytes(host_scalar(&call, rank, scene))),
+                Op::PreMulDevice => Some(data.read(Term::Fill { step: 1, rank }, 0, width)),
+                _ => None,
+            };
+            let mut input = vec![0; terms.len() * width];
+            data.write(Term::Fill { step: 0, rank }, 0, 0, &mut input);
+            for (terms, input) in terms.iter_mut().zip(input.chunks(width)) {
+                terms.push(kind.premultiply(load(input), scalar));
             }
         }
         let label = format!("{} {fp8} {} {} r{ranks}", call.datatype, call.op, call.inexact);
-        Self { call, fp8, kind, ranks, first: world.ranks.swap_remove(0), terms, label }
+        Self { call, fp8, kind, ranks, first, terms, label }
     }
 
     /// Every type, encoding and op.
@@ -101,9 +114,9 @@ fn rounding_stays_within_the_bound_over_many_elements() {
 #[test]
 fn an_exact_call_has_a_bound_only_for_an_uneven_float_average() {
     let bound = |datatype, op, ranks, fp8| {
-        let program = Program::single(call(Collective::AllReduce, datatype, op, 1));
-        let image = Image::new(&program, Scene { fp8, ..scene(0, ranks, 0) });
-        image.data(&image.segments[0].zone).bound
+        let program = single(&call(Collective::AllReduce, datatype, op, 1), ranks);
+        let rank = Rank::bare(&program, 0, ranks, Scene { fp8, ..scene(0) });
+        rank.image.data.bound(Term::Reduced(0))
     };
     for ranks in 1..=64u32 {
         for (&datatype, &fp8) in
@@ -141,8 +154,8 @@ fn every_unwritten_element_is_caught() {
     for ranks in [1, 3, 8, 1000] {
         for &datatype in Datatype::ALL {
             for &op in Op::ALL {
-                let program = Program::single(call(Collective::AllReduce, datatype, op, 5000));
-                let wrong = Rank::new(&program, scene(0, ranks, 1)).verdict().wrong;
+                let program = single(&call(Collective::AllReduce, datatype, op, 5000), ranks);
+                let wrong = Rank::new(&program, 0, ranks, scene(1)).verdict().wrong;
                 assert_eq!(wrong[0].wrong, 5000, "{datatype} {op} r{ranks}");
             }
         }
@@ -220,13 +233,11 @@ fn scalars_differ_by_rank_and_call_and_only_on_the_device_by_repetition() {
     for &datatype in Datatype::ALL {
         for op in [Op::PreMulHost, Op::PreMulDevice] {
             let calls = vec![call(Collective::AllReduce, datatype, op, 1); 2];
-            let program = Program::of(vec![Group { calls, graph: false }]);
+            let program = Arc::new(group_of(calls).lower(9));
             let scalar = |rank, index, repetition| {
-                let rank = Rank::new(&program, Scene { repetition, ..scene(rank, 9, 5) });
-                let scalar = rank.arguments(index).scalar.unwrap();
-                let stored = rank.read(Some(scalar.offset), datatype.bytes() as usize, 0, 1);
-                assert_eq!(stored[0].to_le_bytes(), scalar.bits);
-                scalar.bits
+                let own = Rank::new(&program, rank, 9, Scene { repetition, ..scene(5) });
+                assert_eq!(own.scalar(index), own.image.data.scalar(Term::Reduced(index), rank));
+                own.scalar(index).unwrap()
             };
             for rank in 0..8 {
                 assert_ne!(scalar(rank, 0, 0), scalar(rank + 1, 0, 0));
@@ -241,14 +252,13 @@ fn scalars_differ_by_rank_and_call_and_only_on_the_device_by_repetition() {
 fn data_has_no_period_and_follows_key_repetition_and_rank() {
     for collective in [Collective::AllReduce, Collective::AllGather] {
         for datatype in [Datatype::U8, Datatype::F32, Datatype::F64] {
-            let program = Program::single(call(collective, datatype, Op::Sum, 1));
+            let program = single(&call(collective, datatype, Op::Sum, 1), 2);
             let mut seen = HashSet::new();
             for (key, repetition, rank) in [(0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1)] {
-                let image = Image::new(&program, Scene { repetition, ..scene(rank, 2, key) });
+                let own = Rank::bare(&program, rank, 2, Scene { repetition, ..scene(key) });
                 for start in (4..60).map(|power| 1 << power).chain([0]) {
                     let mut bytes = [0; 16];
-                    let data = image.data(&image.segments[0].zone);
-                    data.write(Stream::Input(rank), start, 0, &mut bytes);
+                    own.image.data.write(Term::Fill { step: 0, rank }, start, 0, &mut bytes);
                     assert!(seen.insert(bytes), "{collective} {datatype} at {start}");
                 }
             }

@@ -78,17 +78,21 @@ impl Queue {
     }
 
     fn raw(&self) -> RawStream {
-        self.0.0 as RawStream
+        self.0.raw()
     }
 
     fn drain(&self) {
-        assert!(HOST.wait_for_stream(self.0, Duration::from_secs(60)).unwrap(), "the stream hangs");
+        assert!(
+            HOST.wait_for_stream(&self.0, Duration::from_secs(60)).unwrap(),
+            "the stream hangs"
+        );
     }
 }
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        HOST.destroy_stream(self.0).unwrap();
+        // SAFETY: the stream is live, and its own handle is not used again.
+        HOST.destroy_stream(unsafe { Stream::from_raw(self.raw() as usize) }).unwrap();
     }
 }
 

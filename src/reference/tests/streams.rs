@@ -7,7 +7,7 @@ use crate::native::runtime::{Direction, Transfer};
 fn copy(from: &mut [i32], to: &mut [i32], queue: &Queue) {
     let (bytes, from, to) = (size_of_val(from), at(from) as usize, at(to) as usize);
     // SAFETY: the tests keep their buffers until the streams have drained.
-    unsafe { HOST.copy(Transfer { from, to, bytes, direction: Direction::OnDevice }, queue.0) }
+    unsafe { HOST.copy(Transfer { from, to, bytes, direction: Direction::OnDevice }, &queue.0) }
         .unwrap();
 }
 
@@ -33,7 +33,7 @@ impl Gate {
 
 /// A slow machine can only hide a queue that wrongly goes ahead, and never fails a sound one.
 fn assert_is_blocked(queue: &Queue) {
-    assert!(!HOST.wait_for_stream(queue.0, Duration::from_millis(20)).unwrap());
+    assert!(!HOST.wait_for_stream(&queue.0, Duration::from_millis(20)).unwrap());
 }
 
 #[test]
@@ -63,15 +63,15 @@ fn calls_and_replays_run_in_launch_order_across_streams() {
     on_ranks(2, |rank, comm| {
         let queues = [Queue::new(), Queue::new()];
         let (mut first, mut second) = ([0; 4], [0; 4]);
-        HOST.begin_capture(queues[0].0).unwrap();
+        HOST.begin_capture(&queues[0].0).unwrap();
         ok!(all_reduce(at(&mut first), at(&mut first), 4, I32, SUM, comm, queues[0].raw()));
-        let graph = HOST.end_capture(queues[0].0).unwrap();
+        let graph = HOST.end_capture(&queues[0].0).unwrap();
         for round in 0..3 {
             first.copy_from_slice(&values(rank, round..round + 4));
             second.copy_from_slice(&values(rank, 50..54));
             // Left to themselves, the ranks would run the two in opposite orders.
             let gate = Gate::on(&queues[rank]);
-            HOST.launch(graph, queues[0].0).unwrap();
+            HOST.launch(&graph, &queues[0].0).unwrap();
             ok!(all_reduce(at(&mut second), at(&mut second), 4, I32, SUM, comm, queues[1].raw()));
             assert_is_blocked(&queues[1]);
             drop(gate);
@@ -116,15 +116,15 @@ fn premul_scalars_are_read_at_creation_or_at_each_run() {
             let (i, o) = (at(&mut input), at(&mut output));
             ok!(create_premul_sum(&mut op, at(&mut scalar), I32, residence, comm));
             assert_eq!(nccl!(all_reduce(i, o, 1, U8, op, comm, queue.raw())), 4);
-            HOST.begin_capture(queue.0).unwrap();
+            HOST.begin_capture(&queue.0).unwrap();
             ok!(all_reduce(i, o, 1, I32, op, comm, queue.raw()));
-            let graph = HOST.end_capture(queue.0).unwrap();
+            let graph = HOST.end_capture(&queue.0).unwrap();
             ok!(destroy_op(op, comm));
             assert_eq!(nccl!(all_reduce(i, o, 1, I32, op, comm, queue.raw())), 4);
             assert_eq!((nccl!(destroy_op(op, comm)), nccl!(destroy_op(SUM, comm))), (4, 4));
             for (factor, expected) in [5, 7].into_iter().zip(expected) {
                 copy(&mut [factor + rank as i32], &mut scalar, &queue);
-                HOST.launch(graph, queue.0).unwrap();
+                HOST.launch(&graph, &queue.0).unwrap();
                 queue.drain();
                 assert_eq!(output, [expected]);
             }

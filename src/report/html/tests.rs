@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Html;
 use crate::model::*;
+use crate::program::Outline;
 use crate::report::{ReportFile, Reports};
 
 const HOSTILE: &str = "</pre></svg><script x=\"'\">&amp;<!--\x1b\0\u{202e}";
@@ -54,12 +55,13 @@ fn info(text: &str, tests: Vec<(String, u64)>) -> RunInfo {
 }
 
 fn result(test: &str, layout: Layout, call: Call, outcome: Outcome) -> CaseResult {
+    let program = Outline::single(call).lower(layout.ranks);
     let case = Case {
         round: 0,
         id: format!("{test}/case"),
         layout: Arc::new(layout),
         requires: Arc::default(),
-        work: Work::Program(Program::single(call)),
+        work: Work::Program(program.into()),
     };
     CaseResult::new(case, outcome)
 }
@@ -73,6 +75,7 @@ fn wrong(text: &str, elements: u64, strip: u64) -> Outcome {
     let data = WrongData {
         call: 0,
         repetition: 0,
+        place: Some(text.into()),
         buffer: BufferRole::Output,
         elements,
         wrong: 1,

@@ -283,13 +283,14 @@ mod tests {
         let program = case.program()?;
         let call = program.calls().next()?;
         let scales = call.op == Op::Avg || call.op.is_premul();
-        let is_null = program.bad_argument == Some(BadArgument::NullCommunicator);
+        let bad_argument = program.calls().find_map(|call| call.bad_argument);
+        let is_null = bad_argument == Some(BadArgument::NullCommunicator);
         if case.layout.ranks == 1 && call.datatype.is_fp8() && scales && call.count > 0 {
             Some(Symptom::Crashed { signal: 6 })
         } else {
             let is_hit = match call.collective {
                 Collective::AllReduce => is_null,
-                Collective::Gather => program.bad_argument.is_some() && !is_null,
+                Collective::Gather => bad_argument.is_some() && !is_null,
                 _ => false,
             };
             is_hit.then_some(Symptom::Crashed { signal: 11 })

@@ -133,7 +133,6 @@ fn free_shared_bytes() -> u64 {
 mod tests {
     use super::*;
     use crate::model::{DeviceStatus, Layout, Mode, Version};
-    use crate::program::Arena;
     use crate::supervisor::placement::tests::nccl;
 
     const GIB: u64 = 1 << 30;

@@ -219,11 +219,12 @@ pub fn declined(case: &Case, failure: &Failure, placement: &Placement) -> Option
 mod tests {
     use super::*;
     use crate::model::{DeviceStatus, Layout, Mode, Task};
+    use crate::program::Outline;
     use crate::supervisor::placement::tests::nccl;
 
     fn reason(call: Call, target: &Target) -> Option<String> {
         let layout = Layout::new(Mode::Single, 1).into();
-        let work = Work::Program(Program::single(call));
+        let work = Work::Program(Outline::single(call).lower(1).into());
         skip_reason(
             &Case { id: "A.B/x".into(), layout, requires: Default::default(), work, round: 0 },
             target,

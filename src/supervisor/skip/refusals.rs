@@ -72,12 +72,14 @@ impl Refusals {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{ALGORITHM_VARIABLE, Call, Layout, Mode, Program, Work};
+    use crate::model::{ALGORITHM_VARIABLE, Call, Layout, Mode, Work};
+    use crate::program::Outline;
 
     fn case(choice: &str, collective: Collective, datatype: Datatype) -> Case {
         let mut layout = Layout::new(Mode::Threads, 2);
         layout.env.insert(ALGORITHM_VARIABLE.into(), choice.into());
-        let work = Work::Program(Program::single(Call { datatype, ..Call::new(collective) }));
+        let call = Call { datatype, ..Call::new(collective) };
+        let work = Work::Program(Outline::single(call).lower(2).into());
         Case {
             id: "A.B/x".into(),
             layout: layout.into(),

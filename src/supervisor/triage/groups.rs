@@ -239,6 +239,7 @@ fn divide(mut lots: Vec<Group>, census: &Census) -> Vec<Group> {
 mod tests {
     use super::*;
     use crate::model::*;
+    use crate::program::Outline;
 
     /// What each group has in common, when `fails` says which of many all-reduces fail alike.
     fn groups_of(fails: impl Fn(u32, &Call) -> bool) -> Vec<(u64, Vec<String>)> {
@@ -251,7 +252,8 @@ mod tests {
                 let call = Call { op, datatype, count, ..Call::new(Collective::AllReduce) };
                 let has_failed = fails(ranks, &call);
                 let layout = Layout::new(Mode::Single, ranks).into();
-                let (work, requires) = (Work::Program(Program::single(call)), Default::default());
+                let program = Outline::single(call).lower(ranks);
+                let (work, requires) = (Work::Program(program.into()), Default::default());
                 let case = Case { id: String::new(), layout, requires, work, round: 0 };
                 census.note(&case, !has_failed);
                 if has_failed {

@@ -1,0 +1,268 @@
+//! Tests that are written as steps.
+
+use crate::sandbox::{Expect, MODES, Sandbox, assert_holds, text_of};
+
+const BUFFERS: &str = "{a: {count: 64}, b: {count: 64}, c: {count: 64}, \
+                       x: {datatype: e5m2, count: 64}}";
+/// The line of the first step.
+const FIRST_LINE: usize = 7;
+const INDENT: &str = "      - ";
+
+/// One test at three ranks, with a line for each step.
+fn suite_of(steps: &[&str]) -> String {
+    let steps: String = steps.iter().map(|step| format!("{INDENT}{step}\n")).collect();
+    format!(
+        "suite: T\ntests:\n  - name: A\n    ranks: 3\n    buffers: {BUFFERS}\n    steps:\n{steps}"
+    )
+}
+
+#[track_caller]
+fn assert_passes_in_each_mode(suite: &str) {
+    let sandbox = Sandbox::with_suite(suite);
+    sandbox.suite(&format!("--mode {}", MODES.join(","))).exits(0);
+    assert_eq!(sandbox.statuses(), ["success"; 3], "{suite}");
+}
+
+#[test]
+fn a_chain_with_a_message_and_a_split_passes() {
+    assert_passes_in_each_mode(
+        "
+suite: Sharded
+tests:
+  - name: Step
+    ranks: 4
+    buffers:
+      whole: {datatype: f32, count: 2048}
+      part: {datatype: f32, count: 512}
+    steps:
+      - fill: whole
+      - reduce_scatter: {from: whole, to: part, op: sum}
+      - all_gather: {from: part, to: whole}
+      - check: whole
+      - group:
+          - send: {ranks: 1, from: part, peer: 2}
+          - recv: {ranks: 2, to: part, peer: 1}
+      - check: part
+      - split: {comm: world, colors: [0, none, 0, 0], as: others}
+      - fill: whole
+      - all_reduce: {comm: others, from: whole, to: whole}
+",
+    );
+}
+
+/// The steps, with `^` where the error points, and the reason.
+const WRONG: &[(&[&str], &str)] = &[
+    (&["fill: a", "^send: {ranks: 0, from: a, peer: 1}"], "there is no receiver"),
+    (&["fill: a", "^all_gather: {from: a, to: b}"], "it overruns `b`: it writes 192 elements"),
+    (
+        &["fill: a", "all_reduce: {from: a, to: b}", "^broadcast: {from: b, to: c, stream: 1}"],
+        "a race: it reads element 0 of `b` on rank 0, and the all_reduce on stream 0 writes it",
+    ),
+    (
+        &["fill: a", "group: [all_reduce: {from: a, to: b}, ^broadcast: {from: a, to: b}]"],
+        "the all_reduce of the same group writes it",
+    ),
+    (
+        &[
+            "init: other",
+            "fill: a",
+            "all_reduce: {from: a, to: b}",
+            "^all_reduce: {from: a, to: c, comm: other, stream: 1}",
+        ],
+        "two communicators can deadlock",
+    ),
+    (&["fill: ^d"], "unknown buffer `d`"),
+    (&["^all_redcue: a"], "unknown step `all_redcue`"),
+    (&["fill: a", "all_reduce: {from: a, to: b, comm: ^half}"], "unknown communicator `half`"),
+    (&["fill: a", "all_reduce: {from: a, to: b, stream: ^side}"], "unknown stream `side`"),
+    (&["launch: ^g"], "unknown graph `g`"),
+    (
+        &["init: other", "destroy: other", "fill: a", "^all_reduce: {from: a, to: b, comm: other}"],
+        "the communicator `other` has been ended",
+    ),
+    (
+        &["new_stream: s", "end_stream: s", "fill: a", "^all_reduce: {from: a, to: b, stream: s}"],
+        "the stream `s` has been ended",
+    ),
+    (&["^all_reduce: {from: a, to: b}"], "element 0 of `a` on rank 0, which no step has written"),
+    (
+        &["fill: a", "^all_reduce: {from: a, to: b}", "fill: b"],
+        "nothing could observe the result of this all_reduce: it is overwritten",
+    ),
+    (
+        &["fill: a", "broadcast: a", "check: a", "^broadcast: a"],
+        "nothing could observe the result of this broadcast: its output holds that very data",
+    ),
+    (
+        &["fill: a", "all_reduce: a", "^all_reduce: {from: a, to: a, op: max}"],
+        "nothing could observe the result of this all_reduce: its output holds that very data",
+    ),
+    (
+        &[
+            "fill: a",
+            "all_gather_v: {from: a, to: b, count: 9}",
+            "^broadcast: {from: b, to: b, count: 9}",
+        ],
+        "nothing could observe the result of this broadcast: its output holds that very data",
+    ),
+    (
+        &["fill: a", "^all_reduce: {from: a, to: b, op: avg}", "all_reduce: {from: b, to: c}"],
+        "its result may be moved but not reduced again",
+    ),
+    (&["fill: x", "all_reduce: x", "^all_reduce: x"], "would round in the 3 bits of e5m2"),
+    (&["^split: {as: half, colors: [0, 1]}"], "`colors` has 2 entries, but there are 3 ranks"),
+    (&["split: {as: half, colors: [0, 1, ^red]}"], "`red`"),
+    (
+        &["fill: a", "^all_to_all_v: {from: a, to: b, counts: [[0, 5], [3, 0]]}"],
+        "`counts` needs 3 rows of 3",
+    ),
+    (&["fill: a", "broadcast: {from: a, to: b, ^op: max}"], "`op` does not belong here"),
+    (&["fill: {to: a, ^stream: 1}"], "`stream` does not belong here"),
+];
+
+#[test]
+fn a_wrong_program_is_refused_with_its_place_and_the_reason() {
+    let sandbox = Sandbox::new();
+    let misses = WRONG.iter().filter_map(|&(steps, reason)| {
+        let marked = steps.iter().enumerate().find_map(|(at, step)| Some((at, step.find('^')?)));
+        let (line, column) = marked.unwrap();
+        let place = format!("suite.yaml:{}:{}: ", FIRST_LINE + line, INDENT.len() + column + 1);
+        sandbox.write("suite.yaml", &suite_of(steps).replace('^', ""));
+        let output = sandbox.suite("").output().unwrap();
+        let text = text_of(&output);
+        let is_told =
+            output.status.code() == Some(3) && text.contains(&place) && text.contains(reason);
+        (!is_told).then(|| format!("wanted {place}{reason}\ngot {text}"))
+    });
+    let misses: Vec<_> = misses.collect();
+    assert!(misses.is_empty(), "{}", misses.join("\n"));
+}
+
+#[test]
+fn a_fault_in_the_middle_of_a_chain_is_caught_and_its_shrunk_command_shows_it() {
+    let sandbox = Sandbox::with_suite(
+        "{suite: T, tests: [{name: Chain, ranks: 3, modes: threads, datatypes: f16, counts: 300,
+          buffers: [a, b, c, d], steps: [fill: a, send_recv: {from: a, to: b},
+            all_reduce: {from: b, to: c, op: max}, all_gather: {from: c, to: d}]}]}",
+    );
+    sandbox.suite("").exits(0);
+    let text = sandbox.suite("--plant min-for-max --investigate-for 60s").exits(1);
+    assert_holds(&text, &["all_reduce", "in `c`"]);
+    let group = &sandbox.events("group")[0];
+    let shrunk = group["shrunk"].as_str().unwrap();
+    assert_holds(shrunk, &["all_reduce: {", "count: 16, op: max", "ranks: 2", "key: 0x"]);
+    assert!(!shrunk.contains("send_recv") && !shrunk.contains("all_gather"), "{shrunk}");
+    let run = |command: &str, code| sandbox.program("bash").args(["-c", command]).exits(code);
+    assert_holds(&run(shrunk, 1), &["TEST_FAIL Inline.Case/threads/r2"]);
+    run(&shrunk.replace("--plant min-for-max", ""), 0);
+}
+
+#[test]
+fn a_rank_can_send_to_itself() {
+    let sandbox = Sandbox::new();
+    for ends in ["roots: 0, peers: 0", "peers: self"] {
+        let keys = format!("collective: send_recv, {ends}, ranks: 2, modes: all");
+        sandbox.case(&keys, "").exits(0);
+        assert_eq!(sandbox.statuses(), ["success"; 3], "{ends}");
+    }
+}
+
+#[test]
+fn counts_that_look_like_a_table_draw_a_warning() {
+    let sandbox = Sandbox::new();
+    let run = |counts: &str| {
+        let keys = format!("collective: all_to_all_v, counts: {counts}, ranks: 2, modes: single");
+        sandbox.case(&keys, "").exits(0)
+    };
+    let warning = "a table of counts belongs in a step";
+    assert_holds(&run("[[0, 5], [3, 0]]"), &[warning]);
+    assert!(!run("[0, 5, 3]").contains(warning));
+}
+
+#[test]
+fn streams_are_made_ordered_and_ended() {
+    assert_passes_in_each_mode(&suite_of(&[
+        "new_stream: side",
+        "fill: a",
+        "delay: {time: 1ms, stream: side}",
+        "all_reduce: {from: a, to: b, stream: side}",
+        "after: {leader: side, stream: 1}",
+        "copy: {from: b, to: c, stream: 1}",
+        "sync",
+        "send_recv: {from: a, to: b, stream: side}",
+        "end_stream: side",
+    ]));
+}
+
+#[test]
+fn communicators_are_made_split_twice_destroyed_and_aborted() {
+    assert_passes_in_each_mode(&suite_of(&[
+        "init: other",
+        "split: {comm: other, colors: [0, 0, 1], keys: [1, 0, 0], as: child}",
+        "split: {comm: child, colors: [0, 0, none], as: grandchild}",
+        "fill: a",
+        "all_reduce: {from: a, to: b, comm: other}",
+        "broadcast: {from: a, to: c, comm: child}",
+        "check: c",
+        "send_recv: {from: a, to: c, comm: grandchild}",
+        "destroy: grandchild",
+        "abort: child",
+        "destroy: other",
+    ]));
+}
+
+#[test]
+fn a_case_that_ends_the_world_leaves_the_next_one_a_new_world() {
+    let sandbox = Sandbox::with_suite(
+        "{suite: T, defaults: {ranks: 2, modes: all}, tests: [
+          {name: Destroy, buffers: [a], steps: [fill: a, all_reduce: a, destroy: world]},
+          {name: Abort, buffers: [a], steps: [split: {colors: whole, as: heir}, abort: world,
+            fill: a, all_reduce: {from: a, to: a, comm: heir}]},
+          {name: After, collective: all_reduce}]}",
+    );
+    sandbox.suite("").exits(0);
+    assert_eq!(sandbox.statuses(), ["success"; 9]);
+}
+
+#[test]
+fn a_graph_is_launched_later_and_again_on_new_data() {
+    assert_passes_in_each_mode(&suite_of(&[
+        "capture: {as: g, steps: [all_reduce: {from: a, to: b}, copy: {from: b, to: c}]}",
+        "fill: a",
+        "barrier",
+        "launch: g",
+        "check: c",
+        "fill: a",
+        "launch: {graph: g, stream: 1}",
+        "end_graph: g",
+    ]));
+}
+
+#[test]
+fn buffers_are_registered_and_deregistered() {
+    assert_passes_in_each_mode(&suite_of(&[
+        "register: a",
+        "register: b",
+        "fill: a",
+        "all_reduce: {from: a, to: b}",
+        "deregister: a",
+        "broadcast: {from: a, to: c}",
+    ]));
+}
+
+#[test]
+fn a_call_must_give_the_error_that_it_expects() {
+    let with = |call| suite_of(&["fill: a", call, "all_reduce: {from: a, to: b}"]);
+    assert_passes_in_each_mode(&with("all_reduce: {from: a, to: c, bad_argument: op}"));
+    assert_passes_in_each_mode(&with(
+        "reduce: {from: a, to: c, root: 7, expect: invalid_argument}",
+    ));
+    for call in [
+        "reduce: {from: a, to: c, root: 7, expect: system_error}",
+        "reduce: {from: a, to: c, expect: invalid_argument}",
+    ] {
+        let sandbox = Sandbox::with_suite(&with(call));
+        sandbox.suite("--mode threads --investigate-for 0").exits(1);
+        assert_eq!(sandbox.statuses(), ["fail"], "{call}");
+    }
+}
