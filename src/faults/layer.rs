@@ -64,7 +64,9 @@ fn complain(result: Result<()>) {
 
 impl Layer {
     pub fn new(real: Table, runtime: Arc<dyn Runtime>, fault: &'static Fault) -> Self {
-        let library = Library::new(real, Observer { note_call: |_| (), reason: |_| None });
+        let mut library = Library::new(real, Observer { note_call: |_| (), reason: |_| None });
+        // It passes "in progress" on, for the worker to judge.
+        library.is_blocking = false;
         let (scratch, members, stands_aside) = Default::default();
         Self { real, fault, library, runtime, scratch, members, stands_aside }
     }

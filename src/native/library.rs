@@ -53,7 +53,7 @@ mod lifecycle;
 
 impl Library {
     pub fn new(table: Table, observer: Observer) -> Self {
-        Self { table, observer, is_blocking: false }
+        Self { table, observer, is_blocking: true }
     }
 
     fn invoke(

@@ -26,8 +26,8 @@ pub enum Term {
     Fill { step: usize, rank: u32 },
     /// The result of this one of the flow's reductions.
     Reduced(usize),
-    /// The output of this call, whose counts the seed decides. Only the validator has it.
-    Seeded(usize),
+    /// The output of a call whose counts the seed decides. Only the validator has it.
+    Seeded { operation: usize, rank: u32 },
     /// The output of a call that was stopped. Any value is right.
     Undefined,
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::matching::{self, Meeting};
 use super::unmatched::Run;
 use super::{Effect, Source, Term, Touch, within_limit};
-use crate::model::{Action, Call, Program, View, WORLD};
+use crate::model::{Action, Call, Collective, Program, View, WORLD};
 use crate::program::{Arena, At, Exchange, Flaw, Ranges, Reduction, Shift, Teams};
 
 const MOST_STRETCHES: usize = 16_384;
@@ -251,7 +251,9 @@ impl<'a> Walk<'a> {
             let Some(view) = call.output.filter(|_| taken.is_used) else { continue };
             let place = place(view, taken.start, taken.length);
             if is_opaque {
-                let source = Source { term: Term::Seeded(index), first: 0 };
+                // All ranks gather the same pieces.
+                let rank = if call.collective == Collective::AllGatherV { team[0] } else { rank };
+                let source = Source { term: Term::Seeded { operation: self.operation, rank }, first: 0 };
                 writes.push((place.side.start, vec![(taken.length, source)], place));
                 continue;
             }

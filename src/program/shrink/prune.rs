@@ -103,6 +103,10 @@ pub fn tidied(mut program: Program) -> Program {
         _ => true,
     });
     program.configs.retain(|&comm, _| made(comm));
+    // A test needs `steps`, so a set-up that is left alone takes their place.
+    if program.body().is_empty() {
+        program.setup = 0;
+    }
     fill_bare_inputs(&mut program);
     keep_buffers(&mut program, &buffers);
     program

@@ -80,7 +80,10 @@ fn make_calls(rank: &Rank, script: &Script, calls: &[Call], with_refused: bool, 
                 // The waits of a group are one call, with a descriptor each.
                 (Some(wait), Function::WaitSignal) => wait.waits.extend(request.waits),
                 (None, Function::WaitSignal) => wait = Some(request),
-                _ => progress = progress.max(rank.library().enqueue(request)?),
+                _ => match rank.library().enqueue(request) {
+                    Err(error) if call.is_lost && is_loss(&error) => {}
+                    answer => progress = progress.max(answer?),
+                },
             }
         }
     }
