@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::c_int;
+use std::ops::Range;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
@@ -22,6 +23,7 @@ static LIVE: Mutex<BTreeMap<usize, Arc<Comm>>> = Mutex::new(BTreeMap::new());
 #[derive(Clone, Copy)]
 pub struct Settings {
     pub blocking: bool,
+    pub one_sided: bool,
     pub device: c_int,
     pub fp8: Fp8Encoding,
     pub choice: Choice,
@@ -31,7 +33,13 @@ pub struct Settings {
 pub enum Resource {
     Op(Reduction),
     Registration,
-    Window,
+    Window(Window),
+}
+
+pub struct Window {
+    /// Each rank's addresses, in that rank's process.
+    pub ranges: Vec<Range<usize>>,
+    pub symmetric: bool,
 }
 
 type Helper = Arc<Mutex<Option<JoinHandle<()>>>>;
@@ -43,12 +51,16 @@ pub struct Comm {
     /// Set when init has ended well.
     pub segment: OnceLock<Segment>,
     pub aborted: AtomicBool,
+    pub revoked: AtomicBool,
+    pub suspended: AtomicBool,
     pub finalized: AtomicBool,
     pub resources: Mutex<BTreeMap<usize, Resource>>,
     /// How many groups have been launched.
     pub launches: AtomicUsize,
     pub msccl: msccl::State,
-    failure: OnceLock<Error>,
+    /// No work runs any more, as some may have ended halfway.
+    stopped: AtomicBool,
+    failure: Mutex<Option<Error>>,
     background_jobs: AtomicUsize,
     helpers: Mutex<Vec<Helper>>,
     turns: Mutex<Turns>,
@@ -70,11 +82,14 @@ impl Comm {
             settings,
             segment: OnceLock::new(),
             aborted: AtomicBool::new(false),
+            revoked: AtomicBool::new(false),
+            suspended: AtomicBool::new(false),
             finalized: AtomicBool::new(false),
             resources: Mutex::default(),
             launches: AtomicUsize::new(0),
             msccl: msccl::State::default(),
-            failure: OnceLock::new(),
+            stopped: AtomicBool::new(false),
+            failure: Mutex::default(),
             background_jobs: AtomicUsize::new(0),
             helpers: Mutex::default(),
             turns: Mutex::default(),
@@ -116,13 +131,40 @@ impl Comm {
         }
     }
 
-    /// Finds a communicator that can take new work.
-    pub fn usable(handle: RawComm) -> Result<Arc<Self>> {
+    /// Finds a communicator that is settled and not finalized. It may have failed.
+    pub fn open(handle: RawComm) -> Result<Arc<Self>> {
         let comm = Self::settled(handle)?;
         if comm.finalized.load(SeqCst) {
             return Err(Error::argument("the communicator has been finalized"));
         }
+        Ok(comm)
+    }
+
+    /// Finds a communicator that others can be made from.
+    pub fn parent(handle: RawComm) -> Result<Arc<Self>> {
+        let comm = Self::open(handle)?;
+        if comm.suspended.load(SeqCst) {
+            return Err(Error::usage("the communicator is suspended"));
+        }
         comm.health().map(|()| comm)
+    }
+
+    /// Finds a communicator that can take new work.
+    pub fn usable(handle: RawComm) -> Result<Arc<Self>> {
+        let comm = Self::parent(handle)?;
+        if comm.stopped.load(SeqCst) {
+            return Err(Error::usage("a revoke or a shrink has ended the communicator's work"));
+        }
+        Ok(comm)
+    }
+
+    /// Whether these bytes lie in one of this rank's windows that `admits` them.
+    pub fn has_window(&self, start: usize, bytes: usize, admits: fn(&Window) -> bool) -> bool {
+        lock(&self.resources).values().any(|resource| {
+            let Resource::Window(window) = resource else { return false };
+            let own = &window.ranges[self.rank];
+            admits(window) && own.start <= start && start.saturating_add(bytes) <= own.end
+        })
     }
 
     pub fn connected(&self) -> Result<&Segment> {
@@ -130,7 +172,7 @@ impl Comm {
     }
 
     pub fn health(&self) -> Result {
-        self.failure.get().cloned().map_or(Ok(()), Err)
+        lock(&self.failure).clone().map_or(Ok(()), Err)
     }
 
     /// What `ncclCommGetAsyncError` gives.
@@ -139,35 +181,57 @@ impl Comm {
             return abi::IN_PROGRESS;
         }
         self.join_helpers();
-        match (self.failure.get(), self.segment.get()) {
+        match (self.health().err(), self.segment.get()) {
             (Some(error), _) => error.status,
             (None, None) => abi::IN_PROGRESS,
             (None, Some(_)) => abi::SUCCESS,
         }
     }
 
-    /// Makes `error` final, and frees the peers that wait for this rank.
+    /// Keeps the first error, and frees the peers that wait for this rank.
     pub fn fail(&self, error: &Error) {
-        if self.failure.set(error.clone()).is_ok() && !self.aborted.load(SeqCst) {
-            error.report(&format!("rank {} of {}", self.rank, self.ranks));
-        }
+        lock(&self.failure).get_or_insert_with(|| {
+            if !self.aborted.load(SeqCst) {
+                error.report(&format!("rank {} of {}", self.rank, self.ranks));
+            }
+            error.clone()
+        });
         if let Some(segment) = self.segment.get() {
             segment.leave();
         }
     }
 
     /// Returns once no work of this rank touches a buffer any more.
-    pub fn abort(&self) {
-        self.aborted.store(true, SeqCst);
+    fn stop(&self) {
+        self.stopped.store(true, SeqCst);
         if let Some(segment) = self.segment.get() {
             segment.rouse(self.rank);
             segment.header().announce();
         }
-        self.join_helpers();
         let turns = lock(&self.turns);
         self.turn_ended.notify_all();
         drop(self.turn_ended.wait_while(turns, |turns| turns.running));
+    }
+
+    pub fn abort(&self) {
+        self.aborted.store(true, SeqCst);
+        self.stop();
+        self.join_helpers();
+        if let Some(segment) = self.segment.get() {
+            segment.member(self.rank).aborted.store(true, SeqCst);
+        }
         self.fail(&Error::aborted());
+    }
+
+    /// Ends this rank's work and forgets its failure, so that the communicator can have children.
+    pub fn recover(&self) {
+        self.stop();
+        *lock(&self.failure) = None;
+    }
+
+    /// Whether all launched work has ended, and ended well.
+    pub fn is_at_rest(&self) -> bool {
+        lock(&self.turns).tickets.is_empty() && self.health().is_ok()
     }
 
     /// Runs `job` on a thread of its own. The communicators are in progress until it ends, and
@@ -216,11 +280,11 @@ impl Comm {
     /// # Safety
     /// The plans' buffers are valid.
     pub unsafe fn run(&self, ticket: u64, strands: &[Strand]) -> Result {
-        let aborted = || self.aborted.load(SeqCst);
-        let early = |turns: &mut Turns| turns.tickets.front() != Some(&ticket) && !aborted();
+        let stopped = || self.stopped.load(SeqCst);
+        let early = |turns: &mut Turns| turns.tickets.front() != Some(&ticket) && !stopped();
         let turns = self.turn_ended.wait_while(lock(&self.turns), early);
         let mut turns = turns.unwrap_or_else(PoisonError::into_inner);
-        if aborted() {
+        if stopped() {
             return Err(Error::aborted());
         }
         turns.running = true;
@@ -228,16 +292,16 @@ impl Comm {
 
         let result = self.health().and_then(|()| {
             // SAFETY: the caller vouches for the buffers, and it is this work's turn.
-            catch(|| unsafe { engine::run(self.connected()?, strands, &self.aborted) })
+            catch(|| unsafe { engine::run(self.connected()?, strands, &self.stopped) })
         });
-        if let Err(error) = &result {
+        if let (Err(error), false) = (&result, stopped()) {
             self.fail(error);
         }
 
         let mut turns = lock(&self.turns);
         turns.running = false;
         turns.tickets.pop_front();
-        if !turns.tickets.is_empty() || aborted() {
+        if !turns.tickets.is_empty() || stopped() {
             self.turn_ended.notify_all();
         }
         result

@@ -88,6 +88,16 @@ impl Cursor<'_> {
                 (self.plans, self.execution) = (&self.plans[1..], None);
                 continue;
             }
+            if let Some(call) = &plan.one_sided {
+                if aborted.load(SeqCst) {
+                    return Err(Error::aborted());
+                }
+                if let Some(peer) = call.advance(self.segment, &mut self.chunk)? {
+                    return Ok(Some(Awaiting::Peer(peer)));
+                }
+                (self.plans, self.chunk) = (&self.plans[1..], 0);
+                continue;
+            }
             let size = self.segment.slot_bytes.min(plan.protocol.payload_bytes() as usize);
             let offset = self.chunk * size;
             let reaches = |step: &Step, offset| offset == 0 || offset < step.bytes;

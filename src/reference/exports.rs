@@ -3,13 +3,13 @@
 //! The table and the exports both lead to private functions. A call to an export would go through
 //! the dynamic loader, and could land in a real NCCL or in a wrapper.
 
-use std::ffi::{c_char, c_int, c_void};
+use std::ffi::{c_char, c_int, c_uint, c_void};
 use std::ptr::{null, null_mut};
 
-use super::api::{self, Arguments, Pieces, Side};
+use super::api::{self, Arguments, Payload, Pieces, Side};
 use super::error::{self, catch};
 use crate::model::Collective::*;
-use crate::native::abi::{Config, RawComm, RawStream, Status, Table, UniqueId};
+use crate::native::abi::{Config, RawComm, RawStream, Status, Table, UniqueId, WaitDescriptor};
 
 type Input = *const c_void;
 type Output = *mut c_void;
@@ -60,12 +60,41 @@ entry_points! {
     ) {
         api::comm_init_rank_config(comm, ranks, id, rank, config)
     }
+    "ncclCommInitRankScalable" => comm_init_rank_scalable(
+        comm: *mut RawComm, ranks: c_int, rank: c_int, id_count: c_int, ids: *mut UniqueId,
+        config: *mut Config
+    ) {
+        api::comm_init_rank_scalable(comm, ranks, rank, id_count, ids, config)
+    }
     "ncclCommInitAll" => comm_init_all(comms: *mut RawComm, ranks: c_int, devices: *const c_int) {
         api::comm_init_all(comms, ranks, devices)
     }
     "ncclCommSplit" =>
     comm_split(comm: RawComm, color: c_int, key: c_int, child: *mut RawComm, config: *mut Config) {
         api::comm_split(comm, color, key, child, config)
+    }
+    "ncclCommShrink" => comm_shrink(
+        comm: RawComm, excluded: *mut c_int, count: c_int, child: *mut RawComm,
+        config: *mut Config, flags: c_int
+    ) {
+        api::comm_shrink(comm, excluded, count, child, config, flags)
+    }
+    "ncclCommGetUniqueId" => comm_get_unique_id(comm: RawComm, id: *mut UniqueId) {
+        api::comm_get_unique_id(comm, id)
+    }
+    "ncclCommGrow" => comm_grow(
+        comm: RawComm, ranks: c_int, id: *const UniqueId, rank: c_int, grown: *mut RawComm,
+        config: *mut Config
+    ) {
+        api::comm_grow(comm, ranks, id, rank, grown, config)
+    }
+    "ncclCommRevoke" => comm_revoke(comm: RawComm, flags: c_int) { api::comm_revoke(comm, flags) }
+    "ncclCommSuspend" => comm_suspend(comm: RawComm, flags: c_int) {
+        api::comm_suspend(comm, flags)
+    }
+    "ncclCommResume" => comm_resume(comm: RawComm) { api::comm_resume(comm) }
+    "ncclCommMemStats" => comm_mem_stats(comm: RawComm, stat: c_int, value: *mut u64) {
+        api::comm_mem_stats(comm, stat, value)
     }
     "ncclCommFinalize" => comm_finalize(comm: RawComm) { api::comm_finalize(comm) }
     "ncclCommDestroy" => comm_destroy(comm: RawComm) { api::comm_destroy(comm) }
@@ -172,6 +201,24 @@ entry_points! {
         api::point_to_point(Side::Receive, arguments, peer)
     }
 
+    "ncclPutSignal" => put_signal(
+        input: Input, count: usize, datatype: c_int, peer: c_int, window: Output, offset: usize,
+        index: c_int, context: c_int, flags: c_uint, comm: RawComm, stream: RawStream
+    ) {
+        let payload = Payload { input, count, datatype, window, offset };
+        api::put(Some(payload), peer, [index, context, flags as c_int], comm, stream)
+    }
+    "ncclSignal" => signal(
+        peer: c_int, index: c_int, context: c_int, flags: c_uint, comm: RawComm, stream: RawStream
+    ) {
+        api::put(None, peer, [index, context, flags as c_int], comm, stream)
+    }
+    "ncclWaitSignal" => wait_signal(
+        count: c_int, descriptors: *mut WaitDescriptor, comm: RawComm, stream: RawStream
+    ) {
+        api::wait_signal(count, descriptors, comm, stream)
+    }
+
     "mscclLoadAlgo" => msccl_load(path: *const c_char, handle: *mut c_int, _rank: c_int) {
         api::load_algorithm(path, handle)
     }
@@ -230,17 +277,6 @@ extern "C" fn marker() -> c_int {
 
 pub fn table() -> Table {
     Table {
-        comm_init_rank_scalable: None,
-        comm_shrink: None,
-        comm_revoke: None,
-        comm_get_unique_id: None,
-        comm_grow: None,
-        comm_suspend: None,
-        comm_resume: None,
-        comm_mem_stats: None,
-        put_signal: None,
-        signal: None,
-        wait_signal: None,
         get_version,
         get_unique_id,
         get_error_string,
@@ -282,5 +318,16 @@ pub fn table() -> Table {
         comm_deregister: Some(comm_deregister),
         window_register: Some(window_register),
         window_deregister: Some(window_deregister),
+        comm_init_rank_scalable: Some(comm_init_rank_scalable),
+        comm_shrink: Some(comm_shrink),
+        comm_revoke: Some(comm_revoke),
+        comm_get_unique_id: Some(comm_get_unique_id),
+        comm_grow: Some(comm_grow),
+        comm_suspend: Some(comm_suspend),
+        comm_resume: Some(comm_resume),
+        comm_mem_stats: Some(comm_mem_stats),
+        put_signal: Some(put_signal),
+        signal: Some(signal),
+        wait_signal: Some(wait_signal),
     }
 }

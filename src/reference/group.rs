@@ -8,7 +8,7 @@ use super::comm::Comm;
 use super::error::{Error, Result, catch};
 use super::launch::{self, Operation};
 use super::threads::side_by_side;
-use crate::native::abi::{IN_PROGRESS, SUCCESS, Status};
+use crate::native::abi::{IN_PROGRESS, INVALID_ARGUMENT, SUCCESS, Status};
 
 /// A non-blocking communicator launches its first group in the background, and then one in this
 /// many, so that callers meet both answers.
@@ -17,7 +17,7 @@ const BACKGROUND_PERIOD: usize = 4;
 pub type Job = Box<dyn FnOnce(&Comm) -> Result + Send>;
 
 pub enum Request {
-    /// Init, split or window registration: it waits for the peers, outside any stream.
+    /// A call such as init or split, which may wait for the peers outside any stream.
     Setup(Arc<Comm>, Job),
     Operation(Operation),
     Nothing,
@@ -26,7 +26,8 @@ pub enum Request {
 #[derive(Default)]
 struct Group {
     depth: usize,
-    /// As in NCCL, a refused call makes the group's end fail and drop the other calls.
+    /// A bad argument concerns only its own call. Any other error makes the group's end fail and
+    /// drop the other calls.
     refusal: Option<Error>,
     setups: Vec<(Arc<Comm>, Vec<Job>)>,
     operations: Vec<Operation>,
@@ -52,7 +53,9 @@ pub fn submit(request: impl FnOnce() -> Result<Request>) -> Result<Status> {
     let added = GROUP.with_borrow_mut(|group| {
         group.depth += 1;
         request.map(|request| group.add(request)).inspect_err(|error| {
-            group.refusal.get_or_insert_with(|| error.clone());
+            if error.status != INVALID_ARGUMENT {
+                group.refusal.get_or_insert_with(|| error.clone());
+            }
         })
     });
     added.and(end())

@@ -94,6 +94,8 @@ pub enum Route {
     Collective,
     To(usize),
     From(usize),
+    Puts,
+    Waits,
 }
 
 /// A checked call. Whoever makes one vouches for the buffers of its plans.
@@ -165,7 +167,7 @@ impl Batch {
         routes.extend((!copies.is_empty()).then_some((Route::To(comm.rank), copies)));
         let strands = routes.into_iter().map(|(route, plans)| match route {
             Route::Collective => Strand { traffic: Traffic::Collective, plans },
-            Route::To(_) | Route::From(_) => Strand { traffic: Traffic::PointToPoint, plans },
+            _ => Strand { traffic: Traffic::PointToPoint, plans },
         });
         batch.lanes.push(Lane { comm, strands: strands.collect() });
         Ok(batch)

@@ -18,6 +18,7 @@ mod minifloat;
 mod msccl;
 mod rendezvous;
 mod segment;
+mod spool;
 mod step;
 #[cfg(test)]
 mod tests;

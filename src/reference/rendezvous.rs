@@ -67,6 +67,26 @@ impl Invitation {
         }
     }
 
+    /// Gives it to some ranks of `parent`, without the others. They take it before they join, so
+    /// this rank makes no other offer in between.
+    pub fn offer(self, parent: &Segment, ranks: &[usize]) {
+        let own = parent.member(parent.rank);
+        let words = [self.process, self.descriptor, self.nonce];
+        own.offer.iter().zip(words).for_each(|(word, value)| word.store(value, SeqCst));
+        ranks.iter().for_each(|&rank| own.offered_to[rank].store(true, SeqCst));
+        parent.header().announce();
+    }
+
+    pub fn offered_by(leader: usize, parent: &Segment, aborted: &AtomicBool) -> Result<Self> {
+        let member = parent.member(leader);
+        wait_until(parent, aborted, || match member.aborted.load(SeqCst) {
+            true => Err(Error::peer_gone(leader)),
+            false => Ok(member.offered_to[parent.rank].swap(false, SeqCst)),
+        })?;
+        let [process, descriptor, nonce] = member.offer.each_ref().map(|word| word.load(SeqCst));
+        Ok(Self { process, descriptor, nonce })
+    }
+
     /// Closes the memfd, if this process made it.
     pub fn withdraw(self) {
         lock(&OPEN).retain(|(invitation, _)| *invitation != self);
@@ -145,23 +165,43 @@ fn wait_until(segment: &Segment, aborted: &AtomicBool, done: impl Fn() -> Result
     }
 }
 
+/// The call that a note belongs to.
+#[derive(Clone, Copy, Debug)]
+pub enum Topic {
+    Split,
+    Grow,
+    Window,
+    Suspend,
+    Resume,
+}
+
 pub type Note = [u64; NOTE_WORDS];
 
-/// Gives every rank every rank's note.
-pub fn share(segment: &Segment, note: Note, aborted: &AtomicBool) -> Result<Vec<Note>> {
+/// Gives every rank every rank's note, and so is a barrier.
+pub fn share(
+    segment: &Segment,
+    topic: Topic,
+    note: Note,
+    aborted: &AtomicBool,
+) -> Result<Vec<Note>> {
     let own = segment.member(segment.rank);
     let round = own.posted.load(SeqCst);
     let words = |rank| &segment.member(rank).notes[round as usize % 2];
     words(segment.rank).iter().zip(note).for_each(|(word, value)| word.store(value, SeqCst));
+    let topic_of = |rank| &segment.member(rank).topics[round as usize % 2];
+    topic_of(segment.rank).store(topic as u32, SeqCst);
     own.posted.store(round + 1, SeqCst);
     segment.header().announce();
     wait_until(segment, aborted, || {
         (0..segment.ranks).try_fold(true, |all, rank| {
-            let left = segment.has_left(rank);
+            let left = segment.member(rank).aborted.load(SeqCst);
             let posted = segment.member(rank).posted.load(SeqCst) > round;
             if left && !posted { Err(Error::peer_gone(rank)) } else { Ok(all && posted) }
         })
     })?;
+    if let Some(rank) = (0..segment.ranks).find(|&r| topic_of(r).load(SeqCst) != topic as u32) {
+        return Err(Error::usage(format!("rank {rank} made a different call than {topic:?}")));
+    }
     Ok((0..segment.ranks)
         .map(|rank| words(rank).each_ref().map(|word| word.load(SeqCst)))
         .collect())

@@ -1,22 +1,25 @@
 //! The memory that the ranks of a communicator share: a header, a record for each rank, and the
-//! FIFOs of every pair. It starts as zeros, and only the pages in use take up room.
+//! FIFOs and spools of every pair. It starts as zeros, and only pages in use take up room.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use memmap2::{MmapOptions, MmapRaw};
 use rustix::thread::futex;
 
 use super::error::{Error, Result};
 use super::fifo::{Fifo, FifoState, SLOTS, Traffic};
+use super::spool::{Spool, SpoolState};
 
 pub const MAX_RANKS: usize = 256;
 pub const HEADER_BYTES: usize = 4096;
 /// Slots shrink from the upper bound as ranks grow, to keep the FIFOs of one traffic near this.
 const FIFO_BUDGET: usize = 32 << 20;
 const SLOT_BYTES: std::ops::RangeInclusive<usize> = 4 << 10..=128 << 10;
+/// A pair's spool has this much of the sparse file to itself. The first such part holds the rest.
+const SPOOL_BYTES: u64 = 1 << 46;
 pub const NOTE_WORDS: usize = 5;
 
 #[repr(C)]
@@ -25,7 +28,7 @@ pub struct Header {
     pub joined: AtomicU32,
     /// Not 0 once a rank has failed to join.
     pub broken: AtomicU32,
-    /// Changes with everything that init, split and window registration wait for.
+    /// Changes with everything that ranks wait for outside a stream.
     pub news: AtomicU32,
 }
 
@@ -34,10 +37,16 @@ pub struct Member {
     /// 0 while the rank is awake, else the code of what it is `Awaiting`.
     bell: AtomicU32,
     gone: AtomicU32,
+    /// A rank that is only gone may still recover, and take part in a split or a shrink.
+    pub aborted: AtomicBool,
     pub joined: AtomicU32,
     /// How many notes the rank has posted. It is never more than one ahead of a reader.
     pub posted: AtomicU64,
+    pub topics: [AtomicU32; 2],
     pub notes: [[AtomicU64; NOTE_WORDS]; 2],
+    /// The invitation of the shrink that this rank leads, and the ranks that have yet to take it.
+    pub offer: [AtomicU64; 3],
+    pub offered_to: [AtomicBool; MAX_RANKS],
 }
 
 /// Whose progress a sleeping rank wants to be woken for.
@@ -81,6 +90,7 @@ pub struct Segment {
     pub ranks: usize,
     pub slot_bytes: usize,
     states_at: usize,
+    spools_at: usize,
     slots_at: usize,
 }
 
@@ -95,9 +105,20 @@ impl Segment {
         let slot_bytes = usize::clamp(fair_slot, *SLOT_BYTES.start(), *SLOT_BYTES.end());
         let fifos = 2 * ranks * ranks;
         let states_at = HEADER_BYTES + ranks * size_of::<Member>();
-        let slots_at = (states_at + fifos * size_of::<FifoState>()).next_multiple_of(HEADER_BYTES);
+        let spools_at = states_at + fifos * size_of::<FifoState>();
+        let slots_at =
+            (spools_at + ranks * ranks * size_of::<SpoolState>()).next_multiple_of(HEADER_BYTES);
         let bytes = slots_at + fifos * SLOTS * slot_bytes;
-        let segment = Self { map: map(bytes)?, file, rank, ranks, slot_bytes, states_at, slots_at };
+        let segment = Self {
+            map: map(bytes)?,
+            file,
+            rank,
+            ranks,
+            slot_bytes,
+            states_at,
+            spools_at,
+            slots_at,
+        };
 
         let header = segment.header();
         let settled = match header.ranks.compare_exchange(0, ranks as u32, SeqCst, SeqCst) {
@@ -155,6 +176,22 @@ impl Segment {
                 .wrapping_add(self.slots_at + index * SLOTS * self.slot_bytes),
             slot_bytes: self.slot_bytes,
         }
+    }
+
+    pub fn spool(&self, from: usize, to: usize) -> Spool<'_> {
+        assert!(from < self.ranks && to < self.ranks);
+        let index = from * self.ranks + to;
+        Spool {
+            // SAFETY: there is a state for each pair.
+            state: unsafe { self.at(self.spools_at + index * size_of::<SpoolState>()) },
+            file: &self.file,
+            start: (index as u64 + 1) * SPOOL_BYTES,
+        }
+    }
+
+    /// A rank's share of the bytes that hold data in passing, and of those that hold state.
+    pub fn shares(&self) -> (usize, usize) {
+        ((self.map.len() - self.slots_at) / self.ranks, self.slots_at / self.ranks)
     }
 
     /// Asks to be woken, or with `None` not to be. The rank must look for work once more between

@@ -2,6 +2,7 @@
 
 use super::arithmetic::Reduction;
 use super::msccl::Launch;
+use super::spool::OneSided;
 use crate::model::Protocol;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,4 +76,22 @@ pub struct Plan {
     pub steps: Vec<Step>,
     /// An MSCCL file runs in place of the steps.
     pub msccl: Option<Launch>,
+    /// So does a one-sided call.
+    pub one_sided: Option<OneSided>,
+}
+
+impl Plan {
+    pub fn new(call: &'static str, steps: Vec<Step>) -> Self {
+        Self {
+            call,
+            signature: 0,
+            input: 0,
+            output: 0,
+            reduction: None,
+            protocol: Protocol::Simple,
+            steps,
+            msccl: None,
+            one_sided: None,
+        }
+    }
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{datatype, rank_among, resources};
-use crate::model::{Collective, Datatype, Named, Op, Protocol};
+use crate::model::{Collective, Datatype, Named, Op};
 use crate::msccl::Algorithm;
 use crate::native::abi::{self, RawComm, RawStream, Status};
 use crate::reference::algorithms::Problem;
@@ -90,17 +90,7 @@ impl Checked {
                 return Err(Error::argument("the output buffer is null"));
             }
         }
-        let (input, output) = (input as usize, output as usize);
-        Ok(Plan {
-            call,
-            signature: 0,
-            input,
-            output,
-            reduction: None,
-            protocol: Protocol::Simple,
-            steps,
-            msccl: None,
-        })
+        Ok(Plan { input: input as usize, output: output as usize, ..Plan::new(call, steps) })
     }
 
     fn compile(&self, collective: Collective, problem: &Problem) -> Result<Plan> {

@@ -1,6 +1,7 @@
 //! Making, querying and ending communicators.
 
 use std::ffi::{c_char, c_int};
+use std::mem::offset_of;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
@@ -9,12 +10,12 @@ use crate::model::{
     ALGORITHM_VARIABLE, BLOCKING_VARIABLE, Collective, Fp8Encoding, Named, PROTOCOL_VARIABLE,
     REFERENCE_FP8_VARIABLE,
 };
-use crate::native::abi::{Config, RawComm, SPLIT_NO_COLOR, SUCCESS, Status, UniqueId};
+use crate::native::abi::{Config, RawComm, SUCCESS, Status, UniqueId};
 use crate::reference::algorithms::Choice;
 use crate::reference::comm::{Comm, Settings};
 use crate::reference::error::{self, Error, Result};
-use crate::reference::group::{self, Request};
-use crate::reference::rendezvous::{self, Invitation};
+use crate::reference::group::{self, Job, Request};
+use crate::reference::rendezvous::Invitation;
 use crate::reference::segment::{MAX_RANKS, Segment};
 use crate::reference::threads::side_by_side;
 use crate::reference::{log, msccl};
@@ -26,17 +27,22 @@ fn variable(name: &str) -> Option<String> {
 
 /// # Safety
 /// `config` is null or an `ncclConfig_t` of any release.
-unsafe fn settings(config: *const Config) -> Result<Settings> {
-    // SAFETY: these fields are in every release's layout.
-    let fields = (!config.is_null()).then(|| unsafe { ((*config).magic, (*config).blocking) });
-    let blocking = match fields {
-        None | Some((Config::MAGIC, Config::UNSET | 1)) => true,
-        Some((Config::MAGIC, 0)) => false,
-        Some((Config::MAGIC, other)) => {
-            return Err(Error::argument(format!("invalid config: blocking is {other}")));
-        }
-        Some(_) => return Err(Error::argument("the config lacks NCCL_CONFIG_INITIALIZER")),
+pub(super) unsafe fn settings(config: *const Config) -> Result<Settings> {
+    const RMA_CONTEXTS_AT: usize = 84;
+    // SAFETY: every layout starts with its size, and only what lies within that is read.
+    let field = |offset: usize| unsafe {
+        let is_there = !config.is_null() && offset + size_of::<c_int>() <= *config.cast::<usize>();
+        if is_there { *config.byte_add(offset).cast::<c_int>() } else { Config::UNSET }
     };
+    if !config.is_null() && field(offset_of!(Config, magic)) != Config::MAGIC as c_int {
+        return Err(Error::argument("the config lacks NCCL_CONFIG_INITIALIZER"));
+    }
+    let blocking = match field(offset_of!(Config, blocking)) {
+        Config::UNSET | 1 => true,
+        0 => false,
+        other => return Err(Error::argument(format!("invalid config: blocking is {other}"))),
+    };
+    let one_sided = field(RMA_CONTEXTS_AT) != 0;
     let blocking = match variable(BLOCKING_VARIABLE).as_deref() {
         None => blocking,
         Some("0") => false,
@@ -50,10 +56,16 @@ unsafe fn settings(config: *const Config) -> Result<Settings> {
     let fp8 = fp8.map_err(|cause| Error::argument(format!("{REFERENCE_FP8_VARIABLE}: {cause}")))?;
     let [algorithms, protocols] =
         [ALGORITHM_VARIABLE, PROTOCOL_VARIABLE].map(|name| variable(name).unwrap_or_default());
-    Ok(Settings { blocking, device: 0, fp8, choice: Choice::new(&algorithms, &protocols)? })
+    Ok(Settings {
+        blocking,
+        one_sided,
+        device: 0,
+        fp8,
+        choice: Choice::new(&algorithms, &protocols)?,
+    })
 }
 
-fn rank_count(ranks: c_int) -> Result<usize> {
+pub(super) fn rank_count(ranks: c_int) -> Result<usize> {
     usize::try_from(ranks).ok().filter(|ranks| (1..=MAX_RANKS).contains(ranks)).ok_or_else(|| {
         Error::argument(format!("invalid rank count {ranks}: it must be from 1 to {MAX_RANKS}"))
     })
@@ -64,7 +76,7 @@ fn log_event(comm: &Comm, event: &str) {
     log::info(format_args!("comm {handle:p} rank {rank} nranks {ranks} - {event} COMPLETE"));
 }
 
-fn connect(comm: &Comm, segment: Segment) -> Result {
+pub(super) fn connect(comm: &Comm, segment: Segment) -> Result {
     comm.segment.get_or_init(|| segment);
     msccl::start(comm)?;
     for &collective in Collective::ALL.iter().filter(|_| comm.rank == 0) {
@@ -77,7 +89,7 @@ fn connect(comm: &Comm, segment: Segment) -> Result {
     Ok(())
 }
 
-fn join(comm: &Comm, invitation: Invitation) -> Result {
+pub(super) fn join(comm: &Comm, invitation: Invitation) -> Result {
     invitation.join(comm.rank, comm.ranks, &comm.aborted).and_then(|segment| connect(comm, segment))
 }
 
@@ -103,16 +115,59 @@ pub unsafe fn comm_init_rank_config(
     rank: c_int,
     config: *mut Config,
 ) -> Result<Status> {
+    // SAFETY: NCCL's contract.
+    unsafe { comm_init_rank_scalable(comm, ranks, rank, 1, &id, config) }
+}
+
+pub unsafe fn comm_init_rank_scalable(
+    comm: *mut RawComm,
+    ranks: c_int,
+    rank: c_int,
+    id_count: c_int,
+    ids: *const UniqueId,
+    config: *mut Config,
+) -> Result<Status> {
+    let prepare = || -> Result<(_, Job)> {
+        let size = rank_count(ranks)?;
+        if ids.is_null() || !(1..=ranks).contains(&id_count) {
+            return Err(Error::argument(format!("there must be from 1 to {ranks} ids")));
+        }
+        // SAFETY: NCCL's contract.
+        let (ids, settings) =
+            unsafe { (std::slice::from_raw_parts(ids, id_count as usize), settings(config)?) };
+        let invitations: Vec<_> = ids.iter().map(Invitation::from_id).collect::<Result<_>>()?;
+        let job = move |comm: &Comm| {
+            // The ranks meet at the first id. Rank 0 uses up the others, so their makers close them.
+            for spare in invitations[1..].iter().filter(|_| comm.rank == 0) {
+                spare.join(0, 1, &comm.aborted)?;
+            }
+            let joined = join(comm, invitations[0]);
+            invitations.into_iter().for_each(Invitation::withdraw);
+            joined
+        };
+        Ok((Comm::new(rank_among(size, "rank", rank)?, size, settings), Box::new(job)))
+    };
+    // SAFETY: NCCL's contract.
+    unsafe { create(comm, prepare) }
+}
+
+/// Hands out a communicator at once. Its own state tells when the job has connected it.
+///
+/// # Safety
+/// `handle` is null or may be written.
+pub(super) unsafe fn create(
+    handle: *mut RawComm,
+    prepare: impl FnOnce() -> Result<(Arc<Comm>, Job)>,
+) -> Result<Status> {
     let mut made = None;
     let status = group::submit(|| {
-        // SAFETY: NCCL's contract.
-        let (out, settings) = unsafe { (Out::new(comm)?, settings(config)) };
+        // SAFETY: the caller's promise.
+        let out = unsafe { Out::new(handle) }?;
         out.set(std::ptr::null_mut());
-        let (ranks, invitation) = (rank_count(ranks)?, Invitation::from_id(&id)?);
-        let comm = Comm::new(rank_among(ranks, "rank", rank)?, ranks, settings?);
+        let (comm, job) = prepare()?;
         out.set(comm.publish());
         made = Some((out, Arc::clone(&comm)));
-        Ok(Request::Setup(comm, Box::new(move |comm| join(comm, invitation))))
+        Ok(Request::Setup(comm, job))
     });
     if let (Err(_), Some((out, comm))) = (&status, made) {
         comm.retire();
@@ -146,57 +201,13 @@ pub unsafe fn comm_init_all(
     Ok(SUCCESS)
 }
 
-/// As in NCCL, the child stays null until the split has ended, which the parent's state tells.
-pub unsafe fn comm_split(
-    parent: RawComm,
-    color: c_int,
-    key: c_int,
-    child: *mut RawComm,
-    config: *mut Config,
-) -> Result<Status> {
-    group::submit(|| {
-        let parent = Comm::usable(parent)?;
-        // SAFETY: NCCL's contract.
-        let (out, own) = unsafe { (Out::new(child)?, settings(config)?) };
-        out.set(std::ptr::null_mut());
-        let blocking = if config.is_null() { parent.settings.blocking } else { own.blocking };
-        let settings = Settings { blocking, ..parent.settings };
-        let job = move |parent: &Comm| {
-            // Every rank brings an invitation, as none knows yet who will lead.
-            let invitation = Invitation::new()?;
-            let child = split(parent, color, key, invitation, settings);
-            invitation.withdraw();
-            child?.iter().for_each(|child| out.set(child.publish()));
-            Ok(())
-        };
-        Ok(Request::Setup(parent, Box::new(job)))
-    })
-}
-
-fn split(
-    parent: &Comm,
-    color: c_int,
-    key: c_int,
-    own: Invitation,
-    settings: Settings,
-) -> Result<Option<Arc<Comm>>> {
-    let note = [color as u64, key as u64, own.process, own.descriptor, own.nonce];
-    let notes = rendezvous::share(parent.connected()?, note, &parent.aborted)?;
-    if color == SPLIT_NO_COLOR {
-        return Ok(None);
-    }
-    let mut members: Vec<_> = (0..parent.ranks).filter(|&rank| notes[rank][0] == note[0]).collect();
-    members.sort_by_key(|&rank| notes[rank][1] as c_int);
-    let rank = members.iter().take_while(|&&member| member != parent.rank).count();
-    let [_, _, process, descriptor, nonce] = notes[members[0]];
-    let invitation = Invitation { process, descriptor, nonce };
-    let child = Comm::new(rank, members.len(), settings);
-    connect(&child, invitation.join(rank, members.len(), &parent.aborted)?)?;
-    Ok(Some(child))
-}
-
 pub fn comm_finalize(comm: RawComm) -> Result<Status> {
-    Comm::usable(comm)?.finalized.store(true, SeqCst);
+    let comm = Comm::open(comm)?;
+    if comm.revoked.load(SeqCst) {
+        return Err(Error::argument("the communicator has been revoked"));
+    }
+    comm.health()?;
+    comm.finalized.store(true, SeqCst);
     Ok(SUCCESS)
 }
 

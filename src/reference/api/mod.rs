@@ -4,16 +4,22 @@
 //! Each has the contract of the NCCL function of its name: a pointer that is not null is valid for
 //! what NCCL does with it, for as long as NCCL may use it.
 
+mod children;
 mod collectives;
 mod lifecycle;
 mod msccl;
+mod one_sided;
+mod pauses;
 mod resources;
 
 use std::ffi::c_int;
 
+pub use children::*;
 pub use collectives::*;
 pub use lifecycle::*;
 pub use msccl::*;
+pub use one_sided::*;
+pub use pauses::*;
 pub use resources::*;
 
 use super::error::{Error, Result};
@@ -21,8 +27,8 @@ use super::group;
 use crate::model::Datatype;
 use crate::native::abi::{self, SUCCESS, Status};
 
-/// NCCL 2.28.3, the first with gather, scatter and all-to-all.
-const VERSION_CODE: c_int = 22803;
+/// NCCL 2.29.7, the first with suspend and resume.
+const VERSION_CODE: c_int = 22907;
 
 /// Where the caller wants a result, which a background thread may deliver.
 struct Out<T>(*mut T);

@@ -11,11 +11,11 @@ use super::{Out, answer, datatype};
 use crate::model::{Datatype, Op, lock};
 use crate::native::abi::{self, RawComm, SCALAR_ON_DEVICE, SCALAR_ON_HOST, SUCCESS, Status};
 use crate::reference::arithmetic::{Factor, Reduction};
-use crate::reference::comm::{Comm, Resource};
+use crate::reference::comm::{Comm, Resource, Window};
 use crate::reference::engine::read_scalar;
 use crate::reference::error::{Error, Result};
 use crate::reference::group::{self, Request};
-use crate::reference::rendezvous::{self, Note};
+use crate::reference::rendezvous::{self, Topic};
 
 const WINDOW_ALIGNMENT: usize = 4096;
 
@@ -131,9 +131,9 @@ pub fn comm_deregister(comm: RawComm, handle: *mut c_void) -> Result<Status> {
 pub unsafe fn window_register(
     comm: RawComm,
     buffer: *mut c_void,
-    _bytes: usize,
+    bytes: usize,
     window: *mut *mut c_void,
-    _flags: c_int,
+    flags: c_int,
 ) -> Result<Status> {
     group::submit(|| {
         let comm = Comm::usable(comm)?;
@@ -144,12 +144,12 @@ pub unsafe fn window_register(
             let message = format!("{buffer:p} is null or not aligned to {WINDOW_ALIGNMENT} bytes");
             return Err(Error::argument(message));
         }
+        let note = [buffer as u64, (buffer as u64).saturating_add(bytes as u64), 0, 0, 0];
         let job = move |comm: &Comm| {
-            let notes = rendezvous::share(comm.connected()?, Note::default(), &comm.aborted)?;
-            if let Some(rank) = notes.iter().position(|note| *note != Note::default()) {
-                return Err(Error::usage(format!("rank {rank} is in a split, not a registration")));
-            }
-            out.set(add(comm, Resource::Window) as *mut c_void);
+            let notes = rendezvous::share(comm.connected()?, Topic::Window, note, &comm.aborted)?;
+            let ranges = notes.iter().map(|note| note[0] as usize..note[1] as usize).collect();
+            let window = Window { ranges, symmetric: flags & abi::WINDOW_SYMMETRIC != 0 };
+            out.set(add(comm, Resource::Window(window)) as *mut c_void);
             Ok(())
         };
         Ok(Request::Setup(comm, Box::new(job)))
@@ -160,5 +160,5 @@ pub fn window_deregister(comm: RawComm, window: *mut c_void) -> Result<Status> {
     if window.is_null() {
         return Comm::find(comm).map(|_| SUCCESS);
     }
-    remove(comm, window as usize, "window", |resource| matches!(resource, Resource::Window))
+    remove(comm, window as usize, "window", |resource| matches!(resource, Resource::Window(_)))
 }
