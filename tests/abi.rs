@@ -146,6 +146,27 @@ fn processes_reduce_and_split() {
 }
 
 #[test]
+fn a_put_reaches_another_process() {
+    in_processes(2, &[], |rank, comm| {
+        #[repr(align(4096))]
+        struct Page([c_int; 2]);
+        let (mut page, mut window, peer) = (Page([rank + 10, 0]), null_mut(), 1 - rank);
+        let buffer = page.0.as_mut_ptr().cast();
+        let registered = nccl!(ncclCommWindowRegister(
+            comm.0 => Pointer, buffer => Pointer, 8 => usize, &mut window => *mut Pointer, 1 => c_int
+        ));
+        let put = nccl!(ncclPutSignal(
+            buffer => Pointer, 1 => usize, I32 => c_int, peer => c_int, window => Pointer,
+            4 => usize, 0 => c_int, 0 => c_int, 0 => c_int, comm.0 => Pointer, null_mut() => Pointer
+        ));
+        let waited = nccl!(ncclWaitSignal(
+            1 => c_int, &[1, peer, 0, 0] => &[c_int; 4], comm.0 => Pointer, null_mut() => Pointer
+        ));
+        assert_eq!(([registered, put, waited], page.0), ([0; 3], [rank + 10, peer + 10]));
+    });
+}
+
+#[test]
 fn an_abort_reaches_another_process() {
     in_processes(2, &[], |rank, comm| {
         if rank == 0 {

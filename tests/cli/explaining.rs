@@ -80,7 +80,7 @@ fn expected_failures_apply_only_where_they_say() {
         &["1 failed as expected: known <bug>"],
     );
     assert_eq!(sandbox.statuses(), ["success", "expected_fail", "success"]);
-    with("from: 2.29", "wrong", 1);
+    with("from: 2.30", "wrong", 1);
     with("library: nccl", "wrong", 1);
     with("kind: library error 3", "error", 0);
     with("kind: library error 3", "wrong", 1);

@@ -178,9 +178,10 @@ fn bad_arguments_leave_the_communicator_usable() {
         ];
         for (index, call) in bad_calls.into_iter().enumerate() {
             assert_eq!(call(), 4, "call {index}");
+            let mut other = [1];
             ok!(group_start());
-            ok!(all_reduce(b, b, 4, I32, SUM, comm, s));
-            assert_eq!((call(), nccl!(group_end())), (4, 4), "call {index} in a group");
+            ok!(all_reduce(at(&mut other), at(&mut other), 1, I32, SUM, comm, s));
+            assert_eq!((call(), nccl!(group_end()), other), (4, 0, [2]), "call {index} in a group");
         }
         assert_eq!(nccl!(send(b, 4, I32, rank as c_int, comm, s)), 5);
         assert_eq!(nccl!(group_end()), 5);

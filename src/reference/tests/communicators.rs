@@ -1,12 +1,5 @@
 use super::*;
 
-fn identity(comm: RawComm) -> (c_int, c_int) {
-    let (mut rank, mut ranks) = (-1, -1);
-    ok!(comm_user_rank(comm, &mut rank));
-    ok!(comm_count(comm, &mut ranks));
-    (rank, ranks)
-}
-
 fn start_init(id: UniqueId, ranks: c_int, rank: c_int) -> RawComm {
     let mut comm = null_mut();
     assert_eq!(
@@ -40,16 +33,17 @@ fn split_orders_by_key_and_children_share_a_group_with_the_parent() {
 fn one_thread_groups_init_split_and_windows() {
     let id = unique_id();
     let [mut comms, mut children, mut buffers, mut windows] = [[null_mut(); 3]; 4];
-    let grouped = |call: &mut dyn FnMut(usize)| {
-        ok!(group_start());
-        (0..3).for_each(call);
-        ok!(group_end());
-    };
-    grouped(&mut |rank| ok!(comm_init_rank(&mut comms[rank], 3, id, rank as c_int)));
-    grouped(&mut |r| ok!(comm_split(comms[r], 0, -(r as c_int), &mut children[r], null_mut())));
+    assert_eq!(group_of(3, |rank| ok!(comm_init_rank(&mut comms[rank], 3, id, rank as c_int))), 0);
+    assert_eq!(
+        group_of(3, |r| ok!(comm_split(comms[r], 0, -(r as c_int), &mut children[r], null_mut()))),
+        0
+    );
     assert_eq!(children.map(identity), [(2, 3), (1, 3), (0, 3)]);
     buffers.iter_mut().for_each(|buffer| ok!(mem_alloc(buffer, 100)));
-    grouped(&mut |r| ok!(window_register(comms[r], buffers[r], 100, &mut windows[r], 1)));
+    assert_eq!(
+        group_of(3, |r| ok!(window_register(comms[r], buffers[r], 100, &mut windows[r], 1))),
+        0
+    );
     for rank in 0..3 {
         let (comm, child, mut handle) = (comms[rank], children[rank], null_mut());
         ok!(comm_register(comm, buffers[rank], 100, &mut handle));
@@ -112,4 +106,49 @@ fn an_init_that_cannot_end_fails_or_can_be_aborted() {
     ok!(comm_init_rank(&mut comm, 1, id, 0));
     ok!(comm_destroy(comm));
     assert_eq!((nccl!(comm_init_rank(&mut comm, 1, id, 0)), comm), (2, null_mut()));
+}
+
+#[test]
+fn scalable_init_uses_up_every_id() {
+    for blocking in [true, false] {
+        let (mut ids, mut world) = ([unique_id(), unique_id()], World([null_mut(); 3]));
+        let (list, config, mut comm) = (ids.as_mut_ptr(), &mut Config::new(blocking), null_mut());
+        for (count, list) in [(0, list), (4, list), (1, null_mut())] {
+            assert_eq!(nccl!(comm_init_rank_scalable(&mut comm, 3, 0, count, list, config)), 4);
+        }
+        let status = group_of(3, |r| {
+            ok!(comm_init_rank_scalable(&mut world.0[r], 3, r as c_int, 2, list, config));
+        });
+        finish(status, blocking, &world.0);
+        world.assert_works();
+        assert_eq!(ids.map(|id| nccl!(comm_init_rank(&mut comm, 1, id, 0))), [2, 2]);
+    }
+}
+
+#[test]
+fn a_config_is_read_only_within_its_size() {
+    #[repr(align(8))]
+    struct Words([u32; 24]);
+    // The zeros ask for a non-blocking communicator without one-sided calls.
+    for (size, init, signal) in [(16, 0, 0), (24, 7, 0), (80, 7, 0), (88, 7, 4), (96, 7, 4)] {
+        let (mut config, mut world) = (Words([0; 24]), World([null_mut()]));
+        config.0[..3].copy_from_slice(&[size, 0, Config::MAGIC]);
+        let config = at(&mut config.0).cast();
+        assert_eq!(nccl!(comm_init_rank_config(&mut world.0[0], 1, unique_id(), 0, config)), init);
+        assert_eq!(settle(world.0[0]), 0);
+        assert_eq!(nccl!(signal(0, 0, 0, 0, world.0[0], null_mut())), signal, "{size}");
+    }
+}
+
+#[test]
+fn aborting_stranded_work_harms_no_other_communicator() {
+    for blocking in [true, false] {
+        let (world, bystander, mut data) =
+            (World::<3>::new(blocking), World::<3>::new(true), [[0]; 2]);
+        let queues = [0, 1].map(|rank| world.strand(rank, &mut data[rank]));
+        drop(world);
+        queues.iter().for_each(Queue::drain);
+        bystander.assert_works();
+        World::<3>::new(blocking).assert_works();
+    }
 }

@@ -36,9 +36,12 @@ macro_rules! ok {
     ($($call:tt)+) => { assert_eq!(nccl!($($call)+), 0, "{}", last_error(null_mut())) };
 }
 
+mod children;
 mod collectives;
 mod communicators;
 mod msccl;
+mod one_sided;
+mod pauses;
 mod streams;
 
 fn last_error(comm: RawComm) -> String {
@@ -115,6 +118,68 @@ fn on_ranks(ranks: usize, body: impl Fn(usize, RawComm) + Sync) {
             });
         }
     });
+}
+
+fn identity(comm: RawComm) -> (c_int, c_int) {
+    let (mut rank, mut ranks) = (-1, -1);
+    ok!(comm_user_rank(comm, &mut rank));
+    ok!(comm_count(comm, &mut ranks));
+    (rank, ranks)
+}
+
+/// Makes a call for each rank in one group, and gives the result of its end.
+fn group_of(ranks: usize, call: impl FnMut(usize)) -> Status {
+    ok!(group_start());
+    (0..ranks).for_each(call);
+    nccl!(group_end())
+}
+
+/// All ranks of a new communicator, for one thread to drive. They are aborted at the end.
+struct World<const N: usize>([RawComm; N]);
+
+impl<const N: usize> World<N> {
+    fn new(blocking: bool) -> Self {
+        let (id, mut comms, config) = (unique_id(), [null_mut(); N], &mut Config::new(blocking));
+        let status = group_of(N, |r| {
+            ok!(comm_init_rank_config(&mut comms[r], N as c_int, id, r as c_int, config));
+        });
+        finish(status, blocking, &comms);
+        Self(comms)
+    }
+
+    /// Checks the ranks' numbers, and that they can reduce.
+    fn assert_works(&self) {
+        let mut data = [[1]; N];
+        let status = group_of(N, |r| {
+            assert_eq!(identity(self.0[r]), (r as c_int, N as c_int));
+            let buffer = at(&mut data[r]);
+            ok!(all_reduce(buffer, buffer, 1, I32, SUM, self.0[r], null_mut()));
+        });
+        assert_eq!((status, data), (0, [[N as i32]; N]));
+    }
+
+    /// Starts an all-reduce on one rank alone, which cannot end by itself.
+    fn strand(&self, rank: usize, data: &mut [i32]) -> Queue {
+        let (queue, buffer) = (Queue::new(), at(data));
+        let status = nccl!(all_reduce(buffer, buffer, 1, I32, SUM, self.0[rank], queue.raw()));
+        assert!(status == 0 || status == IN_PROGRESS);
+        settle(self.0[rank]);
+        queue
+    }
+}
+
+impl<const N: usize> Drop for World<N> {
+    fn drop(&mut self) {
+        for comm in self.0 {
+            nccl!(comm_abort(comm));
+        }
+    }
+}
+
+/// Sees a call to its end, which a non-blocking communicator must have said is still to come.
+fn finish(status: Status, blocking: bool, comms: &[RawComm]) {
+    assert_eq!(status, if blocking { 0 } else { IN_PROGRESS }, "{}", last_error(null_mut()));
+    comms.iter().for_each(|&comm| assert_eq!(settle(comm), 0, "{}", last_error(comm)));
 }
 
 /// Rank `rank`'s input at these indices.

@@ -32,7 +32,7 @@ impl Gate {
 }
 
 /// A slow machine can only hide a queue that wrongly goes ahead, and never fails a sound one.
-fn assert_is_blocked(queue: &Queue) {
+pub fn assert_is_blocked(queue: &Queue) {
     assert!(!HOST.wait_for_stream(queue.0, Duration::from_millis(20)).unwrap());
 }
 
