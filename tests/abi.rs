@@ -153,7 +153,8 @@ fn a_put_reaches_another_process() {
         let (mut page, mut window, peer) = (Page([rank + 10, 0]), null_mut(), 1 - rank);
         let buffer = page.0.as_mut_ptr().cast();
         let registered = nccl!(ncclCommWindowRegister(
-            comm.0 => Pointer, buffer => Pointer, 8 => usize, &mut window => *mut Pointer, 1 => c_int
+            comm.0 => Pointer, buffer => Pointer, 8 => usize, &mut window => *mut Pointer,
+            1 => c_int
         ));
         let put = nccl!(ncclPutSignal(
             buffer => Pointer, 1 => usize, I32 => c_int, peer => c_int, window => Pointer,

@@ -61,7 +61,7 @@ impl Spool<'_> {
             if !comm.has_window(address, bytes, |_| true) {
                 return Err(Error::usage("a put came for a window that has been deregistered"));
             }
-            // SAFETY: the range lies in a window, which the user keeps valid while it is registered.
+            // SAFETY: the range lies in a window, which is valid for as long as it is registered.
             read(unsafe { std::slice::from_raw_parts_mut(address as *mut u8, bytes) })?;
         }
         self.state.read.store(end, SeqCst);

@@ -137,7 +137,7 @@ pub unsafe fn comm_init_rank_scalable(
             unsafe { (std::slice::from_raw_parts(ids, id_count as usize), settings(config)?) };
         let invitations: Vec<_> = ids.iter().map(Invitation::from_id).collect::<Result<_>>()?;
         let job = move |comm: &Comm| {
-            // The ranks meet at the first id. Rank 0 uses up the others, so their makers close them.
+            // The ranks meet at the first id. Rank 0 uses up the others, so that they are closed.
             for spare in invitations[1..].iter().filter(|_| comm.rank == 0) {
                 spare.join(0, 1, &comm.aborted)?;
             }
