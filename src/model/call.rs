@@ -159,7 +159,11 @@ impl Route {
     pub fn peer_mut(&mut self) -> Option<&mut Peer> {
         match self {
             Self::Ring | Self::Pair(_) => None,
-            Self::Send(peer) | Self::Recv(peer) | Self::Put(peer) | Self::Signal(peer) | Self::Wait(peer) => Some(peer),
+            Self::Send(peer)
+            | Self::Recv(peer)
+            | Self::Put(peer)
+            | Self::Signal(peer)
+            | Self::Wait(peer) => Some(peer),
         }
     }
 }

@@ -19,21 +19,36 @@ pub enum Making {
     /// From a new unique id, with every rank.
     Init,
     /// From this many ids, or one for each rank if that is fewer.
-    Scalable { ids: u32 },
+    Scalable {
+        ids: u32,
+    },
     /// Through `ncclCommInitAll`.
     All,
-    Split { parent: usize, colors: Colors },
+    Split {
+        parent: usize,
+        colors: Colors,
+    },
     /// With `aborts`, the parent's work is stopped first.
-    Shrink { parent: usize, without: Vec<u32>, aborts: bool },
+    Shrink {
+        parent: usize,
+        without: Vec<u32>,
+        aborts: bool,
+    },
     /// The parent's rank `root` makes the id.
-    Grow { parent: usize, with: Vec<u32>, root: u32 },
+    Grow {
+        parent: usize,
+        with: Vec<u32>,
+        root: u32,
+    },
 }
 
 impl Making {
     pub fn parent(&self) -> Option<usize> {
         match *self {
             Self::Init | Self::Scalable { .. } | Self::All => None,
-            Self::Split { parent, .. } | Self::Shrink { parent, .. } | Self::Grow { parent, .. } => Some(parent),
+            Self::Split { parent, .. }
+            | Self::Shrink { parent, .. }
+            | Self::Grow { parent, .. } => Some(parent),
         }
     }
 

@@ -99,8 +99,20 @@ pub struct Program {
 
 impl Program {
     pub fn of(calls: Vec<Call>) -> Self {
-        let (key, buffers, configs, steps, setup, leak_check, latency_limit, names) = Default::default();
-        Self { key, buffers, calls, configs, steps, setup, repeats: 1, leak_check, latency_limit, names }
+        let (key, buffers, configs, steps, setup, leak_check, latency_limit, names) =
+            Default::default();
+        Self {
+            key,
+            buffers,
+            calls,
+            configs,
+            steps,
+            setup,
+            repeats: 1,
+            leak_check,
+            latency_limit,
+            names,
+        }
     }
 
     pub fn calls(&self) -> std::slice::Iter<'_, Call> {

@@ -145,7 +145,10 @@ pub enum Action {
         comm: usize,
         making: Making,
     },
-    ChangeComm { comm: usize, change: CommChange },
+    ChangeComm {
+        comm: usize,
+        change: CommChange,
+    },
     EndComm {
         comm: usize,
         end: CommEnd,
@@ -163,7 +166,9 @@ impl Action {
         match *self {
             Self::EndComm { comm, end: CommEnd::Abort }
             | Self::ChangeComm { comm, change: CommChange::Revoke }
-            | Self::NewComm { making: Making::Shrink { parent: comm, aborts: true, .. }, .. } => Some(comm),
+            | Self::NewComm { making: Making::Shrink { parent: comm, aborts: true, .. }, .. } => {
+                Some(comm)
+            }
             _ => None,
         }
     }

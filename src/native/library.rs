@@ -114,8 +114,14 @@ impl Library {
             (Feature::Shrink, t.comm_shrink.is_some()),
             (Feature::Revoke, t.comm_revoke.is_some()),
             (Feature::Grow, t.comm_grow.is_some() && t.comm_get_unique_id.is_some()),
-            (Feature::Suspend, t.comm_suspend.is_some() && t.comm_resume.is_some() && t.comm_mem_stats.is_some()),
-            (Feature::OneSided, window && t.put_signal.is_some() && t.signal.is_some() && t.wait_signal.is_some()),
+            (
+                Feature::Suspend,
+                t.comm_suspend.is_some() && t.comm_resume.is_some() && t.comm_mem_stats.is_some(),
+            ),
+            (
+                Feature::OneSided,
+                window && t.put_signal.is_some() && t.signal.is_some() && t.wait_signal.is_some(),
+            ),
             (Feature::Bias, t.all_reduce_with_bias.is_some()),
             (Feature::MemAlloc, mem_alloc),
             (Feature::Register, mem_alloc && register),
@@ -256,11 +262,16 @@ impl Library {
             Function::Recv => call!(self, Recv, recv?(to, n, dt, root, c, s)),
             Function::PutSignal => {
                 let (window, offset) = (request.window.0 as *mut c_void, request.window.1);
-                call!(self, PutSignal, put_signal?(from, n, dt, root, window, offset, 0, 0, 0, c, s))
+                call!(
+                    self,
+                    PutSignal,
+                    put_signal?(from, n, dt, root, window, offset, 0, 0, 0, c, s)
+                )
             }
             Function::Signal => call!(self, Signal, signal?(root, 0, 0, 0, c, s)),
             Function::WaitSignal => {
-                let describe = |&(peer, count)| WaitDescriptor { count, peer, signal: 0, context: 0 };
+                let describe =
+                    |&(peer, count)| WaitDescriptor { count, peer, signal: 0, context: 0 };
                 let mut all = Vec::from_iter(request.waits.iter().map(describe));
                 let (count, first) = (all.len() as c_int, all.as_mut_ptr());
                 call!(self, WaitSignal, wait_signal?(count, first, c, s))

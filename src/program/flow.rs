@@ -99,7 +99,8 @@ impl Flow {
         let teams = Teams::new(program, ranks);
         let (arena, order) = (Arena::new(program, &teams), order_of(program)?);
         let mut walk = Walk::new(program, &teams, &arena, &order, focus, key);
-        let (mut is_preset, mut opens_run) = (vec![false; program.steps.len()], vec![false; program.steps.len()]);
+        let (mut is_preset, mut opens_run) =
+            (vec![false; program.steps.len()], vec![false; program.steps.len()]);
         for (moment, &step) in order.iter().enumerate() {
             walk.moment = moment;
             opens_run[step] = walk.follow_runs(step)?;

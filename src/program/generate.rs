@@ -58,7 +58,9 @@ pub fn generate(key: u64, ranks: u32) -> Program {
         };
         let is_valid = |draft: &Draft| validate(&draft.program, ranks).is_ok();
         // Most phrases that fail do so for want of a wait.
-        let is_kept = phrase(&mut draft).inspect(|()| draft.vary_manner(before.steps.len(), manner)).is_some()
+        let is_kept = phrase(&mut draft)
+            .inspect(|()| draft.vary_manner(before.steps.len(), manner))
+            .is_some()
             && (is_valid(&draft) || {
                 draft.program.steps.insert(before.steps.len(), Action::Sync.into());
                 is_valid(&draft)
@@ -88,12 +90,19 @@ impl Draft {
     fn vary_manner(&mut self, first: usize, manner: Manner) {
         for step in &mut self.program.steps[first..] {
             let has_own_device = match &step.action {
-                Action::NewComm { making, .. } => !matches!(making, Making::Split { .. } | Making::Shrink { .. }),
-                Action::Calls { .. } | Action::Register { .. } | Action::Deregister { .. } | Action::ChangeComm { .. } | Action::EndComm { .. } => false,
+                Action::NewComm { making, .. } => {
+                    !matches!(making, Making::Split { .. } | Making::Shrink { .. })
+                }
+                Action::Calls { .. }
+                | Action::Register { .. }
+                | Action::Deregister { .. }
+                | Action::ChangeComm { .. }
+                | Action::EndComm { .. } => false,
                 _ => continue,
             };
             step.manner.other_thread = manner.other_thread && self.dice.one_in(2);
-            step.manner.other_device = manner.other_device && !has_own_device && self.dice.one_in(2);
+            step.manner.other_device =
+                manner.other_device && !has_own_device && self.dice.one_in(2);
         }
     }
 
@@ -233,5 +242,4 @@ impl Draft {
             .into_iter()
             .try_for_each(|&buffer| self.push(Action::Deregister { buffer, comm: call.comm }))
     }
-
 }

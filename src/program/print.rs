@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use crate::model::{
-    Action, Call, Collective, Config, Datatype, Extent, Init, Layout, Making, Manner, Memory, Named, Op, Peer, Program,
-    RankSet, Route, Shape, Step, StreamId, View, WORLD, status,
+    Action, Call, Collective, Config, Datatype, Extent, Init, Layout, Making, Manner, Memory,
+    Named, Op, Peer, Program, RankSet, Route, Shape, Step, StreamId, View, WORLD, status,
 };
 
 /// The argument of `--case`, on one line.
@@ -76,7 +76,8 @@ impl Keys {
             Making::Scalable { ids } => self.add("ids", ids),
             Making::All => self.add("all", true),
             Making::Split { colors, .. } => {
-                let color = |it: &Option<(i32, i32)>| it.map_or("none".to_owned(), |it| it.0.to_string());
+                let color =
+                    |it: &Option<(i32, i32)>| it.map_or("none".to_owned(), |it| it.0.to_string());
                 self.add("colors", brackets(colors.iter().map(color)));
                 let order = Vec::from_iter(colors.iter().map(|it| it.map_or(0, |(_, key)| key)));
                 self.add_some("keys", order.iter().any(|&key| key != 0).then(|| brackets(order)));
@@ -249,7 +250,8 @@ impl Printer<'_> {
             keys.add_some(key, view.map(|view| self.view(view)));
         }
         match &call.table[..] {
-            [] if call.collective == Collective::Barrier || matches!(call.route, Route::Signal(_)) => {}
+            [] if call.collective == Collective::Barrier
+                || matches!(call.route, Route::Signal(_)) => {}
             [] => keys.add("count", call.count),
             rows if call.collective.descriptor().input == Extent::Pieces => {
                 keys.add("counts", brackets(rows.iter().map(brackets)));
@@ -262,7 +264,9 @@ impl Printer<'_> {
             "peer",
             match (call.route, call.route.peer()) {
                 (Route::Pair(peer), _) | (_, Some(Peer::Rank(peer))) => Some(peer.to_string()),
-                (_, Some(Peer::Ahead(by))) => Some(["previous", "self", "next"][(by.signum() + 1) as usize].to_owned()),
+                (_, Some(Peer::Ahead(by))) => {
+                    Some(["previous", "self", "next"][(by.signum() + 1) as usize].to_owned())
+                }
                 (_, None) => None,
             },
         );

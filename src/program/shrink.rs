@@ -23,8 +23,9 @@ fn fewer_calls((layout, program): &Candidate) -> Vec<Candidate> {
     let calls = program.calls.len();
     // A send or a put goes with the call after it, which is likely its counterpart.
     let stretches = || {
-        (0..calls.min(MOST_OF_A_KIND))
-            .map(|first| first..first + 1 + usize::from(program.calls[first].route.peer().is_some()))
+        (0..calls.min(MOST_OF_A_KIND)).map(|first| {
+            first..first + 1 + usize::from(program.calls[first].route.peer().is_some())
+        })
     };
     let alone = stretches().map(|only| keeping(&|index| only.contains(&index)));
     let halves = [keeping(&|index| index < calls / 2), keeping(&|index| index >= calls / 2)];
@@ -57,7 +58,12 @@ const SIMPLIFICATIONS: [fn(&mut Program); 20] = [
     |it| without(it, |action| matches!(action, Action::Sleep { .. })),
     |it| {
         each_call(it, |call| call.comm = WORLD);
-        without(it, |action| matches!(action, Action::NewComm { .. } | Action::ChangeComm { .. } | Action::EndComm { .. }));
+        without(it, |action| {
+            matches!(
+                action,
+                Action::NewComm { .. } | Action::ChangeComm { .. } | Action::EndComm { .. }
+            )
+        });
     },
     |it| {
         each_call(it, |call| call.stream = StreamId::MAIN);
@@ -174,7 +180,11 @@ fn fewer_ranks((layout, program): &Candidate) -> Vec<Candidate> {
             named.iter_mut().for_each(|rank| *rank = last.min(*rank));
             named.dedup();
         };
-        let fit = |on: &mut RankSet| if let RankSet::Only(named) = on { fit_list(named) };
+        let fit = |on: &mut RankSet| {
+            if let RankSet::Only(named) = on {
+                fit_list(named)
+            }
+        };
         for call in &mut smaller.calls {
             fit(&mut call.on);
             call.root = call.root.min(last);
@@ -190,8 +200,13 @@ fn fewer_ranks((layout, program): &Candidate) -> Vec<Candidate> {
         for step in &mut smaller.steps {
             fit(&mut step.on);
             match &mut step.action {
-                Action::NewComm { making: Making::Split { colors, .. }, .. } => colors.truncate(ranks as usize),
-                Action::NewComm { making: Making::Shrink { without: named, .. } | Making::Grow { with: named, .. }, .. } => fit_list(named),
+                Action::NewComm { making: Making::Split { colors, .. }, .. } => {
+                    colors.truncate(ranks as usize)
+                }
+                Action::NewComm {
+                    making: Making::Shrink { without: named, .. } | Making::Grow { with: named, .. },
+                    ..
+                } => fit_list(named),
                 _ => {}
             }
         }

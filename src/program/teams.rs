@@ -46,11 +46,17 @@ impl Teams {
             Making::Init | Making::Scalable { .. } | Making::All => self.0[0].teams.clone(),
             Making::Shrink { parent, without, .. } => {
                 let stays = |rank: &u32| !without.contains(rank);
-                self.of(*parent).iter().map(|team| team.iter().copied().filter(stays).collect()).collect()
+                self.of(*parent)
+                    .iter()
+                    .map(|team| team.iter().copied().filter(stays).collect())
+                    .collect()
             }
             Making::Grow { parent, with, .. } => {
                 let newcomers = || with.iter().filter(|&&rank| rank < ranks);
-                self.of(*parent).iter().map(|team| team.iter().chain(newcomers()).copied().collect()).collect()
+                self.of(*parent)
+                    .iter()
+                    .map(|team| team.iter().chain(newcomers()).copied().collect())
+                    .collect()
             }
             Making::Split { parent, colors } => {
                 let choice = |rank: &u32| colors.get(*rank as usize).copied().flatten();

@@ -29,15 +29,17 @@ pub fn validate(program: &Program, ranks: u32) -> Result<(), Flaw> {
                 bounds.check_type(at, to, program.buffers[from.buffer].datatype)?;
             }
             Action::Calls { ref calls, .. } => {
-                calls
-                    .clone()
-                    .try_for_each(|call| calls::check(&bounds, &teams, call, ranks))?;
+                calls.clone().try_for_each(|call| calls::check(&bounds, &teams, call, ranks))?;
             }
             _ => {}
         }
     }
     let uses_library = |it: &Action| {
-        it.launches() || matches!(it, Action::NewComm { .. } | Action::ChangeComm { .. } | Action::EndComm { .. })
+        it.launches()
+            || matches!(
+                it,
+                Action::NewComm { .. } | Action::ChangeComm { .. } | Action::EndComm { .. }
+            )
     };
     At::Program.need(program.has(uses_library), || "no step calls the library".to_owned())?;
     let flow = Flow::of_all(program, ranks)?;

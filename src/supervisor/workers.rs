@@ -125,10 +125,10 @@ impl Workers {
 
     fn may_connect(&mut self, case: &Case) -> bool {
         let has_new_comm = |it: &Program| {
-            it.has(|it| {
-                matches!(it, Action::EndComm { .. } | Action::ChangeComm { .. })
-            }) || it.makings().any(|(_, making)| !matches!(making, Making::Split { .. }))
-                || !it.configs.is_empty() || it.actions().skip(it.setup).any(|it| matches!(it, Action::NewComm { .. }))
+            it.has(|it| matches!(it, Action::EndComm { .. } | Action::ChangeComm { .. }))
+                || it.makings().any(|(_, making)| !matches!(making, Making::Split { .. }))
+                || !it.configs.is_empty()
+                || it.actions().skip(it.setup).any(|it| matches!(it, Action::NewComm { .. }))
         };
         let Some(program) =
             case.program().filter(|it| it.leak_check.is_none() && !has_new_comm(it))

@@ -186,7 +186,10 @@ fn messages<'a>(
             },
         )?;
         let crosses = |call: &&Call| {
-            call.comm == comm && !call.is_half() && call.is_matched() && call.collective.descriptor().is_messages
+            call.comm == comm
+                && !call.is_half()
+                && call.is_matched()
+                && call.collective.descriptor().is_messages
         };
         if let Some(other) = calls[send.min(receive)..send.max(receive)].iter().find(crosses) {
             return At::Call(receive).flaw(format!(

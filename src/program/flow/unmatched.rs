@@ -31,20 +31,28 @@ impl Walk<'_> {
         let program = self.program;
         let calls = match program.steps[step].action {
             Action::Copy { .. } | Action::Delay { .. } | Action::Sleep { .. } => return Ok(false),
-            Action::Calls { ref calls, .. } if program.calls[calls.clone()].iter().any(Call::is_one_sided) => calls.clone(),
+            Action::Calls { ref calls, .. }
+                if program.calls[calls.clone()].iter().any(Call::is_one_sided) =>
+            {
+                calls.clone()
+            }
             _ => return self.close_run().map(|()| false),
         };
         let (opens, effects) = (self.run.is_none(), self.effects.len());
-        let run = self.run.get_or_insert(Run { first: calls.start, effects, signals: BTreeMap::new() });
+        let run =
+            self.run.get_or_insert(Run { first: calls.start, effects, signals: BTreeMap::new() });
         let first = &program.calls[run.first];
         for index in calls.clone() {
             let call = &program.calls[index];
-            At::Call(index).need(call.is_one_sided(), || "a group of one-sided calls can hold no other call".to_owned())?;
+            At::Call(index).need(call.is_one_sided(), || {
+                "a group of one-sided calls can hold no other call".to_owned()
+            })?;
             At::Call(index).need((call.comm, call.stream) == (first.comm, first.stream), || {
                 "one-sided calls that follow each other need the same communicator and stream; put `sync` between them".to_owned()
             })?;
         }
-        let takes_part = |rank: &&u32| program.calls[calls.clone()].iter().any(|call| call.on.contains(**rank));
+        let takes_part =
+            |rank: &&u32| program.calls[calls.clone()].iter().any(|call| call.on.contains(**rank));
         let mut members = self.teams.of(first.comm).iter().flat_map(|team| team.iter());
         match members.find(|rank| opens && !takes_part(rank)) {
             Some(rank) => At::Call(calls.start).flaw(format!(
@@ -69,17 +77,24 @@ impl Walk<'_> {
     /// Within a step, signals come before waits.
     pub fn unmatched(&mut self, calls: Range<usize>) -> Result<(), Flaw> {
         let (program, teams) = (self.program, self.teams);
-        let unmatched = calls.filter(|&index| program.calls[index].is_lost || program.calls[index].is_one_sided());
-        let (waits, others): (Vec<_>, Vec<_>) = unmatched.partition(|&index| matches!(program.calls[index].route, Route::Wait(_)));
+        let unmatched = calls
+            .filter(|&index| program.calls[index].is_lost || program.calls[index].is_one_sided());
+        let (waits, others): (Vec<_>, Vec<_>) =
+            unmatched.partition(|&index| matches!(program.calls[index].route, Route::Wait(_)));
         for index in others.into_iter().chain(waits) {
             let call = &program.calls[index];
             for team in teams.of(call.comm) {
                 let size = team.len() as u32;
-                for (own, &rank) in (0..).zip(&team[..]).filter(|(_, rank)| call.on.contains(**rank)) {
+                for (own, &rank) in
+                    (0..).zip(&team[..]).filter(|(_, rank)| call.on.contains(**rank))
+                {
                     self.operation += 1;
-                    let peer = call.route.peer().map_or(rank, |peer| team[peer.of(own, size) as usize]);
+                    let peer =
+                        call.route.peer().map_or(rank, |peer| team[peer.of(own, size) as usize]);
                     match call.route {
-                        _ if call.is_lost => self.lose(index, rank, Exchange::new(call, size, self.key), own),
+                        _ if call.is_lost => {
+                            self.lose(index, rank, Exchange::new(call, size, self.key), own)
+                        }
                         Route::Wait(_) => self.wait(index, peer, rank)?,
                         _ => self.signal(index, rank, peer)?,
                     }
@@ -93,7 +108,12 @@ impl Walk<'_> {
     fn lose(&mut self, index: usize, rank: u32, exchange: Exchange, own: u32) {
         let [_, taken] = exchange.sides(own);
         if let Some(view) = exchange.call.output.filter(|_| taken.is_used) {
-            let place = place(index, rank, View { offset: view.offset + taken.start, ..view }, taken.length);
+            let place = place(
+                index,
+                rank,
+                View { offset: view.offset + taken.start, ..view },
+                taken.length,
+            );
             let undefined = Source { term: Term::Undefined, first: place.side.start };
             self.touch(&place, place.side.clone(), Touch::Write(undefined));
         }
@@ -103,17 +123,25 @@ impl Walk<'_> {
         let (call, mut data) = (&self.program.calls[index], None);
         if let Some((input, output)) = call.input.zip(call.output) {
             let source = place(index, from, input, call.count);
-            data = Some((place(index, to, output, call.count), self.read(&source, source.side.clone())?));
+            data = Some((
+                place(index, to, output, call.count),
+                self.read(&source, source.side.clone())?,
+            ));
             self.touch(&source, source.side.clone(), Touch::Read);
         }
         let (operation, run) = (self.operation, self.run.as_mut().expect("the step is in a run"));
-        run.signals.entry((from, to)).or_default().push_back(Signal { call: index, operation, data });
+        run.signals.entry((from, to)).or_default().push_back(Signal {
+            call: index,
+            operation,
+            data,
+        });
         Ok(())
     }
 
     /// A put's data counts as written by the wait that takes its signal.
     fn wait(&mut self, index: usize, from: u32, to: u32) -> Result<(), Flaw> {
-        let (wanted, run) = (self.program.calls[index].count, self.run.as_mut().expect("the step is in a run"));
+        let (wanted, run) =
+            (self.program.calls[index].count, self.run.as_mut().expect("the step is in a run"));
         let (first_effect, pending) = (run.effects, run.signals.entry((from, to)).or_default());
         At::Call(index).need(wanted <= pending.len() as u64, || {
             format!("rank {to} would wait for ever: it needs {wanted} of rank {from}'s signals, and {} have been sent", pending.len())
@@ -123,7 +151,9 @@ impl Walk<'_> {
             let Some((target, stretches)) = data else { continue };
             let mut so_far = self.effects[first_effect..].iter().filter(|_| self.focus.is_none());
             let is_raced = so_far.any(|it| {
-                (it.rank, it.buffer) == (to, target.buffer) && it.elements.start < target.side.end && target.side.start < it.elements.end
+                (it.rank, it.buffer) == (to, target.buffer)
+                    && it.elements.start < target.side.end
+                    && target.side.start < it.elements.end
             });
             At::Call(call).need(!is_raced, || {
                 let name = self.program.names.buffer(target.buffer);

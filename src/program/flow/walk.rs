@@ -62,7 +62,14 @@ pub struct Place {
 pub type Stretches = Vec<(u64, Source)>;
 
 impl<'a> Walk<'a> {
-    pub fn new(program: &'a Program, teams: &'a Teams, arena: &'a Arena, order: &[usize], focus: Option<u32>, key: u64) -> Self {
+    pub fn new(
+        program: &'a Program,
+        teams: &'a Teams,
+        arena: &'a Arena,
+        order: &[usize],
+        focus: Option<u32>,
+        key: u64,
+    ) -> Self {
         Self {
             program,
             ranks: teams.largest(WORLD),
@@ -184,11 +191,13 @@ impl<'a> Walk<'a> {
         for (range, source) in contents.within(elements) {
             let is_defined = source.is_some_and(|it| it.term != Term::Undefined);
             at.need(is_defined || self.focus.is_some(), || {
-                let why = if source.is_some() { "a lost call has left undefined" } else { "no step has written" };
+                let why = if source.is_some() {
+                    "a lost call has left undefined"
+                } else {
+                    "no step has written"
+                };
                 let (name, first) = (self.program.names.buffer(buffer), range.start);
-                format!(
-                    "it reads element {first} of `{name}` on rank {rank}, which {why}"
-                )
+                format!("it reads element {first} of `{name}` on rank {rank}, which {why}")
             })?;
             let blank = Source { term: Term::Blank { buffer, rank }, first: range.start };
             let (length, source) = (range.end - range.start, source.unwrap_or(blank));
@@ -253,7 +262,8 @@ impl<'a> Walk<'a> {
             if is_opaque {
                 // All ranks gather the same pieces.
                 let rank = if call.collective == Collective::AllGatherV { team[0] } else { rank };
-                let source = Source { term: Term::Seeded { operation: self.operation, rank }, first: 0 };
+                let source =
+                    Source { term: Term::Seeded { operation: self.operation, rank }, first: 0 };
                 writes.push((place.side.start, vec![(taken.length, source)], place));
                 continue;
             }

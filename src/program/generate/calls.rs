@@ -2,7 +2,8 @@
 
 use super::Draft;
 use crate::model::{
-    Action, Buffer, Call, Collective, Datatype, Extent, Named, Op, Peer, RankSet, Route, StreamId, View, status,
+    Action, Buffer, Call, Collective, Datatype, Extent, Named, Op, Peer, RankSet, Route, StreamId,
+    View, status,
 };
 use crate::program::rule::capacity;
 
@@ -37,10 +38,30 @@ impl Draft {
     /// Libraries fuse such calls, and must keep their arguments apart.
     pub(super) fn like_calls(&mut self) -> Option<()> {
         let (first, ranks) = (self.program.calls.len(), self.ranks);
-        let collective = self.dice.pick(&[Collective::AllReduce, Collective::AllReduce, Collective::Reduce, Collective::ReduceScatter, Collective::Broadcast, Collective::AllGather]);
-        let (datatype, op) = (self.dice.pick(&[Datatype::F32, Datatype::I32, Datatype::Bf16]), self.dice.pick(Op::ALL));
-        let most = MOST_BYTES_IN_A_BUFFER / datatype.bytes() / if collective.descriptor().input == collective.descriptor().output { 1 } else { ranks.into() };
-        let count = if self.dice.one_in(2) { most - self.dice.below(most / 2) } else { self.dice.count().min(most) };
+        let collective = self.dice.pick(&[
+            Collective::AllReduce,
+            Collective::AllReduce,
+            Collective::Reduce,
+            Collective::ReduceScatter,
+            Collective::Broadcast,
+            Collective::AllGather,
+        ]);
+        let (datatype, op) = (
+            self.dice.pick(&[Datatype::F32, Datatype::I32, Datatype::Bf16]),
+            self.dice.pick(Op::ALL),
+        );
+        let most = MOST_BYTES_IN_A_BUFFER
+            / datatype.bytes()
+            / if collective.descriptor().input == collective.descriptor().output {
+                1
+            } else {
+                ranks.into()
+            };
+        let count = if self.dice.one_in(2) {
+            most - self.dice.below(most / 2)
+        } else {
+            self.dice.count().min(most)
+        };
         let (differs, stream) = (self.dice.below(4), self.any_stream());
         for id in first as u32..first as u32 + self.dice.pick(&[2, 4, 8]) {
             let mut call = Call { id, datatype, count, stream, ..Call::new(collective) };
@@ -51,8 +72,10 @@ impl Draft {
                 2 => call.datatype = self.dice.pick(&[datatype, Datatype::U8, Datatype::F16]),
                 _ => call.count -= self.dice.below(count / 8 + 1),
             }
-            (call.input, call.output) = (self.new_input(call.datatype), Some(self.new_buffer(call.datatype)));
-            call.scalar = (call.op == Op::PreMulDevice).then(|| self.new_input(call.datatype)).flatten();
+            (call.input, call.output) =
+                (self.new_input(call.datatype), Some(self.new_buffer(call.datatype)));
+            call.scalar =
+                (call.op == Op::PreMulDevice).then(|| self.new_input(call.datatype)).flatten();
             self.program.calls.push(call);
         }
         self.push(Action::Calls { calls: first..self.program.calls.len(), grouped: true })
@@ -61,9 +84,17 @@ impl Draft {
     /// A call with a bad argument, at the end of a group of good ones.
     pub(super) fn refusal(&mut self) -> Option<()> {
         let Action::Calls { calls, .. } = self.new_calls()? else { return None };
-        let good = self.program.calls.last().filter(|it| it.collective.descriptor().function.is_some() && !it.collective.has_shape())?;
-        let (bad_argument, errors) = (Some(self.dice.pick(Named::ALL)), vec![status::INVALID_ARGUMENT]);
-        self.program.calls.push(Call { id: calls.end as u32, bad_argument, errors, ..good.clone() });
+        let good = self.program.calls.last().filter(|it| {
+            it.collective.descriptor().function.is_some() && !it.collective.has_shape()
+        })?;
+        let (bad_argument, errors) =
+            (Some(self.dice.pick(Named::ALL)), vec![status::INVALID_ARGUMENT]);
+        self.program.calls.push(Call {
+            id: calls.end as u32,
+            bad_argument,
+            errors,
+            ..good.clone()
+        });
         self.push(Action::Calls { calls: calls.start..calls.end + 1, grouped: true })
     }
 
@@ -82,7 +113,8 @@ impl Draft {
     fn any_call(&mut self, comm: usize, sizes: &[u32], earlier: Option<Call>) -> Option<Call> {
         let (collective, ranks) = (self.dice.pick(Collective::ALL), *sizes.iter().max()?);
         let (id, stream) = (self.program.calls.len() as u32, self.any_stream());
-        let stream = if self.has_null_stream && self.dice.one_in(2) { StreamId::Null } else { stream };
+        let stream =
+            if self.has_null_stream && self.dice.one_in(2) { StreamId::Null } else { stream };
         let mut call = Call { id, comm, stream, ..Call::new(collective) };
         let earlier = earlier.filter(|it| it.output.is_some() && collective != Collective::Barrier);
         if collective != Collective::Barrier {

@@ -1,7 +1,10 @@
 //! The communicators that a random program makes, and what becomes of them.
 
 use super::Draft;
-use crate::model::{Action, Call, Collective, CommChange, CommEnd, ConfigField, ConfigValue, Making, RankSet, status};
+use crate::model::{
+    Action, Call, Collective, CommChange, CommEnd, ConfigField, ConfigValue, Making, RankSet,
+    status,
+};
 
 /// Values that any machine can take.
 const CONFIGS: [(ConfigField, &[i32]); 8] = [
@@ -39,18 +42,24 @@ impl Draft {
 
     fn any_making(&mut self, parent: usize) -> Option<Making> {
         let teams = self.teams();
-        let outsiders = Vec::from_iter((0..self.ranks).filter(|&rank| teams.place(parent, rank).is_none()));
+        let outsiders =
+            Vec::from_iter((0..self.ranks).filter(|&rank| teams.place(parent, rank).is_none()));
         Some(match self.dice.below(8) {
-            _ if !outsiders.is_empty() && teams.of(parent).len() == 1 => {
-                Making::Grow { parent, with: outsiders, root: self.dice.below(teams.largest(parent).into()) as u32 }
-            }
+            _ if !outsiders.is_empty() && teams.of(parent).len() == 1 => Making::Grow {
+                parent,
+                with: outsiders,
+                root: self.dice.below(teams.largest(parent).into()) as u32,
+            },
             0 => Making::Init,
             1 => Making::Scalable { ids: self.dice.pick(&[1, 2, self.ranks]) },
             2 => Making::All,
-            3 | 4 => Making::Shrink { parent, without: vec![self.any_member(parent)?], aborts: false },
+            3 | 4 => {
+                Making::Shrink { parent, without: vec![self.any_member(parent)?], aborts: false }
+            }
             _ => {
                 let dice = &mut self.dice;
-                let choice = |_| (!dice.one_in(6)).then(|| (dice.below(2) as i32, dice.below(5) as i32 - 2));
+                let choice =
+                    |_| (!dice.one_in(6)).then(|| (dice.below(2) as i32, dice.below(5) as i32 - 2));
                 Making::Split { parent, colors: (0..self.ranks).map(choice).collect() }
             }
         })
@@ -61,7 +70,9 @@ impl Draft {
         let comm = self.program.makings().count() + 1;
         if making != Making::All && self.dice.one_in(3) {
             let (field, values) = self.dice.pick(&CONFIGS);
-            self.program.configs.insert(comm, [(field, ConfigValue::Number(self.dice.pick(values)))].into());
+            self.program
+                .configs
+                .insert(comm, [(field, ConfigValue::Number(self.dice.pick(values)))].into());
         }
         self.push(Action::NewComm { comm, making });
         self.calls_on(comm).map(|()| comm)
@@ -83,7 +94,8 @@ impl Draft {
         let (gone, call) = (self.any_member(comm)?, Call::new(Collective::AllReduce));
         let (input, output) = (self.new_input(call.datatype), Some(self.new_buffer(call.datatype)));
         let call = Call { comm, input, output, count: self.dice.count().min(1 << 18), ..call };
-        let mut others = Vec::from_iter(self.teams().of(comm)[0].iter().copied().filter(|&it| it != gone));
+        let mut others =
+            Vec::from_iter(self.teams().of(comm)[0].iter().copied().filter(|&it| it != gone));
         others.sort_unstable();
         self.add_call(call.clone());
         let output = Some(self.new_buffer(call.datatype));

@@ -1,15 +1,12 @@
 //! The rules that one call must keep by itself.
 
 use super::Bounds;
-use crate::model::{Call, Collective, Extent, Memory, Op, Peer, RankSet, Route, StreamId, View, counted};
+use crate::model::{
+    Call, Collective, Extent, Memory, Op, Peer, RankSet, Route, StreamId, View, counted,
+};
 use crate::program::{At, Exchange, Flaw, Teams};
 
-pub fn check(
-    bounds: &Bounds,
-    teams: &Teams,
-    index: usize,
-    ranks: u32,
-) -> Result<(), Flaw> {
+pub fn check(bounds: &Bounds, teams: &Teams, index: usize, ranks: u32) -> Result<(), Flaw> {
     let (at, call) = (At::Call(index), &bounds.program.calls[index]);
     let comm = || bounds.program.names.comm(call.comm);
     if let RankSet::Only(named) = &call.on
@@ -104,9 +101,18 @@ fn check_arguments(at: At, call: &Call) -> Result<(), Flaw> {
             "it has no such argument to spoil",
         ),
         (!(call.is_lost && call.must_fail()), "a call that is refused cannot be lost too"),
-        (!call.is_lost || call.stream != StreamId::Null, "a call on the default stream may block, so it cannot be lost"),
-        (!call.is_lost || !call.has_seeded_counts(), "a lost call needs counts that do not change with the seed"),
-        (!matches!(call.route, Route::Wait(_)) || (1..=i32::MAX as u64).contains(&call.count), "a `wait` needs a count of 1 to 2147483647 signals"),
+        (
+            !call.is_lost || call.stream != StreamId::Null,
+            "a call on the default stream may block, so it cannot be lost",
+        ),
+        (
+            !call.is_lost || !call.has_seeded_counts(),
+            "a lost call needs counts that do not change with the seed",
+        ),
+        (
+            !matches!(call.route, Route::Wait(_)) || (1..=i32::MAX as u64).contains(&call.count),
+            "a `wait` needs a count of 1 to 2147483647 signals",
+        ),
     ];
     rules.iter().try_for_each(|&(holds, rule)| at.need(holds, || rule.to_owned()))
 }

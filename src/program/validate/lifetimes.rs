@@ -34,9 +34,9 @@ pub fn check(program: &Program, ranks: u32) -> Result<(), Flaw> {
             })?;
         }
         let can_be_captured = match action {
-            Action::Calls { calls, .. } => {
-                program.calls[calls.clone()].iter().all(|it| it.is_matched() && it.stream != StreamId::Null)
-            }
+            Action::Calls { calls, .. } => program.calls[calls.clone()]
+                .iter()
+                .all(|it| it.is_matched() && it.stream != StreamId::Null),
             other => {
                 matches!(other, Action::Copy { .. } | Action::After { .. } | Action::EndCapture)
             }
@@ -76,8 +76,13 @@ pub fn check(program: &Program, ranks: u32) -> Result<(), Flaw> {
 fn check_manner(program: &Program, step: usize) -> Result<(), Flaw> {
     let (at, Step { action, manner, .. }) = (At::Step(step), &program.steps[step]);
     if program.streams_in(step..step + 1).contains(&StreamId::Null) {
-        at.need(matches!(action, Action::Calls { .. }), || "only a call of the library can use the default stream".to_owned())?;
-        at.need(!manner.other_device, || "the default stream is that of the current device, so `device: other` cannot go with it".to_owned())?;
+        at.need(matches!(action, Action::Calls { .. }), || {
+            "only a call of the library can use the default stream".to_owned()
+        })?;
+        at.need(!manner.other_device, || {
+            "the default stream is that of the current device, so `device: other` cannot go with it"
+                .to_owned()
+        })?;
     }
     Ok(())
 }

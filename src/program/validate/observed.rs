@@ -46,7 +46,9 @@ pub fn check(program: &Program, flow: &Flow) -> Result<(), Flaw> {
         for (effect, _) in operation {
             // A put's data arrives later, with the wait.
             let is_put = matches!(effect.at, At::Call(call) if program.calls[call].is_one_sided());
-            if effect.touch == Touch::Check || (effect.touch == Touch::Read && (is_needed || is_put)) {
+            if effect.touch == Touch::Check
+                || (effect.touch == Touch::Read && (is_needed || is_put))
+            {
                 unseen
                     .entry((effect.rank, effect.buffer))
                     .or_default()

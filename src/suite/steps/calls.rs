@@ -2,7 +2,9 @@
 
 use super::builder::Builder;
 use super::words::{self, Field, Keys, Verb, Word, word_and_value};
-use crate::model::{Action, Call, Collective, Extent, Manner, Named, Op, RankSet, Route, Step, View, status};
+use crate::model::{
+    Action, Call, Collective, Extent, Manner, Named, Op, RankSet, Route, Step, View, status,
+};
 use crate::suite::tree::{Kind, Node, Problem};
 use crate::suite::values::{count, flag, number_in};
 use crate::suite::{Key, Setting};
@@ -30,7 +32,10 @@ pub fn fields_of(collective: Collective, half: Option<Verb>) -> Vec<Field> {
     ];
     let optional =
         optional.into_iter().filter(|(applies, _)| *applies).flat_map(|(_, fields)| fields);
-    optional.chain(&[Ranks, Comm, Stream, BadArgument, Expect, Lost, Id, Thread, Device]).copied().collect()
+    optional
+        .chain(&[Ranks, Comm, Stream, BadArgument, Expect, Lost, Id, Thread, Device])
+        .copied()
+        .collect()
 }
 
 impl Builder<'_> {
@@ -54,14 +59,18 @@ impl Builder<'_> {
     pub fn add_lone_call(&mut self, node: &Node) -> Result<(), Problem> {
         let (_, manner) = self.add_call(node)?;
         let (last, all) = (self.program.calls.len() - 1, &self.program.calls);
-        if let Some(Step { action: Action::Calls { calls, grouped: false }, manner: own, .. }) = self.program.steps.last_mut()
+        if let Some(Step { action: Action::Calls { calls, grouped: false }, manner: own, .. }) =
+            self.program.steps.last_mut()
             && *own == manner
             && completes(&all[calls.clone()], &all[last])
         {
             calls.end += 1;
             return Ok(());
         }
-        self.push(node, Step { manner, ..Action::Calls { calls: last..last + 1, grouped: false }.into() })
+        self.push(
+            node,
+            Step { manner, ..Action::Calls { calls: last..last + 1, grouped: false }.into() },
+        )
     }
 
     fn add_call(&mut self, node: &Node) -> Result<(&mut Call, Manner), Problem> {

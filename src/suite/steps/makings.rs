@@ -2,7 +2,9 @@
 
 use super::builder::{Builder, Thing};
 use super::words::{self, Field, Keys, Verb};
-use crate::model::{Action, Colors, Config, ConfigField, ConfigValue, MAX_RANKS, Making, Named, fold};
+use crate::model::{
+    Action, Colors, Config, ConfigField, ConfigValue, MAX_RANKS, Making, Named, fold,
+};
 use crate::program::Split;
 use crate::suite::tree::{Kind, Node, Problem};
 use crate::suite::values::{flag, number_in};
@@ -18,9 +20,14 @@ impl Builder<'_> {
                 aborts: keys.read(Field::Abort, flag)?.unwrap_or(false),
             },
             Verb::Grow => {
-                let outsiders = || (0..ranks).filter(|&rank| self.teams.place(parent, rank).is_none()).collect();
-                let with = keys.get(Field::With).map_or_else(|| Ok(outsiders()), |it| words::rank_list(it, ranks))?;
-                let root = keys.read(Field::Root, |text| words::rank(text, self.teams.largest(parent)))?;
+                let outsiders = || {
+                    (0..ranks).filter(|&rank| self.teams.place(parent, rank).is_none()).collect()
+                };
+                let with = keys
+                    .get(Field::With)
+                    .map_or_else(|| Ok(outsiders()), |it| words::rank_list(it, ranks))?;
+                let root =
+                    keys.read(Field::Root, |text| words::rank(text, self.teams.largest(parent)))?;
                 Making::Grow { parent, with, root: root.unwrap_or(0) }
             }
             _ => init(keys)?,

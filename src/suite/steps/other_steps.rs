@@ -28,7 +28,9 @@ pub fn fields_of(verb: Verb) -> &'static [Field] {
         Verb::Split => &[As, Comm, Colors, Keys, Config, Thread, Device],
         Verb::Shrink => &[As, Comm, Without, Abort, Config, Thread, Device],
         Verb::Grow => &[As, Comm, With, Root, Config, Thread],
-        Verb::Suspend | Verb::Resume | Verb::Revoke | Verb::Destroy | Verb::Abort => &[Comm, Thread, Device],
+        Verb::Suspend | Verb::Resume | Verb::Revoke | Verb::Destroy | Verb::Abort => {
+            &[Comm, Thread, Device]
+        }
     }
 }
 
@@ -63,7 +65,9 @@ impl Builder<'_> {
         let (count, stream) =
             (keys.read(Field::Count, count)?, self.stream(keys.get(Field::Stream))?);
         Ok(match verb {
-            Verb::Send | Verb::Recv | Verb::Put | Verb::Signal | Verb::Wait | Verb::Sync => Action::Sync,
+            Verb::Send | Verb::Recv | Verb::Put | Verb::Signal | Verb::Wait | Verb::Sync => {
+                Action::Sync
+            }
             Verb::Group => self.add_group(main()?, on)?,
             Verb::Fill => {
                 let (own, next) =

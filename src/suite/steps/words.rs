@@ -190,7 +190,10 @@ impl<'a> Keys<'a> {
 
     pub fn manner(&self) -> Result<Manner, Problem> {
         let is_other = |field| Ok(self.read(field, Whose::from_name)? == Some(Whose::Other));
-        Ok(Manner { other_thread: is_other(Field::Thread)?, other_device: is_other(Field::Device)? })
+        Ok(Manner {
+            other_thread: is_other(Field::Thread)?,
+            other_device: is_other(Field::Device)?,
+        })
     }
 }
 

@@ -2,9 +2,9 @@
 
 use super::{choices, msccl, refusals, sharing};
 use crate::model::{
-    Action, Call, Case, Check, Collective, CommChange, Datatype, Device, Failure, Feature, Flavor, Layout, Memory,
-    Named, Op, Program, Requirements, RuntimeKind, Symptom, Target, Version, Work, byte_size,
-    counted, status,
+    Action, Call, Case, Check, Collective, CommChange, Datatype, Device, Failure, Feature, Flavor,
+    Layout, Memory, Named, Op, Program, Requirements, RuntimeKind, Symptom, Target, Version, Work,
+    byte_size, counted, status,
 };
 use crate::program::Arena;
 use crate::supervisor::placement::Placement;
@@ -115,7 +115,9 @@ fn supports(program: &Program, case: &Case, target: &Target) -> Verdict {
     }
     for action in program.actions() {
         match action {
-            Action::NewComm { making, .. } => making.feature().map_or(Ok(()), |it| has(target, it))?,
+            Action::NewComm { making, .. } => {
+                making.feature().map_or(Ok(()), |it| has(target, it))?
+            }
             Action::ChangeComm { change: CommChange::Revoke, .. } => has(target, Feature::Revoke)?,
             Action::ChangeComm { .. } => has(target, Feature::Suspend)?,
             _ => {}
@@ -215,7 +217,10 @@ pub fn declined(case: &Case, failure: &Failure, placement: &Placement) -> Option
             return Some(refusals::NOT_OFFERED.to_owned());
         }
         // NCCL has them only where every rank can map the others' memory, or the network can.
-        if ["host rma is not supported", "peerwin is null"].iter().any(|words| message.contains(words)) {
+        if ["host rma is not supported", "peerwin is null"]
+            .iter()
+            .any(|words| message.contains(words))
+        {
             return Some(format!("the library offers no one-sided calls here: {error}"));
         }
         let no_sharing = placement.may_be_refused

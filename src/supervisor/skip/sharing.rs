@@ -9,9 +9,20 @@ use crate::supervisor::placement::Placement;
 /// Up to this many ranks in one context, 32 hardware queues are enough for any graph's streams.
 const MOST_RANKS_WITH_OWN_QUEUES: u32 = 4;
 
-pub fn check(program: &Program, layout: &Layout, target: &Target, placement: &Placement) -> Result<(), String> {
+pub fn check(
+    program: &Program,
+    layout: &Layout,
+    target: &Target,
+    placement: &Placement,
+) -> Result<(), String> {
     let in_one_process = layout.mode != Mode::Processes || layout.ranks == 1;
-    let crowd = placement.crowds.iter().map(|(_, ranks)| *ranks).max().filter(|_| target.gpus().is_some()).unwrap_or(1);
+    let crowd = placement
+        .crowds
+        .iter()
+        .map(|(_, ranks)| *ranks)
+        .max()
+        .filter(|_| target.gpus().is_some())
+        .unwrap_or(1);
     let shares_a_context = in_one_process && crowd > 1;
     if program.steps.iter().any(|step| step.manner.other_device) {
         let has_other = in_one_process && BTreeSet::from_iter(&placement.devices).len() > 1;
@@ -19,20 +30,27 @@ pub fn check(program: &Program, layout: &Layout, target: &Target, placement: &Pl
     }
     if program.makings().any(|(_, making)| *making == Making::All) {
         need(in_one_process && layout.blocking && crowd == 1, || {
-            "ncclCommInitAll needs one process, blocking communicators and a GPU for each rank".to_owned()
+            "ncclCommInitAll needs one process, blocking communicators and a GPU for each rank"
+                .to_owned()
         })?;
     }
     need(!shares_a_context || program.calls().all(|call| call.stream != StreamId::Null), || {
         "ranks that share a GPU in one process share its default stream, and would wait for each other there".to_owned()
     })?;
     let forks = |(begin, action): (usize, &Action)| {
-        matches!(action, Action::BeginCapture { .. }) && program.streams_in(begin..program.captured_at(begin).end).len() > 1
+        matches!(action, Action::BeginCapture { .. })
+            && program.streams_in(begin..program.captured_at(begin).end).len() > 1
     };
     let is_crowded = shares_a_context && crowd > MOST_RANKS_WITH_OWN_QUEUES;
-    need(!(is_crowded && program.makings().next().is_some() && program.actions().enumerate().any(forks)), || {
-        format!(
-            "{crowd} ranks in one context have too few hardware queues for a graph with several \
+    need(
+        !(is_crowded
+            && program.makings().next().is_some()
+            && program.actions().enumerate().any(forks)),
+        || {
+            format!(
+                "{crowd} ranks in one context have too few hardware queues for a graph with several \
              streams beside a second communicator, and would wait for each other"
-        )
-    })
+            )
+        },
+    )
 }

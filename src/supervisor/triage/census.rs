@@ -4,7 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::RangeInclusive;
 
 use crate::model::{
-    Action, CommChange, StreamId, Call, Case, Failure, Init, Making, Memory, Op, Program, StreamId, Symptom, counted,
+    Action, Call, Case, CommChange, Failure, Init, Making, Memory, Op, Program, StreamId, Symptom,
+    counted,
 };
 
 pub const SCALING: &str = "op avg or PreMulSum";

@@ -12,7 +12,11 @@ use crate::worker::threads::Driver;
 const BYTES: usize = size_of::<UniqueId>();
 
 /// The rank `maker` makes the id, and all get it.
-pub fn share_id(driver: &mut Driver, maker: u32, make: impl Fn(&Rank) -> Result<UniqueId, CallError>) -> Result<UniqueId, Stop> {
+pub fn share_id(
+    driver: &mut Driver,
+    maker: u32,
+    make: impl Fn(&Rank) -> Result<UniqueId, CallError>,
+) -> Result<UniqueId, Stop> {
     driver.enter(Phase::UniqueId);
     let own = |rank: &Rank| Ok(if rank.index == maker { make(rank)?.0 } else { [0; BYTES] });
     exchange(driver, Some(maker), own).map(UniqueId)
@@ -27,7 +31,11 @@ pub fn holds_on_any_rank(driver: &mut Driver, holds: impl Fn(&Rank) -> bool) -> 
 /// Returns once every rank of the case has come here.
 pub fn barrier(driver: &mut Driver) -> Result<(), Stop> {
     let assignment = &driver.context.assignment;
-    if assignment.devices.len() == assignment.layout.ranks as usize { driver.meet() } else { holds_on_any_rank(driver, |_| false).map(drop) }
+    if assignment.devices.len() == assignment.layout.ranks as usize {
+        driver.meet()
+    } else {
+        holds_on_any_rank(driver, |_| false).map(drop)
+    }
 }
 
 fn place(scratch: &Option<Allocation>) -> Span<'_> {
@@ -54,7 +62,12 @@ fn exchange(
         let (span, count) = (place(&rank.scratch), BYTES / size_of::<i32>());
         let request =
             Request::new(function, Datatype::I32, count, rank.comms.home(), rank.streams.main());
-        Ok(rank.library().enqueue(Request { input: span, output: span, root: root.unwrap_or(0) as i32, ..request })?)
+        Ok(rank.library().enqueue(Request {
+            input: span,
+            output: span,
+            root: root.unwrap_or(0) as i32,
+            ..request
+        })?)
     })?;
     driver.wait(Phase::Check)?;
     let mut result = [0; BYTES];

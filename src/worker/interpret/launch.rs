@@ -33,22 +33,34 @@ pub fn issue(
     let (calls, library, mut ops) =
         (&script.program.calls[calls], &driver.context.backend.info, MadeOps::new());
     proof::forget_msccl_runs(driver);
-    let needs_group = grouped || calls.iter().any(|call| !call.must_fail() && requests::is_several(call, script, library));
-    let mut all = |driver: &mut Driver, with_refused| driver.grouped(needs_group, |rank| make_calls(rank, script, calls, with_refused, &mut ops));
+    let needs_group = grouped
+        || calls
+            .iter()
+            .any(|call| !call.must_fail() && requests::is_several(call, script, library));
+    let mut all = |driver: &mut Driver, with_refused| {
+        driver.grouped(needs_group, |rank| make_calls(rank, script, calls, with_refused, &mut ops))
+    };
     if let ([call], false) = (calls, grouped)
         && call.must_fail()
     {
         driver.each(|rank| be_refused(rank, script, call, &mut ops))?;
     } else if calls.iter().any(|call| call.is_lost) {
-        driver.ranks.iter_mut().for_each(|rank| rank.comms.set_standing(calls[0].comm, Standing::Broken));
-        all(driver, true).or_else(|stop| if has_only_errors(&stop, is_loss) { Ok(()) } else { Err(stop) })?;
+        driver
+            .ranks
+            .iter_mut()
+            .for_each(|rank| rank.comms.set_standing(calls[0].comm, Standing::Broken));
+        all(driver, true)
+            .or_else(|stop| if has_only_errors(&stop, is_loss) { Ok(()) } else { Err(stop) })?;
     } else {
         // The manual says that a refusal leaves its group as it was. NCCL drops the group, and
         // repeats the error at its end. Either way, the communicator must then run the others.
         let is_repeated = |error: &CallError| {
-            error.call == Function::GroupEnd.name() && calls.iter().any(|call| call.errors.contains(&error.code))
+            error.call == Function::GroupEnd.name()
+                && calls.iter().any(|call| call.errors.contains(&error.code))
         };
-        all(driver, true).or_else(|stop| if has_only_errors(&stop, is_repeated) { all(driver, false) } else { Err(stop) })?;
+        all(driver, true).or_else(|stop| {
+            if has_only_errors(&stop, is_repeated) { all(driver, false) } else { Err(stop) }
+        })?;
         proof::prove_msccl(driver, script, calls)?;
     }
     if ops.is_empty() {
@@ -68,7 +80,13 @@ fn has_only_errors(stop: &Stop, is_meant: impl Fn(&CallError) -> bool) -> bool {
     matches!(stop, Stop::Failed(failures) if failures.iter().all(is_meant))
 }
 
-fn make_calls(rank: &Rank, script: &Script, calls: &[Call], with_refused: bool, ops: &mut MadeOps) -> Result<Progress, Halt> {
+fn make_calls(
+    rank: &Rank,
+    script: &Script,
+    calls: &[Call],
+    with_refused: bool,
+    ops: &mut MadeOps,
+) -> Result<Progress, Halt> {
     let (mut progress, mut wait) = (Progress::Done, None::<Request>);
     for call in calls.iter().filter(|call| with_refused || !call.must_fail()) {
         if call.must_fail() {

@@ -2,7 +2,9 @@
 
 use super::agreement::share_id;
 use super::script::Script;
-use crate::model::{Colors, CommChange, Config, Feature, Init, Making, Phase, Promise, WORLD, derive_key};
+use crate::model::{
+    Colors, CommChange, Config, Feature, Init, Making, Phase, Promise, WORLD, derive_key,
+};
 use crate::native::abi::UniqueId;
 use crate::native::handles::{Comm, Place};
 use crate::native::library::Progress;
@@ -18,22 +20,37 @@ pub enum Ids {
     Scalable(Vec<UniqueId>),
 }
 
-pub fn connect(driver: &mut Driver, comm: usize, ids: &Ids, config: Option<&Config>) -> Result<(), Stop> {
+pub fn connect(
+    driver: &mut Driver,
+    comm: usize,
+    ids: &Ids,
+    config: Option<&Config>,
+) -> Result<(), Stop> {
     let context = driver.context;
-    let (library, place) = (&context.backend.library, |rank: &Rank| Place { rank: rank.index, ranks: rank.ranks() });
+    let (library, place) =
+        (&context.backend.library, |rank: &Rank| Place { rank: rank.index, ranks: rank.ranks() });
     let connect = |driver: &mut Driver| {
         match ids {
             Ids::None => {
-                let made = library.init_all(&context.assignment.devices).map_err(|error| driver.blame_all(error.into()))?;
-                driver.ranks.iter_mut().zip(made).for_each(|(rank, made)| rank.comms.put(comm, Some(made)));
+                let made = library
+                    .init_all(&context.assignment.devices)
+                    .map_err(|error| driver.blame_all(error.into()))?;
+                driver
+                    .ranks
+                    .iter_mut()
+                    .zip(made)
+                    .for_each(|(rank, made)| rank.comms.put(comm, Some(made)));
             }
             Ids::One(id) => driver.grouped(false, |rank| {
                 if rank.comms.all().next().is_none() {
-                    rank.comms.id = id.0.iter().fold(0, |hash, &byte| derive_key(hash, byte.into()));
+                    rank.comms.id =
+                        id.0.iter().fold(0, |hash, &byte| derive_key(hash, byte.into()));
                 }
                 Ok(keep(rank, comm, Some(library.init(*id, place(rank), config)?)))
             })?,
-            Ids::Scalable(ids) => driver.grouped(false, |rank| Ok(keep(rank, comm, Some(library.init_scalable(ids, place(rank), config)?))))?,
+            Ids::Scalable(ids) => driver.grouped(false, |rank| {
+                Ok(keep(rank, comm, Some(library.init_scalable(ids, place(rank), config)?)))
+            })?,
         }
         driver.each(|rank| verify(rank, comm, Some(place(rank)), "init", "world"))
     };
@@ -59,8 +76,14 @@ pub fn can_connect_all_at_once(driver: &Driver) -> bool {
 }
 
 /// The communicator's number has been bound to a slot.
-pub fn make(driver: &mut Driver, script: &Script, comm: usize, making: &Making) -> Result<(), Stop> {
-    let (context, teams, config) = (driver.context, &script.flow.teams, script.program.configs.get(&comm));
+pub fn make(
+    driver: &mut Driver,
+    script: &Script,
+    comm: usize,
+    making: &Making,
+) -> Result<(), Stop> {
+    let (context, teams, config) =
+        (driver.context, &script.flow.teams, script.program.configs.get(&comm));
     let (library, ranks) = (&context.backend.library, context.assignment.layout.ranks);
     let new_id = |driver: &mut Driver, maker| share_id(driver, maker, |_| library.unique_id());
     let Some(parent) = making.parent() else {
@@ -75,11 +98,17 @@ pub fn make(driver: &mut Driver, script: &Script, comm: usize, making: &Making) 
         driver.enter(Phase::Init);
         return connect(driver, comm, &ids, config);
     };
-    let place = |rank: &Rank| teams.place(comm, rank.index).map(|(team, own)| Place { rank: own, ranks: team.len() as u32 });
+    let place = |rank: &Rank| {
+        teams
+            .place(comm, rank.index)
+            .map(|(team, own)| Place { rank: own, ranks: team.len() as u32 })
+    };
     let grown = match *making {
         Making::Grow { root, .. } => {
             let maker = teams.of(parent)[0][root as usize];
-            let id = share_id(driver, maker, |rank| library.id_to_grow(rank.comms.get(parent).expect("it is a member")))?;
+            let id = share_id(driver, maker, |rank| {
+                library.id_to_grow(rank.comms.get(parent).expect("it is a member"))
+            })?;
             driver.enter(Phase::Init);
             Some((maker, id))
         }
@@ -87,10 +116,13 @@ pub fn make(driver: &mut Driver, script: &Script, comm: usize, making: &Making) 
     };
     driver.grouped(false, |rank| {
         let made = match (making, rank.comms.get(parent), place(rank)) {
-            (Making::Split { colors, .. }, Some(parent), _) => Some(library.split(parent, colors[rank.index as usize], config)?),
+            (Making::Split { colors, .. }, Some(parent), _) => {
+                Some(library.split(parent, colors[rank.index as usize], config)?)
+            }
             (Making::Shrink { without, aborts, .. }, Some(own), Some(_)) => {
                 // Last first, as the API does not ask for a sorted list.
-                let excluded = without.iter().rev().filter_map(|&it| Some(teams.place(parent, it)?.1));
+                let excluded =
+                    without.iter().rev().filter_map(|&it| Some(teams.place(parent, it)?.1));
                 Some(library.shrink(own, &Vec::from_iter(excluded), *aborts, config)?)
             }
             (Making::Grow { .. }, own, Some(place)) => {
@@ -107,14 +139,23 @@ pub fn make(driver: &mut Driver, script: &Script, comm: usize, making: &Making) 
     driver.each(|rank| {
         if place(rank).is_some() && !context.assignment.layout.blocking {
             // The parent tells when the call is done, and the child when it is ready.
-            poll_until(|| Ok(rank.comms.get(comm).is_some_and(|it| !it.is_null()) & rank.are_ready()?))?;
+            poll_until(|| {
+                Ok(rank.comms.get(comm).is_some_and(|it| !it.is_null()) & rank.are_ready()?)
+            })?;
         }
         verify(rank, comm, place(rank), &format!("the {}", making.name()), "child")
     })
 }
 
 pub fn change(driver: &mut Driver, comm: usize, change: CommChange) -> Result<(), Stop> {
-    let call = |rank: &mut Rank| Ok(rank.comms.get(comm).map(|own| rank.library().change(own, change)).transpose()?.unwrap_or_default());
+    let call = |rank: &mut Rank| {
+        Ok(rank
+            .comms
+            .get(comm)
+            .map(|own| rank.library().change(own, change))
+            .transpose()?
+            .unwrap_or_default())
+    };
     let standing = if change == CommChange::Resume { Standing::Working } else { Standing::Halted };
     if change == CommChange::Revoke {
         driver.side_by_side(|rank| call(rank).and_then(|progress| rank.settle(progress)))?;
@@ -127,7 +168,10 @@ pub fn change(driver: &mut Driver, comm: usize, change: CommChange) -> Result<()
         match own.map(|own| rank.library().is_suspended(own)).transpose()? {
             Some(answer) if answer != (change == CommChange::Suspend) => Err(Halt::broken(
                 Promise::KnowsItsRanks,
-                format!("after the {change}, ncclCommMemStats gives {} for whether it is suspended", u8::from(answer)),
+                format!(
+                    "after the {change}, ncclCommMemStats gives {} for whether it is suspended",
+                    u8::from(answer)
+                ),
             )),
             _ => Ok(()),
         }

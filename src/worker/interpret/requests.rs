@@ -26,7 +26,9 @@ pub fn is_several(call: &Call, script: &Script, library: &LibraryInfo) -> bool {
         Route::Pair(peer) => {
             script.flow.teams.sizes(call.comm).any(|size| call.root % size == peer % size)
         }
-        Route::Send(_) | Route::Recv(_) | Route::Put(_) | Route::Signal(_) | Route::Wait(_) => false,
+        Route::Send(_) | Route::Recv(_) | Route::Put(_) | Route::Signal(_) | Route::Wait(_) => {
+            false
+        }
         Route::Ring => {
             is_messages(call, library)
                 || (call.collective.has_shape() && library.composes(call.collective))
@@ -88,7 +90,10 @@ pub fn requests<'a>(
         )
     };
     let window = match call.route {
-        Route::Put(_) => (rank.comms.window(call.comm), whole.output.address() - rank.arenas.whole(Memory::Window).address()),
+        Route::Put(_) => (
+            rank.comms.window(call.comm),
+            whole.output.address() - rank.arenas.whole(Memory::Window).address(),
+        ),
         _ => whole.window,
     };
     let whole = Request { window, ..whole };

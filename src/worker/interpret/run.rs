@@ -8,8 +8,8 @@ use super::memory::{ensure_arena, register_arenas};
 use super::script::Script;
 use super::steps::{Activity, Cursor, Walker};
 use crate::model::{
-    Action, CallError, Case, CommEnd, Digest, Making, Origin, Phase, Program, Symptom, WORLD, derive_key,
-    status,
+    Action, CallError, Case, CommEnd, Digest, Making, Origin, Phase, Program, Symptom, WORLD,
+    derive_key, status,
 };
 use crate::oracle::{Data, Findings, Image, Scene, Timeline};
 use crate::program::{Arena, Flow};
@@ -47,8 +47,11 @@ impl<'a> Run<'a> {
         };
         let expected: Vec<_> = driver.ranks.iter().map(expect).collect::<Result<_, Stop>>()?;
         let script = Script { program: program.clone(), flow: expected[0].1.flow.clone(), scene };
-        let (pass, cursor, new_world) =
-            (Pass::default(), Cursor::default(), program.uses_up(WORLD).then_some(CommEnd::Destroy));
+        let (pass, cursor, new_world) = (
+            Pass::default(),
+            Cursor::default(),
+            program.uses_up(WORLD).then_some(CommEnd::Destroy),
+        );
         Ok(Self { driver, script, pass, goes_on: false, new_world, cursor, expected })
     }
 

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::agreement::barrier;
 use super::launch::{issue, launch_graph};
-use super::{making, memory};
 use super::script::Script;
+use super::{making, memory};
 use crate::model::{Action, CommEnd, Making, Manner, Phase, Step, StreamId, WORLD};
 use crate::worker::halt::{Halt, Stop};
 use crate::worker::rank::{Rank, Registered};
@@ -121,13 +121,17 @@ impl Walker<'_> {
     fn sleep(&mut self, before_launch: bool) -> Result<(), Stop> {
         let delays_streams = before_launch && self.driver.ranks.len() > 1;
         for step in std::mem::take(&mut self.cursor.sleeps) {
-            let Step { ref on, action: Action::Sleep { time }, .. } = self.script.program.steps[step]
+            let Step { ref on, action: Action::Sleep { time }, .. } =
+                self.script.program.steps[step]
             else {
                 continue;
             };
             if delays_streams {
                 let delay = |rank: &Rank| {
-                    Ok(rank.streams.own_in_use().try_for_each(|it| rank.runtime().delay(it, time))?)
+                    Ok(rank
+                        .streams
+                        .own_in_use()
+                        .try_for_each(|it| rank.runtime().delay(it, time))?)
                 };
                 self.driver
                     .each(|rank| if on.contains(rank.index) { delay(rank) } else { Ok(()) })?;
@@ -172,7 +176,9 @@ impl Walker<'_> {
                 Some(Action::EndStream { stream })
             }
             Action::NewComm { comm, ref making } => self.new_comm(comm, making, is_setup)?,
-            Action::ChangeComm { comm, change } => return making::change(self.driver, comm, change),
+            Action::ChangeComm { comm, change } => {
+                return making::change(self.driver, comm, change);
+            }
             _ => return self.end(action),
         };
         self.cursor.endings.extend(ending.map(|ending| (ending, is_setup)));
@@ -199,9 +205,12 @@ impl Walker<'_> {
     ) -> Result<Option<Action>, Stop> {
         let (driver, script) = (&mut *self.driver, self.script);
         let program = &script.program;
-        let is_plain = program.configs.is_empty() && program.steps[..program.setup].iter().all(|it| it.manner == Manner::default());
+        let is_plain = program.configs.is_empty()
+            && program.steps[..program.setup].iter().all(|it| it.manner == Manner::default());
         let kept = match making {
-            Making::Split { parent, colors } if is_setup && is_plain && !program.uses_up(comm) => making::keep_split(driver, comm, *parent, colors),
+            Making::Split { parent, colors } if is_setup && is_plain && !program.uses_up(comm) => {
+                making::keep_split(driver, comm, *parent, colors)
+            }
             _ => None,
         };
         if kept.is_none() {
@@ -291,7 +300,9 @@ fn add_to_streams(driver: &mut Driver, script: &Script, step: usize) -> Result<(
         }
     };
     match *action {
-        Action::Calls { ref calls, grouped } => driver.in_manner(*manner, |driver| issue(driver, script, calls.clone(), grouped)),
+        Action::Calls { ref calls, grouped } => {
+            driver.in_manner(*manner, |driver| issue(driver, script, calls.clone(), grouped))
+        }
         Action::Launch { graph, stream } => launch_graph(driver, graph, stream),
         _ => driver.each(|rank| if on.contains(rank.index) { local(rank) } else { Ok(()) }),
     }

@@ -84,7 +84,10 @@ impl Communicators {
     /// The handle of the window of the arena, or 0.
     pub fn window(&self, comm: usize) -> usize {
         let all = self.slots[self.bound[comm]].iter().flat_map(|held| &held.registrations);
-        all.filter(|(own, _)| *own == Registered::Arena(Memory::Window)).map(|(_, it)| it.handle()).next().unwrap_or(0)
+        all.filter(|(own, _)| *own == Registered::Arena(Memory::Window))
+            .map(|(_, it)| it.handle())
+            .next()
+            .unwrap_or(0)
     }
 
     fn bind(&mut self, comm: usize, slot: usize) {
@@ -112,7 +115,8 @@ impl Communicators {
     pub fn put(&mut self, comm: usize, made: Option<Comm>) {
         let slot = self.bound[comm];
         self.slots.resize_with(self.slots.len().max(slot + 1), || None);
-        self.slots[slot] = made.map(|comm| Held { comm, standing: Standing::Working, registrations: Vec::new() });
+        self.slots[slot] =
+            made.map(|comm| Held { comm, standing: Standing::Working, registrations: Vec::new() });
     }
 
     /// Does nothing if it is registered already.

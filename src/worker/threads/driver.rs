@@ -159,8 +159,13 @@ impl Driver {
                 return false;
             }
             lent.sort_by_key(|rank| rank.seat);
-            let mut all =
-                Self { context, company, seats: 0..lent.len(), ranks: std::mem::take(&mut *lent), is_astray: false };
+            let mut all = Self {
+                context,
+                company,
+                seats: 0..lent.len(),
+                ranks: std::mem::take(&mut *lent),
+                is_astray: false,
+            };
             outcome = all.catching_panics(work);
             presence::attend(0..0);
             *lent = all.ranks;
@@ -197,7 +202,11 @@ impl Driver {
     }
 
     /// Does `work` on the thread and with the device that a step asks for.
-    pub fn in_manner(&mut self, manner: Manner, work: impl FnOnce(&mut Self) -> Result<(), Stop> + Send) -> Result<(), Stop> {
+    pub fn in_manner(
+        &mut self,
+        manner: Manner,
+        work: impl FnOnce(&mut Self) -> Result<(), Stop> + Send,
+    ) -> Result<(), Stop> {
         if manner == Manner::default() {
             return work(self);
         }
@@ -211,7 +220,8 @@ impl Driver {
         };
         presence::attend(0..0);
         let outcome = match manner.other_thread {
-            true => std::thread::scope(|scope| scope.spawn(|| work(self)).join()).unwrap_or(Err(Stop::Cancelled)),
+            true => std::thread::scope(|scope| scope.spawn(|| work(self)).join())
+                .unwrap_or(Err(Stop::Cancelled)),
             false => work(self),
         };
         outcome.and(self.each(|rank| rank.select_device()))
