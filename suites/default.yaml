@@ -206,6 +206,14 @@ tests:
         in_place: both
         layouts: [threads/r3, single/max]
 
+  # Signed zeros, subnormals, infinities and NaN.
+  - name: Edges
+    collective: [all_reduce, reduce, reduce_scatter]
+    datatypes: [e4m3, e5m2, f16, bf16, f32, f64]
+    ops: [sum, prod, min, max, avg]
+    counts: 1031
+    edges: true
+
 ---
 suite: Group
 defaults:

@@ -168,6 +168,8 @@ pub struct Call {
     pub zeros: u32,
     /// Float sums that round, so that ranks which reduce in different orders disagree.
     pub inexact: bool,
+    /// Float inputs that give signed zeros, subnormals, infinities and NaN.
+    pub edges: bool,
     /// Ranks other than the root pass null for the buffer that the library ignores.
     pub null_unused: bool,
     pub input: Option<View>,
@@ -200,6 +202,7 @@ impl Call {
             table: Vec::new(),
             zeros: 0,
             inexact: false,
+            edges: false,
             null_unused: false,
             input: None,
             output: None,
@@ -241,6 +244,12 @@ impl Call {
 
     pub fn can_be_inexact(&self) -> bool {
         self.collective.reduces() && self.datatype.is_float() && self.op == Op::Sum
+    }
+
+    /// An fp8 average is left out, as 1/n is too coarse there to give one subnormal result.
+    pub fn can_have_edges(&self) -> bool {
+        let has_op = self.op.is_plain() || (self.op == Op::Avg && !self.datatype.is_fp8());
+        self.collective.reduces() && self.datatype.is_float() && has_op && !self.inexact
     }
 
     pub fn can_take_bias(&self) -> bool {

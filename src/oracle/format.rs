@@ -125,6 +125,10 @@ impl Float {
         self.sign_bit() - u64::from(self.specials != Specials::NegativeZero)
     }
 
+    pub fn are_nan(self, one: u64, other: u64) -> bool {
+        self.decode(one).is_nan() && self.decode(other).is_nan()
+    }
+
     pub fn decode(self, bits: u64) -> f64 {
         if self.bits == 64 {
             return f64::from_bits(bits);

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use super::data::Data;
 use super::diagnosis::diagnose;
 use super::findings::{Findings, Miss, Tally, Tile};
-use super::format::{Format, load};
+use super::format::{Float, Format, load};
 use super::segments::{Bytes, Segment, Sheet, Zone};
 use crate::model::{BufferRole, Collective, Digest, Sample, WrongData, derive_key};
 
@@ -97,7 +97,9 @@ impl Image {
                 let at = zone.offset_of(index);
                 let expected = self.now(segment, at, zone.width());
                 let actual = load(&chunk[(at - offset) as usize..][..zone.width()]);
-                let mark = if expected.abs_diff(actual) > bound { "  WRONG" } else { "" };
+                let is_right = expected.abs_diff(actual) <= bound
+                    || self.open_nans(segment).is_some_and(|it| it.are_nan(expected, actual));
+                let mark = if is_right { "" } else { "  WRONG" };
                 let (call, expected, actual) =
                     (zone.call, format.show(expected), format.show(actual));
                 lines.push(format!(
@@ -179,6 +181,9 @@ impl Image {
                 let actual = &chunk[(at - offset) as usize..][..length];
                 let expected = &mut scratch.0[..length];
                 self.write(segment, at, expected);
+                if let Some(float) = self.open_nans(segment) {
+                    adopt_nans(float, expected, actual);
+                }
                 findings.compare(zone, at, bound, Tile { expected, actual });
                 if let Some(part) = shared {
                     findings.digest((zone.call, part), at, actual);
@@ -186,6 +191,13 @@ impl Image {
                 at += length as u64;
             }
         }
+    }
+
+    /// The segment's format, if it holds results whose NaNs may have any sign and payload.
+    fn open_nans(&self, segment: &Segment) -> Option<Float> {
+        let (_, call) = self.data.reduction(segment.now.term)?;
+        let Format::Float(float) = self.format(&segment.zone) else { return None };
+        (call.edges && !segment.now.is_poisoned).then_some(float)
     }
 
     /// The result of an all-reduce may round, but must do so alike on every rank that has it here.
@@ -218,6 +230,16 @@ impl Image {
             strip: tally.strip(),
             diagnosis: diagnose(self, previous, &tally),
             ranges: tally.ranges,
+        }
+    }
+}
+
+/// Where a NaN is due and a NaN has come, expects that one.
+fn adopt_nans(float: Float, expected: &mut [u8], actual: &[u8]) {
+    let width = float.bits / 8;
+    for (expected, actual) in expected.chunks_mut(width).zip(actual.chunks(width)) {
+        if float.are_nan(load(expected), load(actual)) {
+            expected.copy_from_slice(actual);
         }
     }
 }

@@ -255,6 +255,7 @@ impl Printer<'_> {
         keys.add_unless("shape", call.shape, Shape::Ragged);
         keys.add_unless("zeros", call.zeros, 0);
         keys.add_unless("inexact", call.inexact, false);
+        keys.add_unless("edges", call.edges, false);
         keys.add_unless("null_unused", call.null_unused, false);
         keys.add_unless("comm", quote(&names.comm(call.comm)), names.comm(WORLD));
         keys.add_unless("stream", quote(&names.stream(call.stream)), names.stream(StreamId::MAIN));

@@ -68,7 +68,8 @@ impl Reduction {
     fn is_like(&self, other: &Self, calls: &[Call]) -> bool {
         let kind = |it: &Self| {
             let call = &calls[it.call];
-            (call.op, call.inexact, (call.op == Op::PreMulHost).then_some(call.id), it.fills())
+            let scalar = (call.op == Op::PreMulHost).then_some(call.id);
+            (call.op, call.inexact, call.edges, scalar, it.fills())
         };
         std::ptr::eq(self, other) || (self.team == other.team && kind(self) == kind(other))
     }
@@ -205,6 +206,7 @@ fn check_foldable(fold: &Reduction, call: &Call) -> Result<(), Flaw> {
     })?;
     let what = match call.op {
         _ if call.inexact => "an inexact sum".to_owned(),
+        _ if call.edges => "a reduction with `edges`".to_owned(),
         _ if call.bias.is_some() => "a reduction with a bias".to_owned(),
         op if op.is_plain() => return Ok(()),
         op => format!("the op {op}"),

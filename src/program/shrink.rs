@@ -41,7 +41,7 @@ fn without(program: &mut Program, is_dropped: fn(&Action) -> bool) {
 }
 
 /// The last two change the kernel that the library runs.
-const SIMPLIFICATIONS: [fn(&mut Program); 17] = [
+const SIMPLIFICATIONS: [fn(&mut Program); 18] = [
     prune::without_graphs,
     |it| it.repeats = 1,
     |it| {
@@ -50,6 +50,7 @@ const SIMPLIFICATIONS: [fn(&mut Program); 17] = [
     },
     |it| each_call(it, |call| call.bias = None),
     |it| each_call(it, |call| call.zeros = 0),
+    |it| each_call(it, |call| call.edges = false),
     |it| without(it, |action| matches!(action, Action::Copy { .. } | Action::Delay { .. })),
     |it| without(it, |action| matches!(action, Action::Sleep { .. })),
     |it| {

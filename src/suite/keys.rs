@@ -116,6 +116,8 @@ keys! {
         Count(u64) = "counts", counts, "n{}", Listed(1024);
         /// Inputs whose sum rounds.
         Inexact(bool) = "inexact", flags, "inexact", Listed(false);
+        /// Inputs that give signed zeros, subnormals, infinities and NaN.
+        Edges(bool) = "edges", flags, "edges", Unlisted(false);
         /// An all_reduce with ncclAllReduceWithBias.
         Bias(bool) = "bias", flags, "bias", Unlisted(false);
         /// The receiver of send_recv.

@@ -19,7 +19,11 @@ impl Setting {
     pub fn is_demand(self) -> bool {
         matches!(
             self,
-            Self::InPlace(true) | Self::NullUnused(true) | Self::Inexact(true) | Self::Bias(true)
+            Self::InPlace(true)
+                | Self::NullUnused(true)
+                | Self::Inexact(true)
+                | Self::Edges(true)
+                | Self::Bias(true)
         )
     }
 
@@ -44,6 +48,7 @@ impl Setting {
             Self::Op(op) if collective.reduces() => call.op = op,
             Self::Count(count) if has_data => call.count = count,
             Self::Inexact(inexact) if call.can_be_inexact() => call.inexact = inexact,
+            Self::Edges(edges) if call.can_have_edges() => call.edges = edges,
             Self::Bias(bias) if call.can_take_bias() => outlined.bias = bias,
             Self::Zeros(zeros) if collective.has_shape() => call.zeros = zeros,
             Self::Peer(peer) if collective == Collective::SendRecv => {

@@ -11,7 +11,7 @@ use super::{Chosen, Key, Setting, Template};
 use crate::model::{MAX_RANKS, Memory, Route, WORLD};
 
 /// The values of one factor's axes, without those that no call uses.
-pub type Tuple = [Option<Setting>; 4];
+pub type Tuple = [Option<Setting>; 5];
 
 /// Each factor's axes and the rule that binds them. In a product the first changes least often.
 const FACTORS: [(&[Key], &str); 17] = [
@@ -19,8 +19,9 @@ const FACTORS: [(&[Key], &str); 17] = [
     (&[Key::Scope, Key::Split], "`scope: child` needs a `split` and a call that inherits it"),
     (&[Key::Memory, Key::Register], "only device and managed memory can take `register`"),
     (
-        &[Key::Datatype, Key::Op, Key::Inexact, Key::Bias],
-        "`inexact` needs a reducing sum of floats, and `bias` an all_reduce with sum, prod, min or max",
+        &[Key::Datatype, Key::Op, Key::Inexact, Key::Edges, Key::Bias],
+        "`inexact` needs a reducing sum of floats, and `bias` an all_reduce with sum, prod, min or \
+         max; `edges` needs floats with one of those ops or (but for fp8) avg, and no `inexact`",
     ),
     (
         &[Key::Peer, Key::Root],
@@ -190,7 +191,7 @@ impl Search<'_> {
 
     /// Every combination of the values of `keys`, valid or not.
     fn tuples(&self, collective: Option<Setting>, keys: &[Key]) -> impl Iterator<Item = Tuple> {
-        let axes: [_; 4] = std::array::from_fn(|slot| match keys.get(slot) {
+        let axes: [_; 5] = std::array::from_fn(|slot| match keys.get(slot) {
             Some(Key::Collective) => vec![collective],
             Some(&key) => self.values(key),
             None => vec![None],

@@ -6,7 +6,7 @@ use crate::model::Datatype::*;
 use crate::model::Diagnosis::*;
 use crate::model::Function::*;
 use crate::model::Op::*;
-use crate::model::Promise;
+use crate::model::{Case, Program, Promise};
 use crate::native::abi;
 
 /// Replaces each 32-bit result by a function of the rank's own input and that result.
@@ -20,6 +20,20 @@ fn map_words(input: &[u8], output: &mut [u8], change: fn(u32, u32) -> u32) {
 fn add_own_last(own: u32, sum: u32) -> u32 {
     let own = f32::from_bits(own);
     (f32::from_bits(sum) - own + own).to_bits()
+}
+
+/// Replaces each f32 result of which `is_hit` holds.
+fn replace_floats(output: &mut [u8], is_hit: fn(f32) -> bool, by: fn(f32) -> f32) {
+    for result in output.as_chunks_mut().0 {
+        let value = f32::from_ne_bytes(*result);
+        if is_hit(value) {
+            *result = by(value).to_ne_bytes();
+        }
+    }
+}
+
+fn has_edges(_: &Case, program: &Program) -> bool {
+    program.calls().any(|call| call.edges)
 }
 
 pub const FAULTS: &[Fault] = &[
@@ -113,6 +127,42 @@ pub const FAULTS: &[Fault] = &[
         },
     )
     .hinted(|_, program| program.calls().any(|call| call.inexact)),
+    on_call(
+        "subnormals-flushed",
+        "An f32 sum all-reduce flushes subnormal results to zero",
+        WrongData,
+        |f| f.is_plain(AllReduce) && f.computes(F32, Sum) && f.ranks > 1,
+        |call| call.compute(|_, output| replace_floats(output, f32::is_subnormal, |it| it * 0.0)),
+    )
+    .hinted(has_edges),
+    on_call(
+        "zero-unsigned",
+        "An f32 prod reduce-scatter loses the sign of zero",
+        WrongData,
+        |f| f.is_plain(ReduceScatter) && f.computes(F32, Prod) && f.ranks > 1,
+        |call| call.compute(|_, output| replace_floats(output, |it| it == 0.0, f32::abs)),
+    )
+    .hinted(has_edges),
+    on_call(
+        "infinity-clamped",
+        "An f32 max reduce gives the largest finite number for an infinity",
+        WrongData,
+        |f| f.is_plain(Reduce) && f.computes(F32, Max) && f.ranks > 1,
+        |call| {
+            call.compute(|_, output| {
+                replace_floats(output, f32::is_infinite, |it| f32::MAX.copysign(it))
+            })
+        },
+    )
+    .hinted(has_edges),
+    on_call(
+        "nan-dropped",
+        "An f32 avg all-reduce gives zero for a NaN",
+        WrongData,
+        |f| f.is_plain(AllReduce) && f.computes(F32, Avg) && f.ranks > 1,
+        |call| call.compute(|_, output| replace_floats(output, f32::is_nan, |_| 0.0)),
+    )
+    .hinted(has_edges),
     on_call(
         "bit-flip",
         "An all-gather of 8-byte elements above 256 KiB flips one bit on the last rank",

@@ -1,9 +1,10 @@
 //! A reduction whose inputs are made for it, so that its result has a closed form.
 
+use super::edges::Edges;
 use super::lane::{Generate, Giver, Recipe, Run};
 use super::rounding::{Rounded, Triple};
 use super::{extreme, float, int};
-use crate::model::{Op, derive_key};
+use crate::model::{Call, Op, derive_key};
 use crate::oracle::format::{Format, ones};
 
 /// The PreMulSum scalars of floats. Inputs have room for a factor of 2^±[`SCALAR_MARGIN`].
@@ -45,13 +46,12 @@ impl ClosedForm {
     /// The terms are the ranks, and the bias if there is one.
     pub fn new(
         format: Format,
-        op: Op,
+        call: &Call,
         terms: u64,
-        inexact: bool,
         key: u64,
         scalars: Option<Scalars>,
     ) -> Self {
-        let (recipe, bound) = recipe(format, op, terms, inexact);
+        let (recipe, bound) = recipe(format, call, terms);
         Self { format, key, scalars, recipe, bound }
     }
 
@@ -75,12 +75,14 @@ impl ClosedForm {
 }
 
 /// The recipe for a reduction, and its bound.
-fn recipe(format: Format, op: Op, ranks: u64, inexact: bool) -> (Box<dyn Generate>, u64) {
+fn recipe(format: Format, call: &Call, ranks: u64) -> (Box<dyn Generate>, u64) {
     fn exact(recipe: impl Recipe) -> (Box<dyn Generate>, u64) {
         (Box::new(recipe), 0)
     }
     let rounded = |recipe: Rounded| (Box::new(recipe) as Box<dyn Generate>, recipe.bound);
+    let &Call { op, inexact, edges, .. } = call;
     match (format, op) {
+        (Format::Float(float), _) if edges => exact(Edges { float, op, ranks }),
         (_, Op::Min | Op::Max) => exact(extreme::Extreme::new(format, ranks, op == Op::Min)),
         (Format::Int(int), Op::Prod) => exact(int::Product { int, ranks }),
         (Format::Int(int), Op::Avg) => exact(int::Average::new(int, ranks)),

@@ -1,6 +1,7 @@
 //! The values of a program's terms in one repetition, at any index.
 
 mod closed;
+mod edges;
 mod extreme;
 mod float;
 mod int;
@@ -87,14 +88,7 @@ impl Data {
                 None => (call.op == Op::PreMulHost).then(|| scene.scalars(call.id, 0)),
             };
             let terms = reduction.team.len() as u64 + u64::from(bias.is_some());
-            Some(ClosedForm::new(
-                Format::new(call.datatype, scene.fp8),
-                call.op,
-                terms,
-                call.inexact,
-                key,
-                scalars,
-            ))
+            Some(ClosedForm::new(Format::new(call.datatype, scene.fp8), call, terms, key, scalars))
         };
         let closed = flow.recipes.reductions.iter().map(closed_form).collect();
         Self { program, flow, scene, closed }

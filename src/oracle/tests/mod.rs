@@ -2,6 +2,7 @@
 
 mod collectives;
 mod diagnoses;
+mod edges;
 mod formats;
 mod naive;
 mod programs;

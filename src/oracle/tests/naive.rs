@@ -75,14 +75,17 @@ impl Kind {
         bits % sign >= values.len() as u64 || (bits == sign && !negative_zero)
     }
 
-    /// Panics on a narrow float that is not finite.
     pub fn value(self, bits: u64) -> f64 {
         match self {
             Self::Int { .. } => self.integer(bits) as f64,
-            Self::Listed { values, sign, .. } if bits < sign => values[bits as usize],
             Self::Listed { values, sign, negative_zero } => {
-                assert!(negative_zero || bits != sign, "NaN");
-                -values[(bits - sign) as usize]
+                let place = (bits % sign) as usize;
+                let magnitude = match values.get(place) {
+                    Some(&value) if negative_zero || bits != sign => value,
+                    None if place == values.len() && sign > 0x80 => f64::INFINITY,
+                    _ => f64::NAN,
+                };
+                if bits < sign { magnitude } else { -magnitude }
             }
             Self::F32 => f32::from_bits(bits as u32).into(),
             Self::F64 => f64::from_bits(bits),
@@ -95,16 +98,25 @@ impl Kind {
         if signed && value >= 1 << (width - 1) { value - (1 << width) } else { value }
     }
 
-    /// The nearest value, ties to even; narrow floats saturate.
+    /// The nearest value, ties to even; fp8 saturates.
     pub fn nearest(self, value: f64) -> u64 {
         match self {
             Self::Int { .. } => unreachable!(),
+            // On purpose, this is not the NaN that the oracle makes.
+            Self::Listed { sign, negative_zero, .. } if value.is_nan() => {
+                if negative_zero {
+                    2 * sign - 1
+                } else {
+                    sign
+                }
+            }
             Self::Listed { values, sign, negative_zero } => {
                 let above =
                     values.partition_point(|&it| it < value.abs()).clamp(1, values.len() - 1);
                 let middle = (values[above - 1] + values[above]) / 2.0;
                 let up = value.abs() > middle || (value.abs() == middle && above % 2 == 0);
-                let magnitude = (above - 1 + usize::from(up)) as u64;
+                let overflows = sign > 0x80 && value.abs() >= 2.0 * values[above] - middle;
+                let magnitude = (above - 1 + usize::from(up) + usize::from(overflows)) as u64;
                 let negative = value.is_sign_negative() && (negative_zero || magnitude > 0);
                 magnitude + if negative { sign } else { 0 }
             }

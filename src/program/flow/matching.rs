@@ -120,6 +120,7 @@ fn difference(program: &Program, a: &Call, b: &Call) -> Option<&'static str> {
     let arguments = [
         ("collective", a.collective != b.collective),
         ("datatype", a.datatype != b.datatype),
+        ("edges", a.edges != b.edges),
         ("op", (a.op, a.inexact, a.bias.is_some()) != (b.op, b.inexact, b.bias.is_some())),
         ("count", (a.count, a.shape, a.zeros, &a.table) != (b.count, b.shape, b.zeros, &b.table)),
         ("root", (a.root, a.route) != (b.root, b.route)),

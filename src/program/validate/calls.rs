@@ -94,6 +94,10 @@ fn check_arguments(at: At, call: &Call) -> Result<(), Flaw> {
         ),
         (!call.inexact || call.can_be_inexact(), "`inexact` needs a sum of floats"),
         (
+            !call.edges || call.can_have_edges(),
+            "`edges` needs floats with sum, prod, min, max or (but for fp8) avg, and no `inexact`",
+        ),
+        (
             call.bias.is_none() || call.can_take_bias(),
             "`bias` needs an all_reduce with sum, prod, min or max",
         ),

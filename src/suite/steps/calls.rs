@@ -15,7 +15,7 @@ pub fn fields_of(collective: Collective, half: Option<Verb>) -> Vec<Field> {
         (half != Some(Verb::Send), &[To]),
         (collective != Collective::Barrier, &[Count]),
         (collective.has_shape(), &[Counts, Shape, Zeros]),
-        (collective.reduces(), &[Op, Inexact, Scalar]),
+        (collective.reduces(), &[Op, Inexact, Edges, Scalar]),
         (collective == Collective::AllReduce, &[Bias]),
         (collective.has_root() || (collective, half) == (Collective::SendRecv, None), &[Root]),
         (collective == Collective::SendRecv, &[Peer]),
@@ -119,6 +119,7 @@ impl Builder<'_> {
             None => Route::Ring,
         };
         call.inexact = keys.read(Field::Inexact, flag)?.unwrap_or(false);
+        call.edges = keys.read(Field::Edges, flag)?.unwrap_or(false);
         call.null_unused = keys.read(Field::NullUnused, flag)?.unwrap_or(false);
         Ok(())
     }

@@ -40,7 +40,7 @@ fn value(field: Field) -> Json {
     match field {
         Field::Steps | Field::Calls => defined("steps"),
         Field::Count | Field::Skew | Field::Id => number(),
-        Field::Inexact | Field::NullUnused => flag(),
+        Field::Inexact | Field::Edges | Field::NullUnused => flag(),
         Field::Op => word::<Op>(),
         Field::Shape => word::<Shape>(),
         Field::Datatype => word::<Datatype>(),

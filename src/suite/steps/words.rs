@@ -52,6 +52,7 @@ named_enum! {
         Shape = "shape",
         Zeros = "zeros",
         Inexact = "inexact",
+        Edges = "edges",
         NullUnused = "null_unused",
         Bias = "bias",
         Scalar = "scalar",

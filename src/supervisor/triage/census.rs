@@ -208,6 +208,7 @@ fn of_call(call: &Call, program: &Program) -> Vec<String> {
         (call.stream > StreamId::MAIN, "several streams"),
         (call.stream > StreamId::Kept(1), "more than two streams"),
         (call.inexact, "inexact floats"),
+        (call.edges, "floats at the edges"),
         (call.bias.is_some(), "a bias"),
     ]));
     names
