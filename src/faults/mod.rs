@@ -77,6 +77,9 @@ impl Expected {
     /// `on_gpu` is false for the host runtime, whose device memory is heap.
     pub fn is_met_by(&self, failure: &Failure, on_gpu: bool) -> bool {
         failure.causes().any(|(report, symptom)| match (self, symptom) {
+            (Self::Diagnosed(Diagnosis::OpOfCall(_)), Symptom::WrongData(wrong)) => {
+                wrong.iter().any(|data| matches!(data.diagnosis, Some(Diagnosis::OpOfCall(_))))
+            }
             (Self::Diagnosed(wanted), Symptom::WrongData(_)) => {
                 failure.signature() == wanted.kind()
             }

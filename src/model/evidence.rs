@@ -33,6 +33,8 @@ pub enum Diagnosis {
     /// The input of this rank, where something else belongs.
     DataOfRank(u32),
     OtherOp(Op),
+    /// The result under the op, or the PreMulSum scalar, of the program's call with this index.
+    OpOfCall(u32),
     BiasMissing,
     Halved,
     Doubled,
@@ -76,7 +78,8 @@ impl Diagnosis {
             Self::RankMissing(_) => "a rank's data missing",
             Self::RankCountedTwice(_) => "a rank's data counted twice",
             Self::DataOfRank(_) => "another rank's data",
-            Self::OtherOp(_) => "another op's result",
+            // These share a kind, because files of expected failures name it for both.
+            Self::OtherOp(_) | Self::OpOfCall(_) => "another op's result",
             Self::BiasMissing => "bias missing",
             Self::Halved => "half the right value",
             Self::Doubled => "twice the right value",
@@ -98,6 +101,7 @@ impl fmt::Display for Diagnosis {
             Self::RankCountedTwice(rank) => write!(f, "rank {rank}'s data counted twice"),
             Self::DataOfRank(rank) => write!(f, "holds rank {rank}'s input"),
             Self::OtherOp(op) => write!(f, "another op's result: {op}"),
+            Self::OpOfCall(call) => write!(f, "the op or scalar of call {call}"),
             _ => f.write_str(self.kind()),
         }
     }

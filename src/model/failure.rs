@@ -59,7 +59,13 @@ impl Symptom {
             data.diagnosis.as_ref().is_none_or(|diagnosis| {
                 matches!(
                     diagnosis,
-                    Halved | Doubled | OtherOp(_) | BiasMissing | PrecisionLost | TailNeverWritten
+                    Halved
+                        | Doubled
+                        | OtherOp(_)
+                        | OpOfCall(_)
+                        | BiasMissing
+                        | PrecisionLost
+                        | TailNeverWritten
                 )
             })
         };

@@ -105,6 +105,14 @@ impl Terms {
         self.reduce(op, &self.inputs)
     }
 
+    /// The PreMulSum with these scalars, one for each rank.
+    pub fn scaled_by(&self, scalars: &[u64]) -> Option<u64> {
+        let scale = |(input, &scalar): (&Number, _)| {
+            input.combine(Op::Prod, Number::new(self.format, scalar))
+        };
+        self.reduce(Op::Sum, &Vec::from_iter(self.inputs.iter().zip(scalars).map(scale)))
+    }
+
     fn reduce<'a>(&self, op: Op, terms: impl IntoIterator<Item = &'a Number>) -> Option<u64> {
         let total = terms.into_iter().copied().reduce(|a, b| a.combine(op, b))?;
         let divisor = if op == Op::Avg { self.inputs.len() as u32 } else { 1 };

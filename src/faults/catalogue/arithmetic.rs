@@ -184,7 +184,7 @@ pub const FAULTS: &[Fault] = &[
     on_call(
         "premul-first-scalar",
         "The PreMulSum all-reduces of a group all use the first one's scalar",
-        WrongData,
+        Diagnosed(OpOfCall(0)),
         |f| f.entry == AllReduce && f.op == PreMulHost,
         |call| {
             let mut alike =

@@ -77,7 +77,7 @@ pub const FAULTS: &[Fault] = &[
     on_call(
         "group-first-op",
         "A reduce-scatter that follows another in a group takes its op",
-        Diagnosed(OtherOp(Op::Sum)),
+        Diagnosed(OpOfCall(0)),
         |f| f.is_plain(ReduceScatter) && f.ranks > 1,
         |call| {
             let previous = call.earlier.last().filter(|other| other.entry == ReduceScatter);

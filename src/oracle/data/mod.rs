@@ -115,6 +115,13 @@ impl Data {
         self.closed_form(term)?.scalar(rank)
     }
 
+    /// The PreMulSum scalars that a team passes to the call with this index.
+    pub(super) fn scalars_of(&self, index: usize, team: &[u32]) -> Option<Vec<u64>> {
+        let mut reductions = self.flow.recipes.reductions.iter();
+        let number = reductions.position(|it| it.call == index && *it.team == *team)?;
+        (0..team.len() as u32).map(|rank| self.scalar(Term::Reduced(number), rank)).collect()
+    }
+
     fn datatype(&self, term: Term) -> Datatype {
         match term {
             Term::Fill { step, .. } => fill_at(&self.program, step).1,

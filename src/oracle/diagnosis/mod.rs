@@ -17,7 +17,7 @@ use crate::program::Term;
 /// Every shift up to this many elements is searched; beyond it, powers of two and whole pieces.
 const NEAR_SHIFTS: u64 = 1 << 15;
 const MOST_NEAR_SHIFTS: usize = 512;
-/// How many calls to either side are searched for stale data.
+/// How many calls to either side are searched for stale data and for scalars.
 const NEAR_CALLS: usize = 32;
 /// How many elements of a stretch are looked at to tell whether it was written.
 const GLANCE: usize = 256;
@@ -150,7 +150,7 @@ impl Inquiry<'_> {
         });
     }
 
-    /// A rank left out or counted twice, or another op.
+    /// A rank left out or counted twice, or another op or scalar.
     fn misreduced(&self, trial: &mut Trial) {
         let Some((reduction, call)) = self.data.reduction(self.term) else { return };
         let terms: Vec<_> = trial.probes.iter().map(|probe| self.terms(probe)).collect();
@@ -166,14 +166,32 @@ impl Inquiry<'_> {
             if twice { terms.with_twice(rank) } else { terms.without(rank) }
         });
 
-        // Inputs built for one op round under another.
-        let rounds = matches!(self.format, Format::Float(float) if float.bits > 8);
-        let others = [Op::Sum, Op::Max, Op::Min, Op::Prod, Op::Avg];
-        for other in others.into_iter().filter(|&other| other != call.op) {
-            let mut standard = self.standard(others.len());
-            standard.slack += if rounds && !matches!(other, Op::Max | Op::Min) { 4 } else { 0 };
-            trial.theory(Diagnosis::OtherOp(other), standard, |it| {
-                terms[it.number].as_ref()?.under(other)
+        // Of calls that fit alike, the nearest earlier one is named.
+        let (calls, own) = (&self.data.program.calls, reduction.call);
+        let others = (0..own).rev().chain(own + 1..calls.len());
+        let others = others.filter(|&index| calls[index].collective.reduces());
+        // Inputs built for one op round under another. At the edges, a few places are a fault.
+        let rounds = !call.edges && matches!(self.format, Format::Float(float) if float.bits > 8);
+        let standard = |op, rivals| {
+            let slack = if rounds && !matches!(op, Op::Max | Op::Min) { 4 } else { 0 };
+            Standard { slack: self.bound + slack, ..self.standard(rivals) }
+        };
+        let mut ops = [Op::Sum, Op::Max, Op::Min, Op::Prod, Op::Avg]
+            .map(|op| (op, others.clone().find(|&index| calls[index].op == op)));
+        ops.sort_by_key(|(_, index)| index.is_none());
+        for (op, index) in ops.into_iter().filter(|&(op, _)| op != call.op) {
+            let found = index.map_or(Diagnosis::OtherOp(op), |it| Diagnosis::OpOfCall(it as u32));
+            trial.theory(found, standard(op, ops.len()), |it| terms[it.number].as_ref()?.under(op));
+        }
+
+        let scalars: Vec<_> = others
+            .filter(|&index| calls[index].op.is_premul() && calls[index].datatype == call.datatype)
+            .filter_map(|index| Some((index as u32, self.data.scalars_of(index, &reduction.team)?)))
+            .take(2 * NEAR_CALLS)
+            .collect();
+        for (index, own) in &scalars {
+            trial.theory(Diagnosis::OpOfCall(*index), standard(Op::Sum, scalars.len()), |it| {
+                terms[it.number].as_ref()?.scaled_by(own)
             });
         }
     }

@@ -118,6 +118,30 @@ fn ranks_are_named_as_in_the_parent() {
 }
 
 #[test]
+fn the_op_or_scalar_of_another_call() {
+    use Op::*;
+    let ops = [Max, PreMulHost, PreMulHost, Min, PreMulDevice, Avg, Min];
+    for datatype in [Datatype::I32, Datatype::F32] {
+        for own in [Sum, PreMulHost, PreMulDevice] {
+            let calls = [own].into_iter().chain(ops).map(|op| call(AllReduce, datatype, op, COUNT));
+            let mut it = Bench::of(World::new(group_of(calls.collect()).lower(2), 2, scene(0)));
+            let kind = Kind::new(datatype, it.world.fp8);
+            // The last call has the op of an earlier one, which is nearer.
+            for (index, op) in (1..ops.len()).zip(ops) {
+                let scalars = Vec::from_iter(it.world.ranks.iter().map(|rank| rank.scalar(index)));
+                let element = |at: usize| {
+                    let inputs = it.inputs.iter().zip(&scalars);
+                    let terms = inputs.map(|(input, &by)| kind.premultiply(input[at], by));
+                    kind.reduce(op, terms.collect(), 2, Averaging::Before, &mut Random(0))
+                };
+                it.expect(0, (0..COUNT as usize).map(element).collect(), OpOfCall(index as u32));
+            }
+        }
+    }
+    assert_eq!(OpOfCall(1).kind(), "another op's result");
+}
+
+#[test]
 fn another_op() {
     use Op::*;
     for (op, other) in
