@@ -1,4 +1,4 @@
-//! Reductions worked out term by term: the right ones that have no closed form, and faulty ones.
+//! Faulty reductions of one element, worked out term by term for a diagnosis.
 
 use super::data::Data;
 use super::format::Format;
@@ -37,19 +37,6 @@ impl Number {
             _ => unreachable!("the terms of a call have one format"),
         }
     }
-}
-
-/// Reduces lists of bits with a plain op. The values are such that no step rounds.
-pub fn elementwise(format: Format, op: Op, inputs: impl Iterator<Item = Vec<u64>>) -> Vec<u64> {
-    let combine =
-        |(a, b)| match (format, Number::new(format, a).combine(op, Number::new(format, b))) {
-            (Format::Int(int), Number::Int(value)) => int.encode(value),
-            (Format::Float(float), Number::Float(value)) => float.encode(value),
-            _ => unreachable!("the terms of a call have one format"),
-        };
-    inputs
-        .reduce(|total, input| total.into_iter().zip(input).map(combine).collect())
-        .unwrap_or_default()
 }
 
 /// Every rank's input at one index, and then the bias if there is one.

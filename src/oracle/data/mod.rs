@@ -4,18 +4,17 @@ mod closed;
 mod edges;
 mod extreme;
 mod float;
+mod folded;
 mod int;
 mod lane;
 mod noise;
 mod rounding;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use self::closed::{ClosedForm, Scalars};
 use self::noise::noise;
-use super::fold;
-use super::format::{Format, load, ones};
+use super::format::{Format, load};
 use crate::model::{Action, Call, Datatype, Fp8Encoding, Op, Program, derive_key};
 use crate::program::{Flow, Purpose, Reduction, Term};
 
@@ -65,14 +64,18 @@ pub struct Data {
     closed: Vec<Option<ClosedForm>>,
 }
 
-/// The results of folds that have been worked out for one stretch, by reduction and first element.
-type Known = HashMap<(usize, u64), Vec<u64>>;
-
 /// The id and the type of the fill at a step.
 fn fill_at(program: &Program, step: usize) -> (u32, Datatype) {
     match program.steps[step].action {
         Action::Fill { id, view, .. } => (id, program.buffers[view.buffer].datatype),
         _ => unreachable!("the term of a fill names its step"),
+    }
+}
+
+/// A width that is known when compiling spares a call of `memcpy` for each element.
+fn store<const WIDTH: usize>(values: &[u64], flip: u64, out: &mut [u8]) {
+    for (element, value) in out.as_chunks_mut::<WIDTH>().0.iter_mut().zip(values) {
+        *element = *(value ^ flip).to_le_bytes().first_chunk().expect("none is wider than 8 bytes");
     }
 }
 
@@ -165,54 +168,18 @@ impl Data {
                     return form(number).write(Some(last), first, flip, out);
                 }
                 Purpose::Scalar(number, own) => vec![form(number).scalar(own).unwrap_or(0); count],
-                Purpose::Folded => self.folded(term, first, count, &mut Known::new()),
+                Purpose::Folded => self.folded(term, first, count),
             },
             _ if let Some(form) = self.closed_form(term) => {
                 return form.write(None, first, flip, out);
             }
-            _ => self.folded(term, first, count, &mut Known::new()),
+            _ => self.folded(term, first, count),
         };
-        for (element, value) in out.chunks_mut(width).zip(values) {
-            element.copy_from_slice(&(value ^ flip).to_le_bytes()[..width]);
-        }
-    }
-
-    /// The elements of a fold, or of a fill that one consumes.
-    fn folded(&self, term: Term, first: u64, count: usize, known: &mut Known) -> Vec<u64> {
-        let (datatype, recipes) = (self.datatype(term), &self.flow.recipes);
-        let format = Format::new(datatype, self.scene.fp8);
-        match (term, self.reduction(term)) {
-            (Term::Fill { step, rank }, _) => {
-                let parts =
-                    [fill_at(&self.program, step).0, self.scene.repetition, rank].map(u64::from);
-                let (key, bits) = (
-                    self.scene.key_for(Use::Folded, &parts),
-                    recipes.magnitudes[datatype as usize],
-                );
-                let value = |hash: u64| match format {
-                    Format::Int(int) => (hash | u64::from(recipes.folds_products)) & ones(int.bits),
-                    Format::Float(float) => {
-                        let sign =
-                            if hash >> 63 == 1 && !recipes.folds_products { -1.0 } else { 1.0 };
-                        float.encode(sign * (1 + (hash & ones(bits as usize))) as f64)
-                    }
-                };
-                (0..count as u64)
-                    .map(|index| value(derive_key(key, first.wrapping_add(index))))
-                    .collect()
-            }
-            (Term::Reduced(number), Some((reduction, call))) => {
-                if !known.contains_key(&(number, first)) {
-                    let shift = first.wrapping_sub(reduction.inputs[0].first);
-                    let inputs = reduction.inputs.iter();
-                    let inputs = inputs
-                        .map(|it| self.folded(it.term, it.first.wrapping_add(shift), count, known));
-                    let result = fold::elementwise(format, call.op, inputs);
-                    known.insert((number, first), result);
-                }
-                known[&(number, first)].clone()
-            }
-            _ => unreachable!("only fills and their reductions are folded"),
+        match width {
+            1 => store::<1>(&values, flip, out),
+            2 => store::<2>(&values, flip, out),
+            4 => store::<4>(&values, flip, out),
+            _ => store::<8>(&values, flip, out),
         }
     }
 

@@ -86,3 +86,20 @@ fn a_library_that_skips_any_one_call_fails() {
     assert!(unnoticed.is_empty(), "{}", unnoticed.join("\n\n"));
     assert!(trials > 2000, "{trials}");
 }
+
+#[test]
+fn every_type_folds_under_every_plain_op() {
+    use Op::*;
+    for (&datatype, &fp8) in
+        Datatype::ALL.iter().flat_map(|it| [it; 2].into_iter().zip(Fp8Encoding::ALL))
+    {
+        for ops in [[Sum, Max], [Prod, Min]] {
+            let calls = ops.map(|op| call(Collective::AllReduce, datatype, op, 200));
+            let mut program = group_of(calls.to_vec()).lower(3);
+            program.calls[1].input = program.calls[0].input;
+            let world = after(&program.into(), 3, Scene { fp8, ..scene(0) }, None);
+            assert!(world.ranks[0].image.data.flow.recipes.reductions[0].is_folded);
+            assert_eq!(world.wrong, [], "{datatype} {fp8} {ops:?}");
+        }
+    }
+}
