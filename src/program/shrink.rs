@@ -42,7 +42,7 @@ fn without(program: &mut Program, is_dropped: fn(&Action) -> bool) {
 }
 
 /// The last two change the kernel that the library runs.
-const SIMPLIFICATIONS: [fn(&mut Program); 20] = [
+const SIMPLIFICATIONS: [fn(&mut Program); 21] = [
     |it| it.steps.iter_mut().for_each(|step| step.manner.other_thread = false),
     |it| it.steps.iter_mut().for_each(|step| step.manner.other_device = false),
     |it| it.configs.clear(),
@@ -54,6 +54,7 @@ const SIMPLIFICATIONS: [fn(&mut Program); 20] = [
     },
     |it| each_call(it, |call| call.bias = None),
     |it| each_call(it, |call| call.zeros = 0),
+    |it| each_call(it, |call| call.edges = false),
     |it| without(it, |action| matches!(action, Action::Copy { .. } | Action::Delay { .. })),
     |it| without(it, |action| matches!(action, Action::Sleep { .. })),
     |it| {

@@ -40,11 +40,12 @@ pub fn renumbered(program: &Program) -> Program {
             Action::NewStream { stream } | Action::EndStream { stream } => {
                 renumber(&mut streams, stream);
             }
-            Action::NewComm { comm, making: Making::Split { parent, .. } } => {
+            Action::NewComm { comm, making: Making::Split { parent, .. } | Making::Shrink { parent, .. } | Making::Grow { parent, .. } } => {
                 renumber(&mut comms, parent);
                 renumber(&mut comms, comm);
             }
             Action::NewComm { comm, .. }
+            | Action::ChangeComm { comm, .. }
             | Action::EndComm { comm, .. }
             | Action::Register { comm, .. }
             | Action::Deregister { comm, .. } => renumber(&mut comms, comm),
@@ -105,18 +106,19 @@ fn kind_of(action: &Action) -> usize {
         Action::EndStream { .. } => 15,
         Action::NewComm { .. } => 16,
         Action::EndComm { .. } => 17,
+        Action::ChangeComm { .. } => 18,
     }
 }
 
 #[test]
 fn generated_programs_are_valid_and_use_every_collective_and_every_action() {
-    let (mut collectives, mut is_used) = (HashSet::new(), [false; 18]);
+    let (mut collectives, mut is_used) = (HashSet::new(), [false; 19]);
     for (layout, program) in generated(600) {
         assert_eq!(validate(&program, layout.ranks), Ok(()), "{}", test_inline(&layout, &program));
         collectives.extend(program.calls().map(|call| call.collective));
         program.actions().for_each(|action| is_used[kind_of(action)] = true);
     }
-    assert_eq!((collectives.len(), is_used), (Collective::ALL.len(), [true; 18]));
+    assert_eq!((collectives.len(), is_used), (Collective::ALL.len(), [true; 19]));
 }
 
 #[test]

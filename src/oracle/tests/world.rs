@@ -1,5 +1,6 @@
 //! A naive library, which takes a program's steps one after another on all ranks at once.
 
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 use super::*;
@@ -17,13 +18,16 @@ pub struct World {
     pub skipped: Option<usize>,
     /// What the `check` steps have found.
     pub wrong: Vec<WrongData>,
+    /// By sender and receiver: each signal that has not been waited for, with its call and its data.
+    signals: BTreeMap<(u32, u32), VecDeque<(usize, Vec<u64>)>>,
 }
 
 impl World {
     pub fn new(program: impl Into<Arc<Program>>, ranks: u32, scene: Scene) -> Self {
         let program = program.into();
         let ranks = (0..ranks).map(|rank| Rank::new(&program, rank, ranks, scene)).collect();
-        Self { program, fp8: scene.fp8, ranks, made: Vec::new(), skipped: None, wrong: Vec::new() }
+        let (made, skipped, wrong, signals) = Default::default();
+        Self { program, fp8: scene.fp8, ranks, made, skipped, wrong, signals }
     }
 
     pub fn of(call: &(impl Clone + Into<OutlinedCall>), ranks: u32, key: u64) -> Self {
@@ -37,7 +41,7 @@ impl World {
     fn take_steps(&mut self, steps: Range<usize>) {
         let program = self.program.clone();
         for step in program.outer_steps(steps) {
-            let Step { on, action } = &program.steps[step];
+            let Step { on, action, .. } = &program.steps[step];
             let ranks = self.ranks.iter_mut().filter(|rank| on.contains(rank.index));
             match *action {
                 Action::Fill { .. } => ranks.for_each(|rank| rank.fill(step)),
@@ -59,12 +63,15 @@ impl World {
 
     fn call(&mut self, index: usize, step: &Range<usize>) {
         let call = &self.program.calls[index];
+        if call.is_one_sided() {
+            return self.one_sided(index);
+        }
         let deliver = |rank: &Rank| {
-            let own = rank.part_in(index).filter(|_| !call.must_fail())?;
+            let own = rank.part_in(index).filter(|_| call.is_matched())?;
             let deliveries = match call.route {
                 Route::Send(_) => Vec::new(),
                 Route::Recv(_) => vec![(0, self.message(index, step, &own))],
-                Route::Ring | Route::Pair(_) => self.deliveries(index, &own),
+                _ => self.deliveries(index, &own),
             };
             Some((rank.index as usize, own.output, deliveries))
         };
@@ -76,6 +83,31 @@ impl World {
                 if !is_skipped {
                     self.ranks[rank].write(output, call.datatype.bytes() as usize, first, &values);
                 }
+            }
+        }
+        self.made.push((index, elements));
+    }
+
+    /// A put's data lands as late as it may, which is at the wait.
+    fn one_sided(&mut self, index: usize) {
+        let (program, mut elements) = (self.program.clone(), 0);
+        let (call, is_skipped) = (&program.calls[index], self.skipped == Some(self.made.len()));
+        for rank in 0..self.ranks.len() as u32 {
+            let Some(own) = self.ranks[rank as usize].part_in(index) else { continue };
+            let peer = own.team[call.route.peer().unwrap().of(own.rank, own.team.len() as u32) as usize];
+            if let Route::Wait(_) = call.route {
+                let signals = self.signals.get_mut(&(peer, rank)).unwrap().drain(..call.count as usize);
+                for (put, values) in signals.filter(|(_, values)| !values.is_empty()) {
+                    let (target, put) = (&mut self.ranks[rank as usize], &program.calls[put]);
+                    let output = Some(target.offset_of(put.output.unwrap()));
+                    target.write(output, put.datatype.bytes() as usize, 0, &values);
+                }
+            } else {
+                let count = call.input.map_or(0, |_| call.count);
+                let read = || self.ranks[rank as usize].read(own.input, call.datatype.bytes() as usize, 0, count);
+                let values = if count > 0 && !is_skipped { read() } else { Vec::new() };
+                elements += count as usize;
+                self.signals.entry((rank, peer)).or_default().push_back((index, values));
             }
         }
         self.made.push((index, elements));

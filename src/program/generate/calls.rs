@@ -162,6 +162,7 @@ impl Draft {
                 call.op = Op::Sum;
             }
             call.inexact = call.can_be_inexact() && dice.one_in(2);
+            call.edges = call.can_have_edges() && dice.one_in(4);
         }
         if collective == Collective::SendRecv && dice.one_in(2) {
             call.route = Route::Pair(dice.below(ranks.into()) as u32);

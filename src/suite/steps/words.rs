@@ -76,6 +76,7 @@ named_enum! {
         Shape = "shape",
         Zeros = "zeros",
         Inexact = "inexact",
+        Edges = "edges",
         NullUnused = "null_unused",
         Bias = "bias",
         Scalar = "scalar",
