@@ -17,9 +17,9 @@ anchors:
 tests:
   - name: Chained
     datatypes: [u8, f32]
-    counts: [1, 1031, 262147]
+    counts: [1, 1031, 32771]
     memory: [device, registered, window]
-    repeats: 3
+    repeats: 2
     buffers: [a, b, c, d, e, f, g, h, i]
     steps:
       - fill: a

@@ -385,6 +385,15 @@ tests:
     in_place: both
     layouts: [threads/r3]
 
+  # Windows have reduction kernels of their own.
+  - name: WindowKernels
+    collective: [all_reduce, reduce_scatter]
+    memory: window
+    datatypes: [f16, bf16, f32, e4m3]
+    ops: [sum, avg]
+    counts: [64, 65536]
+    layouts: [threads/r3, single/max]
+
   # One registered region under different calls in turn.
   - name: Reuse
     memory: [registered, window]

@@ -109,6 +109,7 @@ impl Job {
         let mut selection = self.selection.clone();
         selection.pow2_gpus = self.start.variables.pow2_gpus.unwrap_or(target.is_partitioned());
         selection.tuning = self.tuning.resolve(target.library.flavor)?;
+        selection.shares_only_across_processes = !target.library.can_share_in_a_process();
         let gpus = cluster::tasks().or(target.gpus());
         Plan::new(self.suites.clone(), &selection, gpus).map_err(|error| error.to_string())
     }

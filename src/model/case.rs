@@ -95,6 +95,7 @@ pub struct Requirements {
     /// No GPU's architecture starts with one of these.
     pub excluded_architectures: Vec<String>,
     pub min_gpus: u32,
+    pub max_gpus: Option<u32>,
     pub min_ranks: u32,
     pub fp8: Option<Fp8Encoding>,
 }

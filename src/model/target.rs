@@ -75,6 +75,11 @@ pub struct LibraryInfo {
 }
 
 impl LibraryInfo {
+    /// Whether it has `NCCL_MULTI_RANK_GPU_ENABLE`.
+    pub fn can_share_in_a_process(&self) -> bool {
+        self.version >= Version(2, 30, 3)
+    }
+
     /// Each set of workers loads the file anew, so a rebuild would mix two libraries in one verdict.
     pub fn check_unchanged(&self) -> Result<(), String> {
         match &self.path {

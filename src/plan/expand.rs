@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use super::layouts::{Machine, variation_count, variations};
 use super::selection::Wanted;
+use super::slice::{Content, Programs, Slice};
 use super::{Selection, id, msccl, pairwise, steps};
-use crate::model::{Case, Layout, Mode, MscclFile, Program, Requirements, Work};
+use crate::model::{Layout, Mode, MscclFile, Work};
 use crate::suite::{
-    Chosen, Job, Key, Layouts, MscclSource, RankCount, Setting, Space, SuiteError, Sweep, Template,
-    Test,
+    Job, Key, Layouts, MscclSource, RankCount, Setting, Space, SuiteError, Sweep, Template, Test,
 };
 
 const MAX_CASES: u64 = 20_000_000;
@@ -19,102 +19,6 @@ const MAX_SLICES: usize = 100_000;
 const MAX_STORED: usize = 1_000_000;
 /// So many bytes of a generated MSCCL file count as one of those.
 const BYTES_AN_ITEM: usize = 128;
-
-/// The cases of one sweep on one layout.
-#[derive(Clone, Debug)]
-pub struct Slice {
-    pub layout: Arc<Layout>,
-    requires: Arc<Requirements>,
-    id_prefix: String,
-    content: Content,
-    /// It stands for cases that were asked for and do not run, so it is kept whatever its id.
-    pub is_stand_in: bool,
-}
-
-#[derive(Clone, Debug)]
-enum Content {
-    Programs(Arc<Programs>),
-    Steps(steps::Programs),
-    One(Work),
-}
-
-/// The programs of one sweep at one rank count.
-#[derive(Debug)]
-struct Programs {
-    template: Arc<Template>,
-    space: Space,
-    /// The branches and case numbers that `combine: pairwise` picked.
-    rows: Option<Vec<(usize, u64)>>,
-}
-
-impl Programs {
-    fn size(&self) -> u64 {
-        match &self.rows {
-            Some(rows) => rows.len() as u64,
-            None => self.space.branches.iter().fold(0, |sum, b| sum.saturating_add(b.cases())),
-        }
-    }
-
-    fn choices(&self) -> Box<dyn Iterator<Item = Chosen> + Send + '_> {
-        let branches = &self.space.branches;
-        match &self.rows {
-            Some(rows) => Box::new(rows.iter().map(|&(branch, case)| branches[branch].case(case))),
-            None => Box::new(branches.iter().flat_map(|b| (0..b.cases()).map(|case| b.case(case)))),
-        }
-    }
-}
-
-impl Slice {
-    pub fn size(&self) -> u64 {
-        match &self.content {
-            Content::Programs(programs) => programs.size(),
-            Content::Steps(programs) => programs.len() as u64,
-            Content::One(_) => 1,
-        }
-    }
-
-    pub fn into_stand_in(self, reason: String) -> Self {
-        Self { content: Content::One(Work::Impossible(reason)), is_stand_in: true, ..self }
-    }
-
-    pub fn cases(&self) -> Box<dyn Iterator<Item = Case> + Send + '_> {
-        let suffix = id::suffix(&self.layout);
-        let case = move |id: String, work| Case {
-            id: id + &suffix,
-            layout: self.layout.clone(),
-            requires: self.requires.clone(),
-            work,
-            round: 0,
-        };
-        if let Content::One(work) = &self.content {
-            return Box::new([case(self.id_prefix.clone(), work.clone())].into_iter());
-        }
-        let of_program = move |mut id: String, program: Arc<Program>| {
-            id.extend(id::falls_back(&self.layout, &program).then_some("/fallback"));
-            case(id, Work::Program(program))
-        };
-        match &self.content {
-            Content::One(_) => Box::new(std::iter::empty()),
-            Content::Steps(programs) => Box::new(programs.iter().map(move |(tokens, program)| {
-                of_program(self.id_prefix.clone() + tokens, program.clone())
-            })),
-            Content::Programs(programs) => Box::new(programs.choices().map(move |chosen| {
-                let (template, ranks) = (&programs.template, self.layout.ranks);
-                let outline = template.outline(&chosen, ranks);
-                let is_told = |it: &Setting| {
-                    it.key() != Key::Collective || template.values(Key::Collective).len() > 1
-                };
-                let mut id = String::with_capacity(self.id_prefix.len() + 64) + &self.id_prefix;
-                id::push_tokens(
-                    &mut id,
-                    chosen.iter().filter(is_told),
-                    Template::default_repeats(&outline),
-                );
-                of_program(id, outline.lower(ranks).into())
-            })),
-        }
-    }
-}
 
 pub struct Expander<'a> {
     machine: Machine<'a>,
@@ -150,6 +54,15 @@ impl<'a> Expander<'a> {
                 };
                 let mut slices = Vec::new();
                 self.add_sweep(test, sweep, &bases, &mut slices)?;
+                if let Some(base) = self
+                    .machine
+                    .for_sample(&sweep.layouts, &bases)
+                    .filter(|_| built_in && wanted.usual)
+                {
+                    let mut whole = Vec::new();
+                    self.add_sweep(test, sweep, &base, &mut whole)?;
+                    slices.extend(whole.into_iter().map(Slice::into_sample));
+                }
                 if slices.is_empty() && (wanted.usual || !bases.is_empty()) {
                     slices.push(self.impossible(test, sweep, source, bases));
                 }

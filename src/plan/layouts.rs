@@ -11,6 +11,8 @@ const DEFAULT_MODES: [Mode; 2] = [Mode::Single, Mode::Processes];
 const MOST_GPUS_SWEPT: u32 = 16;
 /// The top of the sweep where there are too few GPUs to set it.
 const RANKS_WITHOUT_GPUS: u32 = 4;
+/// Processes on one GPU take about 7 ms a call for each rank.
+const MOST_RANKS_SAMPLED: u32 = 3;
 
 pub struct Machine<'a> {
     pub selection: &'a Selection,
@@ -71,6 +73,24 @@ impl Machine<'_> {
         mode == Mode::Processes
             && self.gpus.is_some_and(|gpus| ranks > gpus)
             && own.modes.as_ref().is_some_and(|modes| !modes.contains(&mode))
+    }
+
+    /// Where a test gets a sample of its cases, if the library would skip all that have several ranks.
+    pub fn for_sample(&self, own: &Layouts, bases: &BTreeSet<Layout>) -> Option<BTreeSet<Layout>> {
+        let Selection { shares_only_across_processes, modes, .. } = self.selection;
+        let is_allowed =
+            !own.pinned && modes.as_ref().is_none_or(|it| it.contains(&Mode::Processes));
+        let gpus = self.gpus.filter(|_| *shares_only_across_processes && is_allowed)?;
+        let several = || bases.iter().filter(|base| base.ranks > 1);
+        let fewest = several().map(|base| base.ranks).min()?;
+        let as_processes = |base: &Layout| Layout {
+            mode: Mode::Processes,
+            ranks: fewest.min(MOST_RANKS_SAMPLED),
+            ..base.clone()
+        };
+        several()
+            .all(|base| base.mode != Mode::Processes && base.ranks > gpus)
+            .then(|| several().map(as_processes).collect())
     }
 
     /// The layout that an id names, unless the selection or the test rules it out.

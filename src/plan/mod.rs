@@ -14,6 +14,7 @@ mod shard;
 mod single;
 #[cfg(test)]
 mod single_tests;
+mod slice;
 mod steps;
 #[cfg(test)]
 mod tests;
@@ -23,10 +24,11 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use expand::{Expander, Slice};
+use expand::Expander;
 use selection::Matcher;
 pub use selection::Selection;
 pub use single::{file_case, inline_case, only_case};
+use slice::Slice;
 pub use tuning::Tuning;
 
 use crate::model::{Case, Layout, case_key, derive_key};

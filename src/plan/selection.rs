@@ -33,6 +33,8 @@ pub struct Selection {
     pub max_gpus: Option<u32>,
     pub pow2_gpus: bool,
     pub max_ranks_per_gpu: Option<u32>,
+    /// The library cannot put two ranks of one process on a GPU.
+    pub shares_only_across_processes: bool,
     pub include_disabled: bool,
     pub tuning: Tuning,
 }

@@ -40,7 +40,13 @@ pub fn renumbered(program: &Program) -> Program {
             Action::NewStream { stream } | Action::EndStream { stream } => {
                 renumber(&mut streams, stream);
             }
-            Action::NewComm { comm, making: Making::Split { parent, .. } | Making::Shrink { parent, .. } | Making::Grow { parent, .. } } => {
+            Action::NewComm {
+                comm,
+                making:
+                    Making::Split { parent, .. }
+                    | Making::Shrink { parent, .. }
+                    | Making::Grow { parent, .. },
+            } => {
                 renumber(&mut comms, parent);
                 renumber(&mut comms, comm);
             }

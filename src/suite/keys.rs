@@ -228,6 +228,8 @@ keys! {
     ExcludedArchitectures = "excluded_architectures", list(text());
     /// The fewest GPUs that will do.
     MinGpus = "min_gpus", One(number());
+    /// The most GPUs that the machine may have.
+    MaxGpus = "max_gpus", One(number());
     /// The fewest ranks that will do.
     MinRanks = "min_ranks", One(number());
     /// The encoding of 8-bit floats.

@@ -11,6 +11,8 @@ use crate::model::nearest;
 const BUILT_IN: [&str; 4] = ["default", "rccl", "msccl", "full"];
 
 const DEFAULT: (&str, &str) = ("suites/default.yaml", include_str!("../../suites/default.yaml"));
+const CALLING: (&str, &str) = ("suites/calling.yaml", include_str!("../../suites/calling.yaml"));
+const FORCED: (&str, &str) = ("suites/forced.yaml", include_str!("../../suites/forced.yaml"));
 const RCCL: (&str, &str) = ("suites/rccl.yaml", include_str!("../../suites/rccl.yaml"));
 const MSCCL: (&str, &str) = ("suites/msccl.yaml", include_str!("../../suites/msccl.yaml"));
 const FULL: (&str, &str) = ("suites/full.yaml", include_str!("../../suites/full.yaml"));
@@ -19,10 +21,10 @@ const FULL: (&str, &str) = ("suites/full.yaml", include_str!("../../suites/full.
 pub fn load(source: &str) -> Result<Vec<Suite>, SuiteError> {
     let path = Path::new(source);
     let embedded: &[_] = match source.to_ascii_lowercase().as_str() {
-        "default" => &[DEFAULT],
+        "default" => &[DEFAULT, CALLING, FORCED],
         "rccl" => &[RCCL],
         "msccl" => &[MSCCL],
-        "full" => &[DEFAULT, FULL],
+        "full" => &[DEFAULT, CALLING, FORCED, FULL],
         _ if path.is_dir() => return directory(path),
         _ if matches!(path.try_exists(), Ok(false)) => return Err(not_found(source)),
         _ => return file(path),

@@ -360,6 +360,7 @@ fn requirements(node: &Node) -> Result<Requirements, Problem> {
         architectures: prefixes(Key::Architectures)?.unwrap_or_default(),
         excluded_architectures: prefixes(Key::ExcludedArchitectures)?.unwrap_or_default(),
         min_gpus: at_least(Key::MinGpus)?.unwrap_or(0),
+        max_gpus: at_least(Key::MaxGpus)?,
         min_ranks: at_least(Key::MinRanks)?.unwrap_or(0),
         fp8: optional(&fields, Key::Fp8, Named::from_name)?,
     })

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use super::switches::{self, Registration};
 use crate::model::{
     ALGORITHM_VARIABLE, Case, Device, Failure, Flavor, Layout, Mode, PROTOCOL_VARIABLE, Phase,
-    Site, Symptom, Target, Version, counted, host_name,
+    Site, Symptom, Target, counted, host_name,
 };
 
-/// From here on `NCCL_MULTI_RANK_GPU_ENABLE` exists.
-const FIRST_TO_SHARE: Version = Version(2, 30, 3);
 const SHARING_SWITCH: &str = "NCCL_MULTI_RANK_GPU_ENABLE";
 const HOST_ID: &str = "NCCL_HOSTID";
+/// In a host id, it stands for the rank.
+const RANK: &str = "{rank}";
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Placement {
@@ -20,7 +20,7 @@ pub struct Placement {
     pub sites: Vec<Site>,
     /// Each device in use, with its number of ranks.
     pub crowds: Vec<(Device, u32)>,
-    /// What cclcheck adds to the user's environment. `{rank}` in the host id stands for the rank.
+    /// What cclcheck adds to the user's environment.
     pub variables: BTreeMap<String, String>,
     /// Ranks share a GPU in a way that this library is not known to accept.
     pub may_be_refused: bool,
@@ -96,7 +96,7 @@ impl Placement {
         if on_gpu && crowd > 1 {
             let library = &target.library;
             let switched_off = chosen(SHARING_SWITCH).is_some_and(|value| value.trim() == "0");
-            if library.version >= FIRST_TO_SHARE && !switched_off {
+            if library.can_share_in_a_process() && !switched_off {
                 // Every rank's kernel must be resident at once, or they wait for each other for ever.
                 let blocks = (sites[0].1.properties.compute_units / (2 * crowd)).clamp(1, 8);
                 wanted.push((SHARING_SWITCH, "1".to_owned()));
@@ -109,7 +109,9 @@ impl Placement {
                     };
                     wanted.push((queues, "32".to_owned()));
                 }
-            } else if layout.mode == Mode::Processes && chosen(HOST_ID).is_none() {
+            } else if layout.mode == Mode::Processes
+                && chosen(HOST_ID).is_none_or(|id| id.contains(RANK))
+            {
                 wanted.push((HOST_ID, "cclcheck-rank-{rank}".to_owned()));
             } else {
                 let obstacle = match layout.mode {
@@ -138,6 +140,14 @@ impl Placement {
         Ok(placement)
     }
 
+    /// Whether the ranks pass for hosts of their own, and so talk through sockets.
+    pub fn feigns_hosts(&self) -> bool {
+        self.variables
+            .get(HOST_ID)
+            .or(self.from_suite.get(HOST_ID))
+            .is_some_and(|id| id.contains(RANK))
+    }
+
     pub fn has_choice(&self) -> bool {
         self.algorithms.is_some() || self.protocols.is_some()
     }
@@ -156,10 +166,10 @@ impl Placement {
 
     pub fn variables_of(&self, rank: u32) -> BTreeMap<String, String> {
         let mut variables = self.variables.clone();
-        if let Some(host) = variables.get_mut(HOST_ID) {
-            *host = host.replace("{rank}", &rank.to_string());
-        }
         variables.extend(self.from_suite.clone());
+        if let Some(host) = variables.get_mut(HOST_ID) {
+            *host = host.replace(RANK, &rank.to_string());
+        }
         variables
     }
 }

@@ -19,7 +19,7 @@ pub struct World {
     /// What the `check` steps have found.
     pub wrong: Vec<WrongData>,
     /// By sender and receiver: each signal that has not been waited for, with its call and its data.
-    signals: BTreeMap<(u32, u32), VecDeque<(usize, Vec<u64>)>>,
+    pub signals: BTreeMap<(u32, u32), VecDeque<(usize, Vec<u64>)>>,
 }
 
 impl World {
@@ -94,9 +94,11 @@ impl World {
         let (call, is_skipped) = (&program.calls[index], self.skipped == Some(self.made.len()));
         for rank in 0..self.ranks.len() as u32 {
             let Some(own) = self.ranks[rank as usize].part_in(index) else { continue };
-            let peer = own.team[call.route.peer().unwrap().of(own.rank, own.team.len() as u32) as usize];
+            let peer =
+                own.team[call.route.peer().unwrap().of(own.rank, own.team.len() as u32) as usize];
             if let Route::Wait(_) = call.route {
-                let signals = self.signals.get_mut(&(peer, rank)).unwrap().drain(..call.count as usize);
+                let signals =
+                    self.signals.get_mut(&(peer, rank)).unwrap().drain(..call.count as usize);
                 for (put, values) in signals.filter(|(_, values)| !values.is_empty()) {
                     let (target, put) = (&mut self.ranks[rank as usize], &program.calls[put]);
                     let output = Some(target.offset_of(put.output.unwrap()));
@@ -104,7 +106,14 @@ impl World {
                 }
             } else {
                 let count = call.input.map_or(0, |_| call.count);
-                let read = || self.ranks[rank as usize].read(own.input, call.datatype.bytes() as usize, 0, count);
+                let read = || {
+                    self.ranks[rank as usize].read(
+                        own.input,
+                        call.datatype.bytes() as usize,
+                        0,
+                        count,
+                    )
+                };
                 let values = if count > 0 && !is_skipped { read() } else { Vec::new() };
                 elements += count as usize;
                 self.signals.entry((rank, peer)).or_default().push_back((index, values));

@@ -40,7 +40,12 @@ fn value(field: Field) -> Json {
     match field {
         Field::Steps | Field::Calls => defined("steps"),
         Field::Count | Field::Skew | Field::Id | Field::Ids => number(),
-        Field::Inexact | Field::Edges | Field::NullUnused | Field::Lost | Field::All | Field::Abort => flag(),
+        Field::Inexact
+        | Field::Edges
+        | Field::NullUnused
+        | Field::Lost
+        | Field::All
+        | Field::Abort => flag(),
         Field::Thread | Field::Device => word::<Whose>(),
         Field::Config => mapping(ConfigField::ALL.iter().map(|field| (field.name(), anything()))),
         Field::Op => word::<Op>(),

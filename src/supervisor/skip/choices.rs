@@ -32,9 +32,16 @@ pub fn check(case: &Case, target: &Target, placement: &Placement) -> Result<(), 
         return Err(format!("an algorithm for one collective needs version {FIRST_WITH_PREFIXES}"));
     }
     let is_ll128 = |rule: &Rule| !rule.excludes && rule.names == ["ll128"];
+    let is_forced = rules(&placement.protocols).iter().any(is_ll128);
+    if is_forced && placement.feigns_hosts() && target.gpus().is_some() {
+        return Err(
+            "LL128 needs stores of 128 bytes to arrive whole, which sockets do not promise"
+                .to_owned(),
+        );
+    }
     let is_mapped = library.flavor == Flavor::Rccl
         && library.version < FIRST_RCCL_WITH_LL128
-        && rules(&placement.protocols).iter().any(is_ll128)
+        && is_forced
         && placement.crowds.iter().any(|(device, _)| device.properties.architecture != "gfx90a")
         && case.program().is_some_and(|program| !tunable(program, layout.ranks).is_empty());
     if is_mapped {

@@ -85,6 +85,11 @@ fn meets(requires: &Requirements, case: &Case, target: &Target) -> Verdict {
     need(target.gpus().map_or(0, |_| devices.len() as u32) >= requires.min_gpus, || {
         format!("needs {}", counted(requires.min_gpus.into(), "GPU"))
     })?;
+    if let Some(most) = requires.max_gpus.filter(|_| target.gpus().is_some()) {
+        need(devices.len() as u32 <= most, || {
+            format!("is for machines with at most {}", counted(most.into(), "GPU"))
+        })?;
+    }
     need(case.layout.ranks >= requires.min_ranks, || {
         format!("needs {} ranks", requires.min_ranks)
     })?;
