@@ -63,7 +63,7 @@ soak_one() {
         [[ $fault == mishap ]] && command+=(-e "$size" -n 2 -w 0) || endless=(-e $((size + 20000)) -n 50)
         ;;
     explore/*)
-        command+=(--shrink-for 0 --save "$work/$number.yaml")
+        command+=(--fail-fast --shrink-for 0 --save "$work/$number.yaml")
         [[ $fault == mishap ]] && command+=(--for 10ms) || endless=(--for 1h)
         ;;
     esac

@@ -18,6 +18,7 @@ const MOST_EARLIER: usize = 256;
 
 #[derive(Default)]
 struct Failures {
+    seed_of_run: u64,
     /// By id.
     seeds: BTreeMap<String, u64>,
     preludes: BTreeSet<String>,
@@ -39,7 +40,8 @@ pub fn resolve(cli: &mut Cli) -> Result<(), String> {
         Some(_) => return Ok(()),
     };
     let Some(path) = arguments.selection.rerun_failed.clone() else { return Ok(()) };
-    let Failures { seeds, preludes, set_up: Some(SetUp { mut variables, flags }) } = read(&path)?
+    let Failures { seed_of_run, seeds, preludes, set_up: Some(SetUp { mut variables, flags }) } =
+        read(&path)?
     else {
         return Err(format!("{} holds no failed case to rerun", path.display()));
     };
@@ -58,7 +60,8 @@ pub fn resolve(cli: &mut Cli) -> Result<(), String> {
         (seeds.keys().cloned().collect(), true);
     arguments.selection.preludes = preludes;
     if arguments.seed.is_none() {
-        arguments.seed = seeds.values().next().copied();
+        // Each case then gets the round that it had.
+        arguments.seed = Some(seed_of_run);
         arguments.selection.seeds = seeds;
     }
     Ok(())
@@ -81,20 +84,20 @@ fn with_flags(flags: &[(String, String)]) -> Result<RunArguments, String> {
 }
 
 fn read(path: &Path) -> Result<Failures, String> {
-    let (mut failures, mut seed_of_run) = (Failures::default(), 0);
+    let mut failures = Failures::default();
     // The cases that passed, and for each failure those that its workers had run.
     let (mut passed, mut workers_began) = (Vec::new(), 0);
     let (mut histories, mut failing_alone) = (Vec::new(), HashSet::new());
     let wholeness = report::read_lines(&[path], |line| {
         match line {
-            Line::Start(start) => seed_of_run = start.seed,
+            Line::Start(start) => failures.seed_of_run = start.seed,
             Line::Layout { .. } => workers_began = passed.len(),
             Line::Rerun { id, recurrence, .. } if recurrence == Recurrence::REPRODUCIBLE => {
                 failing_alone.insert(id);
             }
             Line::Case(case) if case.status == Status::Success => passed.push(case.id),
             Line::Case(case) if case.more.not_run => {
-                failures.seeds.entry(case.id).or_insert(seed_of_run);
+                failures.seeds.entry(case.id).or_insert(failures.seed_of_run);
             }
             // A faulty GPU is no case of a suite, and any run tries it again.
             Line::Case(case) if case.id.starts_with(PROBE_TEST) => {}
@@ -134,8 +137,10 @@ impl Failures {
         let words = words[2..].iter().take_while(|word| *word != "--exact");
         let words = Vec::from_iter(words.filter(|word| !word.starts_with("--gtest_")));
         let pairs = words.as_chunks().0.iter().map(|&[flag, value]| (flag.clone(), value.clone()));
-        let (seeds, flags): (Vec<_>, _) = pairs.partition(|(flag, _)| flag == "--seed");
-        let seed = seeds.first().and_then(|(_, seed)| seed.parse().ok()).ok_or_else(unknown)?;
+        let (seeds, flags): (Vec<_>, _) =
+            pairs.partition(|(flag, _)| flag == "--seed" || flag == "--round");
+        let numbers = seeds.iter().filter_map(|(_, number)| number.parse().ok());
+        let seed = numbers.reduce(u64::wrapping_add).ok_or_else(unknown)?;
         let set_up = SetUp { variables, flags };
         if self.set_up.as_ref().is_some_and(|known| *known != set_up) {
             return Err(

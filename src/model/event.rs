@@ -27,7 +27,8 @@ pub struct RunInfo {
     pub seed: u64,
     /// Each test's name and number of cases.
     pub tests: Vec<(String, u64)>,
-    /// Cases are made up as the run goes, and all count towards the one test.
+    /// The run goes on until a time, so no number of cases is planned. Those of a test that is not
+    /// listed count towards the first.
     pub is_open_ended: bool,
     /// The program, its subcommand and the flags that repeat this run's set-up, but for the seed.
     /// Empty if stored runs are merged.
@@ -95,6 +96,8 @@ impl fmt::Display for Recurrence {
 pub struct Finding {
     pub signature: String,
     pub cases: u64,
+    /// How often such cases ran, if they were repeated or some of them passed.
+    pub runs: Option<u64>,
     /// What all of them have in common, and other cases of the run do not: `op avg`, `1 rank`.
     pub common: Vec<String>,
     pub first: CaseResult,

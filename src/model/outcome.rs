@@ -119,6 +119,8 @@ pub struct CaseResult {
     pub is_extra: bool,
     /// The command that reruns it, as a file of results has it.
     pub stored_rerun: Option<String>,
+    /// The text that `--case` takes for it, if no suite holds it.
+    pub inline: Option<String>,
 }
 
 impl CaseResult {
@@ -135,6 +137,7 @@ impl CaseResult {
             warnings,
             is_extra,
             stored_rerun,
+            inline: None,
         }
     }
 }

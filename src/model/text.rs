@@ -66,6 +66,13 @@ pub fn rank_list(ranks: &[u32]) -> String {
     format!("{noun} {}", runs.collect::<Vec<_>>().join(", "))
 }
 
+/// `1.7%`, with as many decimals as it takes to show a rare thing.
+pub fn percentage(part: u64, whole: u64) -> String {
+    let percent = 100.0 * part as f64 / whole.max(1) as f64;
+    let decimals = (-percent.log10()).ceil().clamp(1.0, 9.0) as usize;
+    format!("{percent:.decimals$}%")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

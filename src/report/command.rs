@@ -10,6 +10,9 @@ pub fn rerun(info: &RunInfo, result: &CaseResult, recurrence: Option<&Recurrence
     if let Some(stored) = &result.stored_rerun {
         return stored.clone();
     }
+    if let Some(text) = &result.inline {
+        return run_inline(info, text);
+    }
     if case.work == Work::Probe {
         // Every run begins with the probe.
         let mut info = info.clone();
@@ -21,7 +24,13 @@ pub fn rerun(info: &RunInfo, result: &CaseResult, recurrence: Option<&Recurrence
         Some(Recurrence::NeedsEarlierCases { earlier, rounds }) => (&earlier[..], *rounds),
         _ => (&[][..], 0),
     };
-    words.extend(["--seed".to_owned(), case.seed(info.seed).wrapping_sub(rounds).to_string()]);
+    let round = case.round.wrapping_sub(rounds);
+    // The data of a program with a key follows from its round, and not from the seed.
+    if round > 0 && case.program().is_some_and(|program| program.key.is_some()) {
+        words.extend(["--seed".into(), info.seed.to_string(), "--round".into(), round.to_string()]);
+    } else {
+        words.extend(["--seed".to_owned(), info.seed.wrapping_add(round).to_string()]);
+    }
     words.extend((rounds > 0).then(|| format!("--gtest_repeat={}", rounds + 1)));
     words.extend(info.suite_words.iter().map(|word| quote(word)));
     words.push("--exact".to_owned());

@@ -128,15 +128,16 @@ impl Console {
             lines.extend(bench::row(result));
             return lines;
         }
-        lines.extend(
-            tally.test(result.case.test()).filter(|test| test.is_complete()).map(test_line),
-        );
+        let test = tally.test(result.case.test()).filter(|_| !tally.info.is_open_ended);
+        lines.extend(test.filter(|test| test.is_complete()).map(test_line));
         lines
     }
 
     fn finish(&mut self, tally: &Tally) -> Vec<String> {
         self.progress.finish_and_clear();
-        let begun = |test: &&TestTally| !test.is_complete() && test.counts.total() > 0;
+        let begun = |test: &&TestTally| {
+            (tally.info.is_open_ended || !test.is_complete()) && test.counts.total() > 0
+        };
         let mut lines: Vec<String> = tally.tests.iter().filter(begun).map(test_line).collect();
         let reasons = describe::reasons_of_run(tally);
         lines.push(String::new());

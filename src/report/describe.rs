@@ -6,7 +6,7 @@ use super::command;
 use super::tally::{Tally, TestTally};
 use crate::model::{
     Case, CaseResult, DeviceStatus, ErrCode, Failure, Finding, Outcome, RankReport, RankState,
-    RunInfo, Symptom, Timing, WrongData, counted, indented, printable, rank_list,
+    RunInfo, Symptom, Timing, WrongData, counted, indented, percentage, printable, rank_list,
 };
 
 /// Beyond this many ranks with wrong data, the rest are only named.
@@ -142,6 +142,10 @@ pub fn finding_title(finding: &Finding) -> String {
             if rest.is_empty() { String::new() } else { format!("{} and ", rest.join(", ")) };
         title += &format!("; all {} have {rest}{last}", finding.cases);
     }
+    if let Some(runs) = finding.runs {
+        let (failed, rate) = (finding.cases, percentage(finding.cases, runs));
+        title += &format!("; failed in {failed} of {runs} runs of these cases ({rate})");
+    }
     title
 }
 
@@ -158,6 +162,10 @@ pub fn finding(finding: &Finding, info: &RunInfo) -> Vec<String> {
 /// Everything that went wrong in one test, for reports that have one entry a test.
 pub fn test_failures(test: &TestTally, tally: &Tally) -> String {
     let mut lines = vec![test.counts.to_string()];
+    let is_own =
+        |it: &&Finding| tally.test(it.first.case.test()).is_none_or(|of| of.name == test.name);
+    let rated = tally.findings.iter().filter(|it| it.runs.is_some()).filter(is_own);
+    lines.extend(rated.map(|finding| printable(&finding_title(finding))));
     for result in &test.failures {
         let (id, Some(failure)) = (&result.case.id, failure_of(result)) else { continue };
         lines.push(format!("\n{} {}", failure.code(), printable(id)));

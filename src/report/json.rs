@@ -157,6 +157,7 @@ fn finding(finding: &Finding, info: &RunInfo) -> Value {
         "event": "group",
         "kind": finding.signature,
         "cases": finding.cases,
+        "runs": finding.runs,
         "common": finding.common,
         "first": finding.first.case.id,
         "recurrence": finding.recurrence.as_ref().map(Recurrence::word),

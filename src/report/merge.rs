@@ -54,6 +54,7 @@ pub fn merge(paths: &[PathBuf], reports: &mut Reports) -> Result<(), String> {
                 reports.event(&Event::Finding(&Finding {
                     signature: group.kind,
                     cases: group.cases,
+                    runs: group.runs,
                     common: group.common,
                     first,
                     recurrence: recurrences.get(&group.first).cloned(),

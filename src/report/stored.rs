@@ -125,6 +125,7 @@ pub struct Rank {
 pub struct Group {
     pub kind: String,
     pub cases: u64,
+    pub runs: Option<u64>,
     pub common: Vec<String>,
     pub first: String,
     pub rerun: Option<String>,

@@ -98,7 +98,7 @@ impl TestTally {
     }
 
     pub fn is_complete(&self) -> bool {
-        self.counts.total() >= self.planned
+        self.counts.total() >= self.planned.max(1)
     }
 
     fn count(&mut self, result: &CaseResult) {

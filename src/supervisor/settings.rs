@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::cluster::Cluster;
 use super::pool::deadlines::Timeouts;
@@ -25,6 +25,10 @@ pub struct Settings {
     /// The other tasks, under a launcher.
     pub cluster: Option<Arc<Cluster>>,
     pub fail_fast: bool,
+    /// No case is begun after this, but for those that the workers already have.
+    pub until: Option<Instant>,
+    /// The size of the plan, if it is repeated.
+    pub cases_a_round: Option<u64>,
     /// How long failures may be rerun and shrunk after the last case.
     pub investigate_for: Duration,
     /// Each such rerun costs a whole timeout, and the report already says where the hang is.
@@ -46,4 +50,11 @@ pub struct Settings {
     pub sabotage: Vec<Sabotage>,
     /// The name of a fault that workers lay over the library.
     pub plant: Option<String>,
+}
+
+impl Settings {
+    /// Whether the cases are made up as the run goes.
+    pub fn is_exploring(&self) -> bool {
+        self.until.is_some() && self.cases_a_round.is_none()
+    }
 }

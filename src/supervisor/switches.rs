@@ -78,7 +78,9 @@ pub fn gathered<'a>(
     let (mut cases, mut held, mut due) = (cases.peekable(), Vec::<Case>::new(), VecDeque::new());
     let next = move || {
         while due.is_empty() {
-            let joins = |case: &Case| held.first().is_none_or(|first| first.layout == case.layout);
+            let joins = |case: &Case| {
+                held.first().is_none_or(|it| (&it.layout, it.round) == (&case.layout, case.round))
+            };
             match cases.next_if(|case| joins(case) && held.len() < MOST_HELD_BACK) {
                 Some(case) if Registration::of(&case, target) == Registration::AsUsual => {
                     return Some(case);

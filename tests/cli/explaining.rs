@@ -61,7 +61,7 @@ fn explore_saves_a_small_failure_as_a_suite() {
     assert_holds(&sandbox.cclcheck("explore --save no/x.yaml").exits(3), &["cannot write no/x"]);
 
     let faulty = |words: &str, code| wrapped(&mut sandbox.cclcheck(words), "tail").exits(code);
-    faulty("explore --for 10m --seed 1 --ranks 3 --mode threads", 1);
+    faulty("explore --fail-fast --for 10m --seed 1 --ranks 3 --mode threads", 1);
     let saved = sandbox.read("explore-1.yaml");
     assert_holds(saved.split("---").next().unwrap(), &["all_reduce", "max", "1025"]);
     assert_holds(&faulty("run --suite explore-1.yaml --seed 1", 1), &["0 passed, 2 failed"]);

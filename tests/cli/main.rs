@@ -10,6 +10,7 @@ mod failing;
 mod files;
 mod gtest;
 mod html;
+mod lasting;
 mod loading;
 mod msccl_check;
 mod msccl_run;

@@ -26,10 +26,13 @@ pub struct ExploreArguments {
     /// Any of single, threads and processes [default: all]
     #[arg(long, value_name = "LIST", value_parser = config::names::<Mode>)]
     pub mode: Option<List<Mode>>,
-    /// How long a failure may be rerun and shrunk
+    /// Stop at the first failure
+    #[arg(long)]
+    pub fail_fast: bool,
+    /// How long the failures may be rerun and shrunk, all groups together
     #[arg(long, value_name = "TIME", default_value = "60s", value_parser = parse_duration)]
     pub shrink_for: Duration,
-    /// The new suite file to save a failure in [default: explore-SEED.yaml]
+    /// The new suite file to save the failures in [default: explore-SEED.yaml]
     #[arg(long, value_name = "FILE")]
     pub save: Option<PathBuf>,
     #[command(flatten)]

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::Args;
 
-use super::shared::{List, ReportArguments, TargetArguments};
+use super::shared::{List, ReportArguments, TargetArguments, positive_duration};
 use super::tuning::TuningArguments;
 use crate::config::{self, gtest};
 use crate::model::{Collective, Datatype, Mode, Op};
@@ -72,6 +72,12 @@ pub struct RunArguments {
     /// What all data follows from; random unless given [env: CCLCHECK_SEED]
     #[arg(long, value_name = "N", value_parser = parse_number)]
     pub seed: Option<u64>,
+    /// Repeat the cases, each round with new data, until this time is up
+    #[arg(long = "for", value_name = "TIME", value_parser = positive_duration, conflicts_with = "repeat")]
+    pub duration: Option<Duration>,
+    /// Begin with the data of this round, counting from 0
+    #[arg(long, value_name = "N", value_parser = parse_number)]
+    pub round: Option<u64>,
     /// Stop at the first failure
     #[arg(long)]
     pub fail_fast: bool,

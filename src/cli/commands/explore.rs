@@ -1,5 +1,6 @@
-//! `cclcheck explore`: random programs until the time is up or one fails.
+//! `cclcheck explore`: random programs until the time is up.
 
+use std::collections::HashSet;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -24,7 +25,7 @@ pub fn explore(arguments: &ExploreArguments, reports: &mut Reports) -> Exit {
     let mut target = start.target()?;
 
     let settings = &mut start.settings;
-    (settings.fail_fast, settings.investigate_for) = (true, arguments.shrink_for);
+    (settings.fail_fast, settings.investigate_for) = (arguments.fail_fast, arguments.shrink_for);
     settings.investigate_hangs = true;
     // Only the leader makes up programs, so there is no plan to agree on.
     cluster::assemble(settings, &mut target, std::iter::empty())?;
@@ -45,13 +46,14 @@ pub fn explore(arguments: &ExploreArguments, reports: &mut Reports) -> Exit {
     let least_turn = if target.gpus().is_some() { LEAST_TURN_ON_A_GPU } else { Duration::ZERO };
     let turn = (arguments.duration / layouts.len() as u32).max(least_turn).min(arguments.duration);
     let end = Instant::now() + arguments.duration;
+    start.settings.until = Some(end);
     let runnable = layouts.iter().take_while(|_| Instant::now() < end);
     let cases = runnable
         .flat_map(|layout| programs(layout, start.settings.seed, end.min(Instant::now() + turn)));
     execute(reports, &info, &notes, &start, cases);
 
-    if let Some(finding) = reports.tally().and_then(|tally| tally.findings.first()) {
-        match save(finding, &path) {
+    if let Some(tally) = reports.tally().filter(|tally| !tally.findings.is_empty()) {
+        match save(&tally.findings, &path) {
             Ok(()) => print(&printable(&format!("saved as the suite file {}", path.display())))?,
             Err(reason) => warn(&reason),
         }
@@ -94,7 +96,9 @@ fn programs(layout: &Layout, seed: u64, until: Instant) -> impl Iterator<Item = 
     numbers.filter_map(move |number| {
         let program =
             crate::program::generate(derive_key(layout_key(layout, seed), number), layout.ranks);
-        plan::file_case(SUITE, &format!("Program{number}"), layout, &program).map(|(_, case)| case)
+        // The programs of several layouts may be saved in one file, where no name may repeat.
+        let name = format!("Program{number}_{}_r{}", layout.mode, layout.ranks);
+        plan::file_case(SUITE, &name, layout, &program).map(|(_, case)| case)
     })
 }
 
@@ -106,14 +110,19 @@ fn unused_path(seed: u64) -> PathBuf {
     (1..u32::MAX).map(name).find(|path| !path.exists()).unwrap_or_else(|| name(1))
 }
 
-/// Each case keeps its name, on which its data depends.
-fn save(finding: &Finding, path: &Path) -> Result<(), String> {
-    let results = finding.shrunk.iter().map(|(_, shrunk)| shrunk).chain([&finding.first]);
-    let documents = results.filter_map(|result| {
-        let (suite, test) = result.case.test().split_once('.')?;
-        plan::file_case(suite, test, &result.case.layout, result.case.program()?)
-            .map(|(text, _)| text)
+/// A first case keeps its name, on which its data depends. A shrunk one has a key instead.
+fn save(findings: &[Finding], path: &Path) -> Result<(), String> {
+    let named = (1..).zip(findings).flat_map(|(number, Finding { first, shrunk, .. })| {
+        let shrunk =
+            shrunk.iter().map(move |(_, it)| (format!("{SUITE}.Shrunk{number}"), &it.case));
+        shrunk.chain([(first.case.test().to_owned(), &first.case)])
     });
+    let mut names = HashSet::new();
+    let documents =
+        named.filter(|(name, _)| names.insert(name.clone())).filter_map(|(name, case)| {
+            let (suite, test) = name.split_once('.')?;
+            plan::file_case(suite, test, &case.layout, case.program()?).map(|(text, _)| text)
+        });
     let text = documents.collect::<Vec<_>>().join("---\n");
     std::fs::File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes())).map_err(
         |error| format!("cannot save {}: {error}; it would have held:\n{text}", path.display()),

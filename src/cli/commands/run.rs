@@ -1,5 +1,7 @@
 //! `cclcheck run`.
 
+use std::time::Instant;
+
 use crate::cli::args::RunArguments;
 use crate::cli::cluster;
 use crate::cli::execute::execute;
@@ -33,13 +35,22 @@ pub fn run(arguments: &RunArguments, reports: &mut Reports) -> Exit {
     check_sabotage(&job.start.settings.sabotage, &plan)?;
     cluster::assemble(&mut job.start.settings, &mut target, plan.cases())?;
     let repeats = arguments.gtest.repeat.map_or(1, |count| u64::try_from(count).unwrap_or(1 << 32));
+    let mut info = job.info(&target, &plan, repeats);
+    let settings = &mut job.start.settings;
+    let is_repeated = repeats > 1 || arguments.duration.is_some();
+    settings.cases_a_round = is_repeated.then(|| plan.tests().iter().map(|test| test.cases).sum());
+    if let Some(duration) = arguments.duration {
+        (settings.until, info.is_open_ended) = (Some(Instant::now() + duration), true);
+        info.tests.iter_mut().for_each(|(_, planned)| *planned = 0);
+    }
+    let repeats = if info.is_open_ended { u64::MAX } else { repeats };
+    let first = arguments.round.unwrap_or(0);
     let (seeds, seed) = (&arguments.selection.seeds, job.start.settings.seed);
     let in_round = |case: Case, round: u64| {
         let own = seeds.get(&case.id).map_or(0, |own| own.wrapping_sub(seed));
-        Case { round: round.wrapping_add(own), ..case }
+        Case { round: round.wrapping_add(first).wrapping_add(own), ..case }
     };
     let cases = (0..repeats).flat_map(|round| plan.cases().map(move |case| in_round(case, round)));
-    let info = job.info(&target, &plan, repeats);
     execute(reports, &info, &notes, &job.start, cases);
     exit_of(reports)
 }

@@ -91,7 +91,7 @@ fn wrong(text: &str, elements: u64, strip: u64) -> Outcome {
 fn finding(text: &str, first: CaseResult) -> Finding {
     let (signature, common) = (text.to_owned(), vec![text.to_owned()]);
     let shrunk = Some((text.to_owned(), first.clone()));
-    Finding { signature, cases: 2, common, first, recurrence: None, shrunk }
+    Finding { signature, cases: 2, runs: None, common, first, recurrence: None, shrunk }
 }
 
 fn timed(mut result: CaseResult, bytes: u64, median_us: f64) -> CaseResult {

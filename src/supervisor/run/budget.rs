@@ -25,6 +25,8 @@ const FAILED_STARTS_IN_A_ROW: u32 = 3;
 const HANGS_FOR_A_TEST: u32 = 4;
 const HANGS_IN_A_ROW_FOR_A_LAYOUT: u32 = 6;
 const FAILURES_FOR_A_TEST: u32 = 64;
+/// Against the clock, failures are free while a layout has this many passes for each.
+const PASSES_FOR_A_RARE_FAILURE: u64 = 10;
 
 /// Traits and sizes at which every case has failed, and in one way.
 struct Pattern {
@@ -61,6 +63,7 @@ impl Pattern {
 
 pub struct FailureBudget {
     limit: Duration,
+    is_against_clock: bool,
     spent: Duration,
     spent_on_repeats: Duration,
     spent_by_kind: HashMap<String, Duration>,
@@ -71,6 +74,8 @@ pub struct FailureBudget {
 
 #[derive(Default)]
 struct InLayout {
+    passes: u64,
+    failures: u64,
     failed_starts: u32,
     hangs: u32,
     given_up: Option<Outcome>,
@@ -84,7 +89,25 @@ impl FailureBudget {
         let (spent, spent_on_repeats, spent_by_kind, longest_start, patterns, layout) =
             Default::default();
         let limit = limit.unwrap_or(BUDGET);
-        Self { limit, spent, spent_on_repeats, spent_by_kind, longest_start, patterns, layout }
+        let is_against_clock = false;
+        Self {
+            limit,
+            is_against_clock,
+            spent,
+            spent_on_repeats,
+            spent_by_kind,
+            longest_start,
+            patterns,
+            layout,
+        }
+    }
+
+    /// A run against the clock ends anyway, so each of its rounds gets a new budget. Only the
+    /// patterns are kept.
+    pub fn next_round(&mut self) {
+        (self.is_against_clock, self.spent) = (true, Duration::ZERO);
+        self.spent_by_kind.clear();
+        self.next_layout();
     }
 
     pub fn next_layout(&mut self) {
@@ -97,6 +120,7 @@ impl FailureBudget {
 
     pub fn kept_workers(&mut self) {
         (self.layout.failed_starts, self.layout.hangs) = (0, 0);
+        self.layout.passes += 1;
     }
 
     /// What to report in place of running the case. `is_listed` says whether the expected failure
@@ -197,6 +221,13 @@ impl FailureBudget {
 
     /// For a failure that nothing foretold.
     fn charge(&mut self, test: &str, failure: &Failure, cost: Duration) {
+        self.layout.failures += 1;
+        let is_rare = self.layout.passes >= self.layout.failures * PASSES_FOR_A_RARE_FAILURE;
+        // Hangs in a row are no rare fault, however much passed before them.
+        if self.is_against_clock && is_rare && self.layout.hangs == 0 {
+            self.layout.hangs = u32::from(failure.code() == ErrCode::Timeout);
+            return;
+        }
         let on_kind = self.spent_by_kind.entry(failure.signature()).or_default();
         if *on_kind < self.limit.max(self.longest_start * STARTS_FOR_A_KIND) {
             *on_kind += cost;

@@ -4,4 +4,5 @@ mod budget;
 mod head_start;
 mod judge;
 mod observed;
+mod rounds;
 pub mod runner;

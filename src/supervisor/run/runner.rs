@@ -10,9 +10,11 @@ use super::budget::FailureBudget;
 use super::head_start::HeadStart;
 use super::judge::Judge;
 use super::observed::Observed;
+use super::rounds::Rounds;
 use crate::model::{
-    Case, CaseResult, Event, Failure, Layout, Outcome, Symptom, Target, Timing, Work,
+    Case, CaseResult, Event, Failure, Layout, Outcome, Program, Symptom, Target, Timing, Work,
 };
+use crate::program::test_inline;
 use crate::stack_size;
 use crate::supervisor::interrupt::interruption;
 use crate::supervisor::placement::Placement;
@@ -45,6 +47,7 @@ pub fn run(
         sink,
         judge: Judge::new(target, &settings.expected_failures),
         budget: FailureBudget::new(settings.failure_budget),
+        rounds: Rounds::new(settings),
         census: Census::default(),
         failures: Failures::default(),
         refusals: Refusals::default(),
@@ -54,19 +57,31 @@ pub fn run(
     };
     let mut cases = switches::gathered(cases, target);
     let mut is_whole = true;
-    while is_whole && let Some(first) = cases.peek().cloned() {
+    while is_whole
+        && !runner.rounds.are_over()
+        && let Some(first) = cases.peek().cloned()
+    {
         is_whole = runner.run_layout(&first, &mut cases).is_continue();
     }
     drop(runner.head_start);
-    for note in runner.judge.idle_entries().iter().filter(|_| is_whole) {
-        let _ = (runner.sink)(Event::Note(note));
+    let idle =
+        runner.judge.idle_entries().into_iter().filter(|_| is_whole && runner.rounds.cover_plan());
+    for note in idle.chain(runner.rounds.notes()) {
+        let _ = (runner.sink)(Event::Note(&note));
     }
     let flaw = runner.flaw.and(target.library.check_unchanged());
     let settings = match flaw {
         Ok(()) => settings,
         Err(_) => &Settings { investigate_for: Duration::ZERO, ..settings.clone() },
     };
-    let groups = runner.failures.into_groups(&runner.census);
+    let mut groups = runner.failures.into_groups(&runner.census);
+    for group in &mut groups {
+        let runs = match settings.is_exploring() {
+            true => group.cases_like_it(&runner.census),
+            false => runner.rounds.runs_of(group.ids.iter()),
+        };
+        group.runs = (runs > group.ids.len() as u64).then_some(runs.max(group.cases));
+    }
     let _ = investigate(&groups, &runner.census, target, settings, runner.sink);
     flaw
 }
@@ -77,6 +92,7 @@ struct Runner<'a> {
     sink: Sink<'a>,
     judge: Judge<'a>,
     budget: FailureBudget,
+    rounds: Rounds,
     census: Census,
     failures: Failures,
     refusals: Refusals,
@@ -142,7 +158,9 @@ impl Runner<'_> {
             if run.workers.is_none() {
                 // What has just happened may settle the cases that were waiting.
                 for case in std::mem::take(&mut run.queue) {
-                    self.admit(&mut run, case)?;
+                    if !self.rounds.are_over() {
+                        self.admit(&mut run, case)?;
+                    }
                 }
             }
             self.fill_queue(&mut run, 1)?;
@@ -181,10 +199,14 @@ impl Runner<'_> {
         wanted: usize,
     ) -> ControlFlow<()> {
         while run.queue.len() < wanted
+            && !self.rounds.are_over()
             && let Some(case) = run.cases.next_if(|case| {
                 case.layout == run.layout && Registration::of(case, self.target) == run.registration
             })
         {
+            if self.rounds.begins_one() {
+                self.budget.next_round();
+            }
             self.admit(run, case)?;
         }
         Continue(())
@@ -217,11 +239,16 @@ impl Runner<'_> {
                 _ => self.budget.leave_out(&case, &mut self.census, is_listed),
             },
         };
-        match outcome {
-            Some(outcome) => self.report(CaseResult::new(case, outcome))?,
-            None => run.queue.push_back(case),
+        let Some(outcome) = outcome else {
+            self.rounds.note_queued();
+            run.queue.push_back(case);
+            return Continue(());
+        };
+        match CaseResult::new(case, outcome) {
+            result if self.rounds.is_news(&result) => self.report(result),
+            _ if interruption().is_some() => Break(()),
+            _ => Continue(()),
         }
-        Continue(())
     }
 
     fn run_next(&mut self, run: &mut LayoutRun<impl Iterator<Item = Case>>) -> ControlFlow<()> {
@@ -325,7 +352,8 @@ impl Runner<'_> {
             // A failure in teardown would take the place of the case's own.
             if is_last && pass.failures.is_empty() {
                 let start = Instant::now();
-                let finished = self.head_start.finish(workers, run.cases.peek());
+                let next = run.cases.peek().filter(|_| !self.rounds.are_over());
+                let finished = self.head_start.finish(workers, next);
                 timing.startup += start.elapsed();
                 pass.warnings.extend(finished?);
             }
@@ -342,6 +370,16 @@ impl Runner<'_> {
 
     fn report(&mut self, mut result: CaseResult) -> ControlFlow<()> {
         let failed = matches!(result.outcome, Outcome::Failed(_));
+        self.rounds.note(&result);
+        // Only the first failure of each group is saved, so the others need their text.
+        let is_unsaved = self.settings.is_exploring() && !(failed && self.settings.fail_fast);
+        if let (Outcome::Failed(_) | Outcome::ExpectedFailure(..), Some(program), true) =
+            (&result.outcome, result.case.program(), is_unsaved)
+        {
+            let key = Some(result.case.key(self.settings.seed));
+            result.inline =
+                Some(test_inline(&result.case.layout, &Program { key, ..program.clone() }));
+        }
         if self.settings.preludes.contains(&result.case.id) {
             if !failed {
                 return Continue(());

@@ -70,6 +70,8 @@ pub struct Census {
     numbers: HashMap<String, usize>,
     counts: HashMap<Profile, Count>,
     pub executed: u64,
+    /// The cases that came when there was no room for their profiles.
+    uncounted: u64,
 }
 
 impl Census {
@@ -96,7 +98,14 @@ impl Census {
             count.executed += 1;
             count.passed += u64::from(has_passed);
             self.executed += 1;
+        } else {
+            self.uncounted += 1;
         }
+    }
+
+    /// Takes the cases that were counted as a sample of all.
+    pub fn scaled(&self, cases: u64) -> u64 {
+        cases + cases.saturating_mul(self.uncounted) / self.executed.max(1)
     }
 
     pub fn name(&self, one: Traits) -> &str {

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use super::census::{BAD_ARGUMENT, Census, SCALING, Traits, bytes_of, suspect_calls};
-use crate::model::{Case, CaseResult, Failure, Symptom, UNDIAGNOSED, byte_size};
+use crate::model::{Case, CaseResult, Failure, Symptom, UNDIAGNOSED, byte_size, case_key};
 
 const MOST_LOTS: usize = 1000;
 const OTHERS_KEPT: usize = 50;
@@ -30,6 +30,10 @@ pub struct Group {
     place: Option<String>,
     is_wrong_data: bool,
     pub cases: u64,
+    /// Hashes of the ids that failed.
+    pub ids: BTreeSet<u64>,
+    /// How often such cases ran, where that tells how rare the fault is.
+    pub runs: Option<u64>,
     pub first: CaseResult,
     /// What its workers had run before the first.
     pub history: Vec<Case>,
@@ -62,11 +66,17 @@ impl Group {
             *left.start().min(right.start())..=*left.end().max(right.end())
         };
         self.cases += other.cases;
+        self.ids.extend(other.ids);
         self.shared = self.shared.shared_with(other.shared);
         (self.sizes, self.counts) =
             (joined(&self.sizes, &other.sizes), joined(&self.counts, &other.counts));
         self.others.extend([other.first.case].into_iter().chain(other.others));
         self.others.truncate(OTHERS_KEPT);
+    }
+
+    /// How many cases had all the traits that its own share.
+    pub fn cases_like_it(&self, census: &Census) -> u64 {
+        census.scaled(census.executed_with(self.shared))
     }
 
     /// What its cases share, beyond what chance and the choice of cases explain.
@@ -114,6 +124,8 @@ impl Failures {
             place: failure.causes().find_map(|(report, _)| report.runtime_call.clone()),
             is_wrong_data: failure.causes().all(|(_, it)| matches!(it, Symptom::WrongData(_))),
             cases: 1,
+            ids: BTreeSet::from([case_key(0, &result.case.id)]),
+            runs: None,
             first: result.clone(),
             history,
             others: Vec::new(),

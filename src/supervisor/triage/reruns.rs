@@ -32,10 +32,13 @@ pub fn investigate(
         let Outcome::Failed(failure) = &group.first.outcome else { continue };
         let share = end.saturating_duration_since(Instant::now()) / (groups.len() - done) as u32;
         // A few groups looked into are worth more than many that each get too little time.
-        let own_end = end.min(Instant::now() + share.max(settings.investigate_for / 2));
+        // But `explore` is to save a small case of each.
+        let least = if settings.is_exploring() { share } else { settings.investigate_for / 2 };
+        let own_end = end.min(Instant::now() + share.max(least));
         let mut finding = Finding {
             signature: group.signature.clone(),
             cases: group.cases,
+            runs: group.runs,
             common: group.common(census),
             first: group.first.clone(),
             recurrence: None,
