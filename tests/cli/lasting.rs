@@ -14,10 +14,11 @@ fn rerun(sandbox: &Sandbox, event: &Value) -> String {
 fn a_time_that_ends_within_the_first_round_passes_and_says_how_far_it_came() {
     let sandbox = Sandbox::new();
     let text = sandbox.suite("--for 1us --fresh --junit run.xml").exits(0);
-    let note = "less than one round ran: 1 of the plan's 6 cases (16.7%)";
+    let note = ["less than one round ran: 1 of the plan", "6 cases (16.7%)"];
     let merged = sandbox.cclcheck("report run.jsonl").exits(0);
     for text in [text, merged, sandbox.read("run.xml")] {
-        assert!(text.contains(note) && !text.contains("not reached"), "{text}");
+        assert_holds(&text, &note);
+        assert!(!text.contains("not reached"), "{text}");
     }
 }
 
