@@ -3,7 +3,8 @@
 #
 #   cclcheck run --expected-failures expected-failures/nccl.yaml
 
-- cases: ["*/r1/*e?m?/avg*", "*/r1/*e?m?/premul_*"]
+- &fp8
+  cases: ["*/r1/*e?m?/avg*", "*/r1/*e?m?/premul_*"]
   reason: on one rank, NCCL refuses avg and PreMulSum of fp8
   library: nccl
   from: 2.28.3
@@ -11,8 +12,15 @@
   kind: library error 4
   phase: enqueue
 
-# The id of a random program does not name its calls.
-- cases: ["*/avg/*/window*", "Explore.*/window*"]
+# The id of a random program, or of a test written as steps, does not name its calls.
+- <<: *fp8
+  cases: "*"
+  with: [1 rank, an fp8 type, op avg or PreMulSum]
+  may_pass: true
+
+- cases: "*"
+  with: [op avg, window memory]
+  message: Cuda failure 'invalid device function'
   reason: on window memory, NCCL has no kernel for an avg all-reduce of floats
   library: nccl
   from: 2.32.3
@@ -21,7 +29,8 @@
   phase: enqueue
   may_pass: true
 
-- cases: "*/managed/register"
+- &managed
+  cases: "*/managed/register"
   reason: NCCL gives a CUDA error when it is asked to register managed memory
   library: nccl
   from: 2.32.3
@@ -29,7 +38,15 @@
   kind: library error 1
   phase: allocate
 
-- cases: ["*/r1/*/avg/*", "*/r1/*/premul_*"]
+# A program may have managed memory, and register only its other buffers.
+- <<: *managed
+  cases: "*"
+  with: [managed memory, a registration]
+  message: invalid argument
+  may_pass: true
+
+- cases: "*"
+  with: [1 rank, op avg or PreMulSum]
   reason: on one rank, NCCL leaves the tail of a float avg or a PreMulSum unwritten at some counts
   library: nccl
   from: 2.28.3

@@ -4,7 +4,8 @@
 #   cclcheck run --expected-failures expected-failures/rccl.yaml
 
 - &rccl
-  cases: ["*/r1/*e?m?/avg/*", "*/r1/*e?m?/premul_*"]
+  cases: "*"
+  with: [1 rank, an fp8 type, op avg or PreMulSum]
   reason: on one rank, RCCL aborts on avg and PreMulSum of fp8
   library: rccl
   from: 2.27.7
@@ -16,25 +17,35 @@
 
 # A few elements are too little for a diagnosis.
 - <<: *rccl
-  cases: "*/e?m?/avg/*"
+  with: [an fp8 type, op avg]
   reason: RCCL's avg of fp8 is half the right value
   kind: [half the right value, wrong values]
   phase: check
 
-- <<: *rccl
-  cases: ["*/e?m?/sum/*", "*/e?m?/premul_*"]
+- &fp8_sum
+  <<: *rccl
+  with: [an fp8 type, op sum]
   reason: RCCL adds single fp8 elements wrongly, at the tail or off alignment
   kind: wrong values
   phase: check
 
+- <<: *fp8_sum
+  with: [an fp8 type, op avg or PreMulSum]
+
 - &anywhere
-  cases: ["*/r1/*/avg/*", "*/r1/*/premul_*"]
-  reason: on one rank, RCCL leaves the tail of a float avg or a PreMulSum unwritten at some counts
+  cases: "Leak.Calls/*/r1/*"
+  reason: on one rank, RCCL keeps 160 bytes of heap for each collective
   library: rccl
   from: 2.27.7
   before: 2.27.8
-  kind: tail never written
+  kind: leak
   may_pass: true
+
+- <<: *anywhere
+  cases: "*"
+  with: [1 rank, op avg or PreMulSum]
+  reason: on one rank, RCCL leaves the tail of a float avg or a PreMulSum unwritten at some counts
+  kind: tail never written
 
 - <<: *anywhere
   cases: ["*/r1/*/n1/bias", "*/r1/*/n1/bias/*"]
@@ -42,12 +53,14 @@
   kind: [bias missing, never written, wrong values]
 
 - <<: *anywhere
-  cases: ["*/r1/*/bias", "*/r1/*/bias/*"]
+  cases: "*"
+  with: [1 rank, a bias]
   reason: on one rank, RCCL ignores the bias
   kind: bias missing
 
 - <<: *anywhere
-  cases: ["*/bf16/*/bias", "*/bf16/*/bias/*"]
+  cases: "*"
+  with: [type bf16, a bias]
   reason: Debian's build of RCCL leaves stretches of a bf16 all-reduce with bias unwritten
   kind: [never written, tail never written]
 
@@ -55,11 +68,6 @@
   cases: "*/send_recv/f32/n8388617"
   reason: RCCL drops the tail of a message that is longer than 16 MiB for each of its channels
   kind: tail never written
-
-- <<: *anywhere
-  cases: "Leak.Calls/*/r1/*"
-  reason: on one rank, RCCL keeps 160 bytes of heap for each collective
-  kind: leak
 
 - <<: *anywhere
   cases: ["*/all_reduce/*/bad_null_comm*", "*/all_gather/*/bad_null_comm*",

@@ -19,6 +19,10 @@ pub struct ExpectedFailure {
     pub kinds: Vec<String>,
     /// Empty means any.
     pub phases: Vec<Phase>,
+    /// Text that the error of the library or the runtime must hold.
+    pub message: Option<String>,
+    /// What the case must have, in the words of a group of failures.
+    pub traits: Vec<String>,
     /// Some of the cases pass, and that is no news.
     pub may_pass: bool,
     /// It comes with cclcheck, so it is not for the user to mend if it matches nothing.
@@ -45,6 +49,11 @@ impl ExpectedFailure {
         if failure
             .causes()
             .any(|(it, symptom)| matches!(symptom, Symptom::Harness(_)) || is_elsewhere(&it.phase))
+        {
+            return false;
+        }
+        let says = |symptom: &Symptom, text: &str| matches!(symptom, Symptom::CallFailed(error) if error.message.contains(text));
+        if self.message.as_ref().is_some_and(|text| !failure.causes().all(|(_, it)| says(it, text)))
         {
             return false;
         }
@@ -108,6 +117,8 @@ mod tests {
             architectures: Vec::new(),
             kinds,
             phases: Vec::new(),
+            message: None,
+            traits: Vec::new(),
             may_pass: false,
             is_built_in: false,
         };

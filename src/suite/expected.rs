@@ -17,6 +17,8 @@ named_enum! {
         Architectures = "architectures" | "architecture",
         Kinds = "kinds" | "kind",
         Phases = "phases" | "phase",
+        Message = "message",
+        With = "with",
         MayPass = "may_pass",
     }
 }
@@ -71,6 +73,8 @@ fn entry(node: &Node) -> Result<ExpectedFailure, Problem> {
             .map_or(Ok(Vec::new()), |node| texts(node))?,
         kinds: fields.get(&Field::Kinds).map_or(Ok(Vec::new()), |node| node.read_list(kind))?,
         phases: fields.get(&Field::Phases).map_or(Ok(Vec::new()), |node| node.read_list(words))?,
+        message: fields.get(&Field::Message).map(|node| node.read(text)).transpose()?,
+        traits: fields.get(&Field::With).map_or(Ok(Vec::new()), |node| texts(node))?,
         is_built_in: false,
         may_pass: fields.get(&Field::MayPass).map_or(Ok(false), |node| node.read(flag))?,
     };

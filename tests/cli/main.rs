@@ -5,6 +5,7 @@ mod bench;
 mod cluster;
 mod ending;
 mod evidence;
+mod expecting;
 mod explaining;
 mod failing;
 mod files;

@@ -1,11 +1,12 @@
 //! Holds what happened to a case against what the user expects.
 
 use crate::model::{
-    Case, CaseResult, Expectations, ExpectedFailure, Failure, Outcome, Program, Target, clipped,
-    counted,
+    Case, CaseResult, Expectations, ExpectedFailure, Failure, Outcome, Program, Symptom, Target,
+    clipped, counted,
 };
 use crate::supervisor::placement::Placement;
 use crate::supervisor::skip::eligibility;
+use crate::supervisor::triage::census::{has_traits, suspect_calls};
 
 const MOST_ENTRIES_NAMED: usize = 20;
 
@@ -26,13 +27,21 @@ impl<'a> Judge<'a> {
         Self { target, expectations, has_matched, for_other_targets }
     }
 
+    /// The entries that name the case and whose traits it has, each with its pattern's position.
+    fn covering(&self, case: &Case) -> Vec<(usize, &'a ExpectedFailure)> {
+        let calls = || Vec::from_iter(case.program().into_iter().flat_map(Program::calls));
+        let mut entries = self.expectations.covering(case);
+        entries.retain(|(_, it)| it.traits.is_empty() || has_traits(case, &calls(), &it.traits));
+        entries
+    }
+
     pub fn lists(&self, case: &Case, reason: &str) -> bool {
-        self.expectations.covering(case).iter().any(|(_, entry)| entry.reason == reason)
+        self.covering(case).iter().any(|(_, entry)| entry.reason == reason)
     }
 
     /// For each case of the run, whatever became of it.
     pub fn note(&mut self, case: &Case) {
-        self.expectations.covering(case).iter().for_each(|(at, _)| self.has_matched[*at] = true);
+        self.covering(case).iter().for_each(|(at, _)| self.has_matched[*at] = true);
     }
 
     /// In words.
@@ -42,11 +51,13 @@ impl<'a> Judge<'a> {
         let mut idle = idle.chunk_by(|left, right| std::ptr::eq(left.1, right.1)).map(|of_entry| {
             let texts =
                 Vec::from_iter(of_entry.iter().map(|(text, _)| text.to_string())).join(", ");
-            format!(
-                "an expected failure matches no case: {} ({})",
-                clipped(&texts),
-                of_entry[0].1.reason
-            )
+            let ExpectedFailure { traits, reason, .. } = of_entry[0].1;
+            let with = if traits.is_empty() {
+                String::new()
+            } else {
+                format!(" with {}", traits.join(", "))
+            };
+            format!("an expected failure matches no case: {}{with} ({reason})", clipped(&texts))
         });
         let mut notes = Vec::from_iter(idle.by_ref().take(MOST_ENTRIES_NAMED));
         for (count, what) in [
@@ -69,7 +80,7 @@ impl<'a> Judge<'a> {
         let composes =
             |program: &Program| program.calls().any(|call| library.composes(call.collective));
         let composed = case.program().is_some_and(composes);
-        let mut expected = self.expectations.covering(&case).into_iter().map(|(_, entry)| entry);
+        let mut expected = self.covering(&case).into_iter().map(|(_, entry)| entry);
         let mut unexpected_pass = None;
         let outcome = match (failure, placement) {
             (None, _) => {
@@ -82,11 +93,19 @@ impl<'a> Judge<'a> {
             {
                 Outcome::Skipped(reason)
             }
-            (Some(failure), _) => match expected.find(|entry| entry.accepts(&failure)) {
+            (Some(failure), _) => match expected
+                .find(|entry| entry.accepts(&failure) && fits_wrong_calls(entry, &case, &failure))
+            {
                 Some(entry) => Outcome::ExpectedFailure(failure, entry.reason.clone()),
                 None => Outcome::Failed(failure),
             },
         };
         CaseResult { composed, unexpected_pass, ..CaseResult::new(case, outcome) }
     }
+}
+
+/// A call with the entry's traits must not excuse wrong data from another call of its program.
+fn fits_wrong_calls(entry: &ExpectedFailure, case: &Case, failure: &Failure) -> bool {
+    !failure.causes().any(|(_, symptom)| matches!(symptom, Symptom::WrongData(_)))
+        || suspect_calls(case, failure).iter().all(|call| has_traits(case, &[call], &entry.traits))
 }

@@ -150,6 +150,18 @@ pub fn suspect_calls<'a>(case: &'a Case, failure: &Failure) -> Vec<&'a Call> {
         .collect()
 }
 
+/// Whether the case has all these traits if only these of its calls count. They must meet in one
+/// call, unless they name several collectives or types.
+pub fn has_traits(case: &Case, calls: &[&Call], wanted: &[String]) -> bool {
+    let have_all = |calls: &[&Call]| {
+        let names = names(case, calls);
+        wanted.iter().all(|wanted| names.contains(wanted))
+    };
+    let repeats = |kind| wanted.iter().filter(|it| it.starts_with(kind)).count() > 1;
+    let is_of_one = calls.len() > 1 && !repeats("collective ") && !repeats("type ");
+    have_all(calls) && (!is_of_one || calls.chunks(1).any(have_all))
+}
+
 fn names(case: &Case, calls: &[&Call]) -> Vec<String> {
     let layout = &case.layout;
     let mut names = match case.program() {
