@@ -59,6 +59,7 @@ const MAY_BE_UNSAFE: &[&str] = &[
     "worker/measure/heap.rs",
     "worker/msccl.rs",
     "worker/presence.rs",
+    "worker/stack.rs",
 ];
 
 /// One file, without its tests.

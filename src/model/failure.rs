@@ -100,6 +100,8 @@ pub struct RankReport {
     /// Of a program of several calls: the first group whose work has not finished.
     pub waiting_for: Option<String>,
     pub site: Option<Site>,
+    /// Where it crashed or was stuck, the innermost frame first.
+    pub stack: Vec<String>,
 }
 
 impl RankReport {
@@ -117,6 +119,7 @@ impl RankReport {
             stalled,
             waiting_for,
             site,
+            stack: Vec::new(),
         }
     }
 

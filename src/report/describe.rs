@@ -49,6 +49,7 @@ pub fn details(case: &Case, failure: &Failure) -> Vec<String> {
             }
             RankState::Cause(symptom) => {
                 lines.push(format!("rank {rank}: {code}: {}", report.describe(symptom)));
+                lines.extend(stack(report, failure));
             }
             RankState::Cancelled if timed_out => lines.push(format!(
                 "rank {rank}: cancelled after waiting {:.1} s {}",
@@ -78,6 +79,15 @@ pub fn details(case: &Case, failure: &Failure) -> Vec<String> {
         lines.extend(log.tail.lines().map(|line| format!("  | {line}")));
     }
     lines.iter().map(|line| indented(line)).collect()
+}
+
+/// Many ranks are often stuck in one place, which is shown once.
+fn stack(report: &RankReport, failure: &Failure) -> Vec<String> {
+    let mut earlier = failure.ranks.iter().take_while(|other| other.rank < report.rank);
+    match earlier.find(|other| !other.stack.is_empty() && other.stack == report.stack) {
+        Some(other) => vec![format!("  with the same stack as rank {}", other.rank)],
+        None => report.stack.iter().map(|frame| format!("  at {frame}")).collect(),
+    }
 }
 
 /// A line for each host.

@@ -135,7 +135,7 @@ fn rank(report: &RankReport, failure: &Failure) -> Value {
         RankState::Cause(symptom) => ("cause", Some(symptom)),
     };
     let gpu = report.site.as_ref().and_then(|site| site.gpu.as_ref());
-    json!({
+    let mut line = json!({
         "rank": report.rank,
         "host": report.site.as_ref().map(|site| &site.host),
         "device": gpu.map(|(index, _)| index),
@@ -149,7 +149,11 @@ fn rank(report: &RankReport, failure: &Failure) -> Value {
         "waiting_for": report.waiting_for,
         "stalled_seconds": report.stalled.as_secs_f64(),
         "symptom": symptom,
-    })
+    });
+    if !report.stack.is_empty() {
+        line["stack"] = json!(report.stack);
+    }
+    line
 }
 
 fn finding(finding: &Finding, info: &RunInfo) -> Value {

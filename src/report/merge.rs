@@ -210,6 +210,7 @@ fn report_of(rank: stored::Rank) -> RankReport {
         runtime_call: rank.runtime_call,
         stalled: time(rank.stalled_seconds),
         waiting_for: rank.waiting_for,
+        stack: rank.stack,
         site: rank.host.map(|host| Site { host, gpu: rank.device.zip(rank.bus_id) }),
     }
 }

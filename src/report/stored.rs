@@ -119,6 +119,8 @@ pub struct Rank {
     pub waiting_for: Option<String>,
     pub stalled_seconds: f64,
     pub symptom: Option<Symptom>,
+    #[serde(default)]
+    pub stack: Vec<String>,
 }
 
 #[derive(Deserialize)]

@@ -4,17 +4,26 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU64, Ordering::Acquire, Ordering::Release};
 
 use memmap2::MmapRaw;
+use rustix::fs::{Mode, OFlags};
+use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
 use crate::model::{Function, Named, Phase};
 
+/// Asks a worker for its ranks' stacks. Any other process in its group ignores it by default.
+pub const STACK_SIGNAL: Signal = Signal::URG;
+pub const MOST_FRAMES: usize = 32;
+const MOST_BYTES_OF_MAP: usize = 4 << 20;
+
 /// Whole cache lines: the first is the whole worker's, then one for each of its ranks.
-type Line = [AtomicU64; 16];
+type Line = [AtomicU64; FRAMES + MOST_FRAMES];
 
 const CANCELLED: usize = 0;
+const HAS_MAP: usize = 1;
 
 const PHASE: usize = 0;
 const STEP: usize = 1;
@@ -25,6 +34,10 @@ const ATTENDED: usize = 5;
 const DYING: usize = 6;
 const FINISHED_GROUPS: usize = 7;
 const RUNTIME_CALL: usize = 8;
+/// The latest one that worked for the rank.
+const THREAD: usize = 12;
+const DEPTH: usize = 13;
+const FRAMES: usize = 16;
 
 /// Text, padded with zeros.
 type Name = [u64; 4];
@@ -46,6 +59,7 @@ pub struct Status {
     pub finished_groups: u64,
     /// The function of the GPU runtime that has not returned.
     pub runtime_call: Name,
+    pub has_stack: bool,
 }
 
 impl Status {
@@ -59,6 +73,7 @@ impl Status {
         dying: false,
         finished_groups: 0,
         runtime_call: [0; 4],
+        has_stack: false,
     };
 
     /// A rank that waits is in and out of a query all the time, which says nothing unless it dies.
@@ -156,8 +171,57 @@ impl Board {
         self.seat(seat)[FINISHED_GROUPS].store(groups as u64, Release);
     }
 
-    pub fn attend(&self, seat: usize, attended: bool) {
-        self.seat(seat)[ATTENDED].store(attended.into(), Release);
+    pub fn attend(&self, seat: usize, thread: Option<u64>) {
+        self.seat(seat)[ATTENDED].store(thread.is_some().into(), Release);
+        thread.inspect(|&thread| self.seat(seat)[THREAD].store(thread, Release));
+    }
+
+    /// Those that work for the ranks.
+    pub fn threads(&self) -> impl Iterator<Item = u64> {
+        let mut last = 0;
+        let all = self.lines()[1..].iter().map(|line| line[THREAD].load(Acquire));
+        all.filter(move |&thread| std::mem::replace(&mut last, thread) != thread)
+    }
+
+    /// For the thread's ranks. A thread of the library's own has none, so if it `ends_worker` it
+    /// stands for all. Safe in a signal handler.
+    pub fn note_stack(&self, thread: u64, frames: &[usize], ends_worker: bool) {
+        let is_for_all = ends_worker && self.threads().all(|other| other != thread);
+        for line in &self.lines()[1..] {
+            if is_for_all || line[THREAD].load(Acquire) == thread {
+                line[FRAMES..]
+                    .iter()
+                    .zip(frames)
+                    .for_each(|(to, &at)| to.store(at as u64, Release));
+                line[DEPTH].store(frames.len() as u64, Release);
+            }
+        }
+    }
+
+    pub fn stack(&self, seat: usize) -> Vec<u64> {
+        let words = self.seat(seat);
+        let frames = words[FRAMES..].iter().take(words[DEPTH].load(Acquire) as usize);
+        frames.map(|frame| frame.load(Acquire)).collect()
+    }
+
+    /// Copies this process's map of its memory to the file behind the board, where it outlives a
+    /// crash. Safe in a signal handler.
+    pub fn keep_memory_map(&self) {
+        if self.lines()[0][HAS_MAP].swap(1, Acquire) != 0 {
+            return;
+        }
+        let opened = rustix::fs::open(c"/proc/self/maps", OFlags::CLOEXEC, Mode::empty());
+        let (Ok(map), mut chunk, mut done) = (opened, [0; 1024], 0) else { return };
+        while let Ok(bytes @ 1..) = rustix::io::read(&map, &mut chunk) {
+            let _ = self.file.write_all_at(&chunk[..bytes], (self.map.len() + done) as u64);
+            done += bytes;
+        }
+    }
+
+    pub fn memory_map(&self) -> String {
+        let mut bytes = vec![0; MOST_BYTES_OF_MAP];
+        let length = self.file.read_at(&mut bytes, self.map.len() as u64).unwrap_or(0);
+        String::from_utf8_lossy(&bytes[..length]).into_owned()
     }
 
     /// Safe in a signal handler.
@@ -178,6 +242,7 @@ impl Board {
             dying: word(DYING) != 0,
             finished_groups: word(FINISHED_GROUPS),
             runtime_call: std::array::from_fn(|index| word(RUNTIME_CALL + index)),
+            has_stack: word(DEPTH) != 0,
         }
     }
 }

@@ -6,7 +6,7 @@ mod frame;
 mod message;
 mod output;
 
-pub use board::{Board, Status};
+pub use board::{Board, MOST_FRAMES, STACK_SIGNAL, Status};
 pub use frame::{read_frame, receive_descriptor, send_descriptor, write_frame};
 pub use message::*;
 pub use output::{NO_THREAD, Output, is_sanitizer_report};

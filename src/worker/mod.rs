@@ -13,6 +13,7 @@ mod probe;
 mod rank;
 mod sabotage;
 mod serve;
+mod stack;
 mod threads;
 
 use crate::faults;
@@ -36,6 +37,7 @@ pub fn main(equipment: &Equipment) -> ! {
     let channel = match Channel::from_standard_input() {
         Ok((channel, board)) => {
             presence::install(board);
+            stack::install();
             channel
         }
         Err(error) => {

@@ -1,7 +1,6 @@
 //! Keeps the status board true: which ranks each thread is working for, and what it is doing.
 
 use std::cell::Cell;
-use std::ffi::c_int;
 use std::ops::Range;
 use std::sync::OnceLock;
 
@@ -15,6 +14,7 @@ static BOARD: OnceLock<Board> = OnceLock::new();
 thread_local! {
     /// Constant and without a destructor, so that a signal handler may read it.
     static ATTENDED: Cell<(usize, usize)> = const { Cell::new((0, 0)) };
+    static THREAD: Cell<u64> = const { Cell::new(0) };
 }
 
 unsafe extern "C" {
@@ -25,28 +25,27 @@ pub fn install(board: Board) {
     BOARD.get_or_init(|| board);
     runtime::OBSERVER
         .get_or_init(|| |name| for_attended(|board, seat| board.note_runtime_call(seat, name)));
-    // SAFETY: no other thread runs yet. The handlers only store to atomics and raise a signal.
+    // SAFETY: no other thread runs yet. The handler only stores to atomics.
     unsafe {
         // What the library printed must not die in a buffer when it crashes.
         libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0);
         libc::atexit(mark_dying);
-        let mut action: libc::sigaction = std::mem::zeroed();
-        action.sa_sigaction = on_fatal_signal as extern "C" fn(c_int) as usize;
-        action.sa_flags = libc::SA_RESETHAND | libc::SA_ONSTACK;
-        for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGABRT, libc::SIGILL, libc::SIGFPE] {
-            libc::sigaction(signal, &action, std::ptr::null_mut());
-        }
     }
 }
 
-extern "C" fn mark_dying() {
+pub extern "C" fn mark_dying() {
     for_attended(Board::mark_dying);
 }
 
-extern "C" fn on_fatal_signal(signal: c_int) {
-    mark_dying();
-    // SAFETY: `raise` is safe in a handler, and the default action is back in place.
-    unsafe { libc::raise(signal) };
+pub fn board() -> Option<&'static Board> {
+    BOARD.get()
+}
+
+pub fn thread_id() -> u64 {
+    if THREAD.get() == 0 {
+        THREAD.set(rustix::thread::gettid().as_raw_nonzero().get() as u64);
+    }
+    THREAD.get()
 }
 
 /// Ends the process without the library's destructors, which may hang after a failure.
@@ -65,9 +64,9 @@ fn for_attended(action: impl Fn(&Board, usize)) {
 /// From now on this thread works for these seats only.
 pub fn attend(seats: Range<usize>) {
     if ATTENDED.get() != (seats.start, seats.end) {
-        for_attended(|board, seat| board.attend(seat, false));
+        for_attended(|board, seat| board.attend(seat, None));
         ATTENDED.set((seats.start, seats.end));
-        for_attended(|board, seat| board.attend(seat, true));
+        for_attended(|board, seat| board.attend(seat, Some(thread_id())));
     }
 }
 

@@ -11,7 +11,7 @@ use super::interpret::{self, Run};
 use super::log::Remarks;
 use super::rank::Rank;
 use super::threads::{Company, Driver, Lockstep};
-use super::{log, measure, presence, sabotage};
+use super::{log, measure, presence, sabotage, stack};
 use crate::model::{Init, Phase, Promise, Symptom, WORLD, Work, lock};
 use crate::native::abi::UniqueId;
 use crate::wire::{Assignment, Command, Pass, Reply};
@@ -38,6 +38,7 @@ pub fn run(
         for thread in 0..threads {
             let share = seats / threads;
             scope.spawn(move || {
+                stack::make_room();
                 server.drive(Driver::new(context, company, thread * share..(thread + 1) * share))
             });
         }

@@ -21,5 +21,6 @@ mod reruns;
 mod sandbox;
 mod schema;
 mod selection;
+mod stacks;
 mod stored;
 mod supervision;

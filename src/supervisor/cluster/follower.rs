@@ -125,8 +125,9 @@ impl Follower {
                     worker.stop_listening();
                 }
                 let log_tail = if has_ended { worker.log_tail() } else { String::new() };
+                let stack = if has_ended { worker.stack(0) } else { Vec::new() };
                 let (name, status) = (worker.name(), worker.statuses()[0]);
-                View { name, status, life, log_tail }
+                View { name, status, life, log_tail, stack }
             }
         };
         if self.shown.as_ref() != Some(&view) {

@@ -182,6 +182,10 @@ impl Worker for Remote {
     fn log_tail(&self) -> String {
         self.0.state().view.log_tail.clone()
     }
+
+    fn stack(&self, _: usize) -> Vec<String> {
+        self.0.state().view.stack.clone()
+    }
 }
 
 impl Drop for Remote {

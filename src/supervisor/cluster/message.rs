@@ -104,11 +104,13 @@ pub struct View {
     pub life: Life,
     /// Empty until the worker has ended.
     pub log_tail: String,
+    /// Likewise.
+    pub stack: Vec<String>,
 }
 
 impl View {
     pub fn before_start() -> Self {
         let (name, log_tail) = ("a process".to_owned(), String::new());
-        Self { name, status: Status::AT_START, life: Life::Running, log_tail }
+        Self { name, status: Status::AT_START, life: Life::Running, log_tail, stack: Vec::new() }
     }
 }

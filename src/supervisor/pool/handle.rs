@@ -46,6 +46,8 @@ pub trait Worker {
     /// Due every few milliseconds: passes on what it has printed, and frees what is old.
     fn tend_log(&mut self) {}
     fn log_tail(&self) -> String;
+    /// Of a worker that has ended: where its rank in this seat had crashed or been stuck.
+    fn stack(&self, seat: usize) -> Vec<String>;
 
     fn has_ended(&self) -> bool {
         matches!(self.life(), Life::Ended(_))

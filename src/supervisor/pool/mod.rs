@@ -8,6 +8,7 @@ mod lifeline;
 pub mod limits;
 mod log;
 pub mod process;
+mod symbols;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -19,7 +20,7 @@ use rustix::process::Signal;
 
 use crate::model::{Failure, Phase, RankReport, RankState, Site, Symptom, WorkerLog, rank_list};
 use crate::supervisor::interrupt::interruption;
-use crate::wire::{Command, Reply, Setup, Status, is_sanitizer_report};
+use crate::wire::{Command, Reply, STACK_SIGNAL, Setup, Status, is_sanitizer_report};
 use blame::Causes;
 use deadlines::{Deadlines, Watch, wait_until};
 use handle::{Life, Mail, RemoteHost, Worker};
@@ -29,6 +30,8 @@ use process::Process;
 const TICK: Duration = Duration::from_millis(20);
 /// After the first failure, ranks that are still checking get this long to add theirs.
 const TIME_TO_TESTIFY: Duration = Duration::from_millis(300);
+/// Only a thread that blocks signals or is stuck in the kernel takes this long.
+const TIME_FOR_STACKS: Duration = Duration::from_secs(1);
 /// NCCL needs up to 0.6 s to abort a waiting kernel.
 const TIME_TO_ABORT: Duration = Duration::from_millis(1000);
 const TIME_AFTER_TERM: Duration = Duration::from_millis(200);
@@ -211,6 +214,18 @@ impl Pool {
         if causes.is_empty() { Ok(()) } else { Err(self.conclude(causes)) }
     }
 
+    /// Comes before the workers are cancelled, which would move their threads elsewhere.
+    fn ask_for_stacks(&self, causes: &Causes) {
+        let hung = Vec::from_iter(causes.iter().filter(|(_, it)| **it == Symptom::Hung));
+        let is_asked = |member: &&Member| hung.iter().any(|(rank, _)| member.ranks.contains(rank));
+        let asked = Vec::from_iter(self.members.iter().filter(is_asked));
+        asked.iter().for_each(|member| member.process.signal(STACK_SIGNAL));
+        let has_answered = |Member { process, .. }: &&Member| {
+            process.has_ended() || process.statuses().iter().all(|status| status.has_stack)
+        };
+        wait_until(TIME_FOR_STACKS, || asked.iter().all(has_answered));
+    }
+
     fn member_of(&self, rank: u32) -> &Member {
         let member = self.members.iter().find(|member| member.ranks.contains(&rank));
         member.expect("every rank has a worker")
@@ -280,6 +295,7 @@ impl Pool {
     }
 
     fn conclude(&mut self, causes: Causes) -> PoolError {
+        self.ask_for_stacks(&causes);
         let Watch { statuses, stalled, .. } = &self.watch;
         let report = |(rank, (status, stalled)): (u32, (&Status, &Duration))| RankReport {
             rank,
@@ -290,14 +306,21 @@ impl Pool {
             runtime_call: status.runtime_call(),
             stalled: *stalled,
             waiting_for: None,
+            stack: Vec::new(),
             site: self.sites.get(rank as usize).cloned(),
         };
-        let ranks = (0..).zip(statuses.iter().zip(stalled)).map(report).collect();
+        let mut ranks: Vec<_> = (0..).zip(statuses.iter().zip(stalled)).map(report).collect();
         let remote = causes.keys().map(|&rank| (rank, &self.member_of(rank).process));
         let remote = remote.filter(|(_, process)| process.is_remote());
         let mut notes: Vec<_> =
             remote.map(|(rank, process)| format!("rank {rank} is {}", process.name())).collect();
         notes.extend(self.shut_down());
+        for (&rank, symptom) in &causes {
+            if matches!(symptom, Symptom::Hung | Symptom::Crashed { .. }) {
+                let Member { process, ranks: own, .. } = self.member_of(rank);
+                ranks[rank as usize].stack = process.stack((rank - own.start) as usize);
+            }
+        }
         let logs = self.members.iter().filter_map(|Member { process, ranks, .. }| {
             let tail = process.log_tail();
             (!tail.is_empty()).then(|| WorkerLog { ranks: ranks.clone().collect(), tail })

@@ -19,6 +19,7 @@ use super::environment::Environment;
 use super::handle::{Life, Mail, Worker};
 use super::lifeline::Lifeline;
 use super::log::Log;
+use super::symbols;
 use crate::model::{BLOCKING_VARIABLE, Symptom};
 use crate::wire::{self, Board, Command, Output, Setup, Status};
 
@@ -142,6 +143,13 @@ impl Worker for Process {
 
     fn log_tail(&self) -> String {
         self.log.tail()
+    }
+
+    fn stack(&self, seat: usize) -> Vec<String> {
+        match self.board.stack(seat) {
+            addresses if addresses.is_empty() => Vec::new(),
+            addresses => symbols::describe(&addresses, &self.board.memory_map()),
+        }
     }
 }
 
