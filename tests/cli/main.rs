@@ -22,5 +22,6 @@ mod sandbox;
 mod schema;
 mod selection;
 mod stacks;
+mod steps;
 mod stored;
 mod supervision;
