@@ -3,6 +3,7 @@
 use std::ops::ControlFlow;
 use std::time::{Duration, SystemTime};
 
+use super::args::choices_of;
 use super::start_up::{StartUp, stands_in};
 use crate::config;
 use crate::model::{
@@ -102,6 +103,7 @@ pub fn run_info(
     RunInfo {
         target: target.clone(),
         stand_in: stands_in(settings, target),
+        choices: choices_of(target.library.flavor),
         seed: settings.seed,
         tests,
         is_open_ended: false,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use super::{CaseResult, Layout, Provenance, Target};
+use super::{CaseResult, Choice, Layout, Provenance, Target};
 
 pub enum Event<'a> {
     Started(&'a RunInfo),
@@ -24,6 +24,8 @@ pub struct RunInfo {
     pub target: Target,
     /// The reference runs because the machine has no GPU driver and no library was named.
     pub stand_in: bool,
+    /// Every way that the library has to run a collective.
+    pub choices: Vec<Choice>,
     pub seed: u64,
     /// Each test's name and number of cases.
     pub tests: Vec<(String, u64)>,

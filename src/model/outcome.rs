@@ -1,11 +1,12 @@
 //! How a case ended, on each rank and as a whole.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Case, Failure, Measurement};
+use super::{Case, Choice, Failure, Measurement};
 
 /// The typed result of a rank, a case or a run. A worse result compares greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -115,6 +116,8 @@ pub struct CaseResult {
     pub unexpected_pass: Option<String>,
     /// What the library warned of, though the case passed.
     pub warnings: Vec<String>,
+    /// What the library's log says that the calls ran with.
+    pub choices: BTreeSet<Choice>,
     /// The plan does not count it.
     pub is_extra: bool,
     /// The command that reruns it, as a file of results has it.
@@ -138,6 +141,7 @@ impl CaseResult {
             is_extra,
             stored_rerun,
             inline: None,
+            choices: BTreeSet::new(),
         }
     }
 }

@@ -6,6 +6,8 @@ use super::{Collective, Named, fold, named_enum};
 
 pub const ALGORITHM_VARIABLE: &str = "NCCL_ALGO";
 pub const PROTOCOL_VARIABLE: &str = "NCCL_PROTO";
+pub const CHANNEL_VARIABLES: [&str; 4] =
+    ["NCCL_MIN_NCHANNELS", "NCCL_MAX_NCHANNELS", "NCCL_MIN_CTAS", "NCCL_MAX_CTAS"];
 
 named_enum! {
     pub enum Protocol: "protocol" {
@@ -49,6 +51,10 @@ impl NativeAlgorithm {
             Self::CollnetDirect | Self::Nvls => &[AllReduce, AllGather, ReduceScatter],
             Self::Pat => &[AllGather, ReduceScatter],
         }
+    }
+
+    pub fn protocols(self) -> &'static [Protocol] {
+        if matches!(self, Self::Ring | Self::Tree) { Protocol::ALL } else { &[Protocol::Simple] }
     }
 
     pub fn summary(self) -> &'static str {

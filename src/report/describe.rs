@@ -212,7 +212,11 @@ pub fn notes(tally: &Tally) -> Vec<String> {
     let warnings = tally.warnings.values().map(|(text, cases)| {
         format!("in {}, the library warned: {text}", counted(*cases, "passing case"))
     });
-    let all = composed.into_iter().chain(warnings).chain(tally.notes.iter().cloned());
+    let all = composed
+        .into_iter()
+        .chain(warnings)
+        .chain(tally.coverage.lines())
+        .chain(tally.notes.iter().cloned());
     all.map(|note| printable(&note)).collect()
 }
 

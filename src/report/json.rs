@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::tally::Tally;
 use super::{Message, Output, ReportFile, command, describe};
 use crate::model::{
-    CaseResult, ErrCode, Event, Failure, Finding, Outcome, RankReport, RankState, Recurrence,
-    RunInfo,
+    CaseResult, Ending, ErrCode, Event, Failure, Finding, Outcome, RankReport, RankState,
+    Recurrence, RunInfo,
 };
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -40,16 +40,25 @@ fn line(event: &Event, tally: &Tally) -> Value {
         }
         Event::Note(note) => json!({"event": "note", "message": note}),
         Event::Finding(group) => finding(group, &tally.info),
-        Event::Finished(ending) => json!({
-            "event": "end",
-            "verdict": tally.verdict().to_string(),
-            "exit_code": tally.verdict().exit_code(),
-            "counts": tally.counts,
-            "not_reached": tally.unreached(),
-            "error": ending.flaw,
-            "seconds": ending.elapsed.as_secs_f64(),
-        }),
+        Event::Finished(ending) => end(ending, tally),
     }
+}
+
+fn end(ending: &Ending, tally: &Tally) -> Value {
+    let mut line = json!({
+        "event": "end",
+        "verdict": tally.verdict().to_string(),
+        "exit_code": tally.verdict().exit_code(),
+        "counts": tally.counts,
+        "not_reached": tally.unreached(),
+        "error": ending.flaw,
+        "seconds": ending.elapsed.as_secs_f64(),
+    });
+    if !tally.coverage.reached.is_empty() {
+        line["reached"] = json!(tally.coverage.reached);
+        line["never_reached"] = json!(tally.coverage.never_reached);
+    }
+    line
 }
 
 fn start(info: &RunInfo, planned: u64) -> Value {
@@ -92,6 +101,9 @@ fn case(result: &CaseResult, info: &RunInfo) -> Value {
     }
     if !result.warnings.is_empty() {
         line["warnings"] = json!(result.warnings);
+    }
+    if !result.choices.is_empty() {
+        line["choices"] = json!(result.choices);
     }
     if result.is_extra {
         line["extra"] = json!(true);

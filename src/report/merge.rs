@@ -109,6 +109,9 @@ fn joined_info(lines: &[Line]) -> Result<Option<RunInfo>, String> {
             Line::Case(case) if !case.more.extra => {
                 tests.entry(case.id.split('/').next().unwrap_or_default()).or_default().1 += 1;
             }
+            Line::End(end) if let Some(whole) = &mut joined => {
+                whole.choices.extend(end.reached.iter().chain(&end.never_reached).cloned());
+            }
             _ => {}
         }
     }
@@ -135,6 +138,7 @@ fn info_of(start: &Start) -> Result<RunInfo, String> {
     Ok(RunInfo {
         target: Target { library, runtime, fp8, fp8_doubt, devices, tasks },
         stand_in: start.stand_in,
+        choices: Vec::new(),
         seed: start.seed,
         tests,
         is_open_ended,
@@ -165,6 +169,7 @@ fn result_of(StoredCase { id, status, more }: StoredCase) -> CaseResult {
         measurement: more.bench,
         unexpected_pass: more.unexpected_pass,
         warnings: more.warnings,
+        choices: more.choices,
         is_extra: more.extra,
         stored_rerun: Some(more.rerun.unwrap_or_default()),
         ..CaseResult::new(case, outcome)

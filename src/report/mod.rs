@@ -1,6 +1,7 @@
 //! Turns the supervisor's events into output.
 
 mod bench;
+mod choices;
 mod command;
 mod compare;
 mod console;

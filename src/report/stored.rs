@@ -9,8 +9,8 @@ use serde::Deserialize;
 
 use super::json::FORMAT_VERSION;
 use crate::model::{
-    Collective, Datatype, Device, Feature, Flavor, Fp8Encoding, Function, Layout, Measurement,
-    Part, Phase, Provenance, RuntimeKind, Symptom, Task, WorkerLog,
+    Choice, Collective, Datatype, Device, Feature, Flavor, Fp8Encoding, Function, Layout,
+    Measurement, Part, Phase, Provenance, RuntimeKind, Symptom, Task, WorkerLog,
 };
 
 const CUT_SHORT: &str = "ended before its last case";
@@ -94,6 +94,7 @@ pub struct Details {
     pub composed: bool,
     pub extra: bool,
     pub warnings: Vec<String>,
+    pub choices: BTreeSet<Choice>,
     pub unexpected_pass: Option<String>,
     pub reason: Option<String>,
     pub kind: Option<String>,
@@ -139,6 +140,8 @@ pub struct Group {
 pub struct End {
     pub exit_code: u8,
     pub not_reached: u64,
+    pub reached: Vec<Choice>,
+    pub never_reached: Vec<Choice>,
     pub error: Option<String>,
     pub seconds: f64,
 }

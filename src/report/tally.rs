@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::choices::Coverage;
 use crate::model::{
     CaseResult, Ending, ErrCode, Event, Finding, Outcome, Recurrence, RunInfo, Timing,
 };
@@ -163,6 +164,7 @@ pub struct Tally {
     pub planned: u64,
     pub timing: Timing,
     pub composed: u64,
+    pub coverage: Coverage,
     pub unexpected_passes: u64,
     pub recurrences: HashMap<String, Recurrence>,
     pub findings: Vec<Finding>,
@@ -184,6 +186,7 @@ impl Tally {
             tests: info.tests.iter().map(test).collect(),
             positions: info.tests.iter().map(|(name, _)| name.clone()).zip(0..).collect(),
             planned: info.tests.iter().map(|(_, cases)| cases).sum(),
+            coverage: Coverage::new(&info.choices),
             info,
             counts: Counts::default(),
             timing: Timing::default(),
@@ -204,6 +207,7 @@ impl Tally {
                 self.timing += result.timing;
                 self.composed += u64::from(result.composed);
                 self.unexpected_passes += u64::from(result.unexpected_pass.is_some());
+                self.coverage.count(&result.choices);
                 self.count_warnings(&result.warnings);
                 let position = self.position_for(result);
                 if result.is_extra {

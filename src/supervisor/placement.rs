@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::switches::{self, Registration};
 use crate::model::{
-    ALGORITHM_VARIABLE, Case, Device, Failure, Flavor, Layout, Mode, PROTOCOL_VARIABLE, Phase,
-    Site, Symptom, Target, Version, counted, host_name,
+    ALGORITHM_VARIABLE, CHANNEL_VARIABLES, Case, Device, Failure, Flavor, Layout, Mode,
+    PROTOCOL_VARIABLE, Phase, Site, Symptom, Target, Version, counted, host_name,
 };
 
 /// From here on `NCCL_MULTI_RANK_GPU_ENABLE` exists.
@@ -27,6 +27,8 @@ pub struct Placement {
     /// The values of `NCCL_ALGO` and `NCCL_PROTO`, from the layout or else from the user.
     pub algorithms: Option<String>,
     pub protocols: Option<String>,
+    /// The layout or the user sets a number of channels.
+    pub has_channel_count: bool,
     threads_share_a_gpu: bool,
     from_suite: BTreeMap<String, String>,
 }
@@ -82,6 +84,7 @@ impl Placement {
             from_suite: layout.env.clone(),
             algorithms: chosen(ALGORITHM_VARIABLE),
             protocols: chosen(PROTOCOL_VARIABLE),
+            has_channel_count: CHANNEL_VARIABLES.iter().any(|name| chosen(name).is_some()),
             ..Self::default()
         };
         let switches =

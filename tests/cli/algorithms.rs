@@ -75,3 +75,26 @@ fn what_the_library_does_not_offer_is_skipped_and_asked_for_once() {
     assert_eq!(sandbox.statuses(), ["skip", "skip", "skip", "success", "success", "success"]);
     assert_eq!(log.matches("rank 0 nranks 2 - Init COMPLETE").count(), 2);
 }
+
+#[test]
+fn a_run_says_what_it_reached_where_a_choice_or_a_channel_count_is_set() {
+    let sandbox = Sandbox::new();
+    let text = sandbox.case(ONE_SUM, "--algo ring --algo tree --proto LL").exits(0);
+    let merged = sandbox.cclcheck("report run.jsonl").exits(0);
+    for text in [text, merged] {
+        assert_holds(
+            &text,
+            &["with a log: all_reduce ring (LL), tree (LL)\n", "ring (LL128 Simple)"],
+        );
+    }
+    let end = &sandbox.events("end")[0];
+    let ring =
+        serde_json::json!({"collective": "all_reduce", "algorithm": "ring", "protocol": "LL"});
+    assert_eq!(end["reached"][0], ring);
+    assert_eq!(sandbox.events("case")[0]["choices"][0], ring);
+    assert!(!end["never_reached"].as_array().unwrap().contains(&ring));
+
+    let text = sandbox.case(ONE_SUM, "").env("NCCL_MIN_NCHANNELS", "2").exits(0);
+    assert_holds(&text, &["with a log: all_reduce direct (Simple)\n"]);
+    assert!(!sandbox.case(ONE_SUM, "").exits(0).contains("reached"));
+}

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use clap::Args;
 
 use crate::model::{
-    Collective, Flavor, Named, NativeAlgorithm, Protocol, fold, nearest, unknown_word,
+    Choice, Collective, Flavor, Named, NativeAlgorithm, Protocol, fold, nearest, unknown_word,
 };
 use crate::plan::Tuning;
 use crate::{config, reference};
@@ -51,6 +51,21 @@ pub fn algorithms_of(flavor: Flavor) -> Vec<Algorithm> {
     let mut entries: Vec<_> = entries.collect();
     entries.sort_by_key(|entry| entry.collective);
     entries
+}
+
+/// Each algorithm with each protocol that it has.
+pub fn choices_of(flavor: Flavor) -> Vec<Choice> {
+    let with_protocols = |Algorithm { collective, name, .. }| {
+        let native = NativeAlgorithm::from_name(name).ok().filter(|_| flavor != Flavor::Reference);
+        native.map_or(Protocol::ALL, NativeAlgorithm::protocols).iter().map(move |protocol| {
+            Choice {
+                collective: Some(collective),
+                algorithm: name.to_owned(),
+                protocol: protocol.name().to_owned(),
+            }
+        })
+    };
+    algorithms_of(flavor).into_iter().flat_map(with_protocols).collect()
 }
 
 /// The names that `text` stands for, among those of one collective or of all.

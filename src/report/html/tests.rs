@@ -44,6 +44,7 @@ fn info(text: &str, tests: Vec<(String, u64)>) -> RunInfo {
         seed: 1,
         tests,
         is_open_ended: false,
+        choices: Vec::new(),
         command: vec![text.into()],
         suite_words: vec![text.into()],
         provenance: vec![Provenance {

@@ -1,6 +1,8 @@
 //! What became of one case on its workers, before the user's expectations are applied.
 
-use crate::model::{Case, Failure, Measurement};
+use std::collections::BTreeSet;
+
+use crate::model::{Case, Choice, Failure, Measurement};
 use crate::supervisor::placement::Placement;
 use crate::supervisor::skip::choices;
 use crate::wire::Pass;
@@ -12,6 +14,7 @@ pub struct Observed {
     pub unproven: Option<String>,
     pub measurement: Option<Measurement>,
     pub warnings: Vec<String>,
+    pub choices: BTreeSet<Choice>,
 }
 
 impl Observed {
@@ -23,11 +26,11 @@ impl Observed {
             let of_choice = || choices::unproven(case, placement?, &pass.choices);
             let (unproven, warnings) =
                 (pass.unproven.or_else(of_choice), Vec::from_iter(pass.warnings));
-            return Self { failure: None, unproven, measurement, warnings };
+            return Self { failure: None, unproven, measurement, warnings, choices: pass.choices };
         };
         let sites = placement.into_iter().flat_map(|placement| &placement.sites);
         failure.ranks.iter_mut().zip(sites).for_each(|(rank, site)| rank.site = Some(site.clone()));
-        Self { failure: Some(failure), measurement, ..Self::default() }
+        Self { failure: Some(failure), measurement, choices: pass.choices, ..Self::default() }
     }
 
     /// The workers are gone.

@@ -257,7 +257,7 @@ impl Runner<'_> {
         let attempt = self.attempt(run, &case, &mut timing)?;
         let (lost_workers, placement) = (attempt.is_err(), run.placement.as_ref().ok());
         let at_start = lost_workers && run.workers.take().is_none();
-        let Observed { failure, unproven, measurement, warnings } = match attempt {
+        let Observed { failure, unproven, measurement, warnings, choices } = match attempt {
             Ok(pass) => {
                 self.budget.kept_workers();
                 Observed::in_pass(pass, &case, placement)
@@ -278,7 +278,7 @@ impl Runner<'_> {
             Some(reason) => CaseResult::new(case, Outcome::Skipped(reason)),
             None => self.judge.result(case, failure, &run.placement),
         };
-        let result = CaseResult { timing, measurement, warnings, ..judged };
+        let result = CaseResult { timing, measurement, warnings, choices, ..judged };
         run.note(&result, ended_early);
         self.learn_from(&result, lost_workers, at_start, std::mem::take(&mut run.before_failure));
         self.report(result)

@@ -14,9 +14,10 @@ const FIRST_WITH_PREFIXES: Version = Version(2, 24, 0);
 /// Before it, RCCL logs LL128 and runs LL, except on gfx90a.
 const FIRST_RCCL_WITH_LL128: Version = Version(2, 23, 0);
 
-/// A line of log for each call would be part of a benchmark's times.
+/// A line of log for each call would be part of a benchmark's times, and costs a run of small
+/// cases over a tenth of its speed.
 pub fn are_logged(case: &Case, placement: &Placement) -> bool {
-    placement.has_choice() && !matches!(case.work, Work::Timed(..))
+    (placement.has_choice() || placement.has_channel_count) && !matches!(case.work, Work::Timed(..))
 }
 
 fn rules(text: &Option<String>) -> Vec<Rule> {
@@ -55,7 +56,8 @@ fn tunable(program: &Program, ranks: u32) -> BTreeSet<Collective> {
 /// Why the log does not bear the choice out. One call at least must have got it, and no call for
 /// which the library has that algorithm may have got another.
 pub fn unproven(case: &Case, placement: &Placement, logged: &BTreeSet<Choice>) -> Option<String> {
-    let program = case.program().filter(|_| are_logged(case, placement))?;
+    let program =
+        case.program().filter(|_| placement.has_choice() && are_logged(case, placement))?;
     let (algorithms, protocols) = (rules(&placement.algorithms), rules(&placement.protocols));
     let by_file = |collective: &Collective| {
         case.layout.msccl.as_ref().is_some_and(|file| file.collective == *collective)
