@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::tally::Tally;
 use super::{Message, Output, ReportFile, command, describe};
 use crate::model::{
-    CaseResult, ErrCode, Event, Failure, Finding, Outcome, RankReport, RankState, Recurrence,
-    RunInfo,
+    CaseResult, Ending, ErrCode, Event, Failure, Finding, Outcome, RankReport, RankState,
+    Recurrence, RunInfo,
 };
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -40,16 +40,25 @@ fn line(event: &Event, tally: &Tally) -> Value {
         }
         Event::Note(note) => json!({"event": "note", "message": note}),
         Event::Finding(group) => finding(group, &tally.info),
-        Event::Finished(ending) => json!({
-            "event": "end",
-            "verdict": tally.verdict().to_string(),
-            "exit_code": tally.verdict().exit_code(),
-            "counts": tally.counts,
-            "not_reached": tally.unreached(),
-            "error": ending.flaw,
-            "seconds": ending.elapsed.as_secs_f64(),
-        }),
+        Event::Finished(ending) => end(ending, tally),
     }
+}
+
+fn end(ending: &Ending, tally: &Tally) -> Value {
+    let mut line = json!({
+        "event": "end",
+        "verdict": tally.verdict().to_string(),
+        "exit_code": tally.verdict().exit_code(),
+        "counts": tally.counts,
+        "not_reached": tally.unreached(),
+        "error": ending.flaw,
+        "seconds": ending.elapsed.as_secs_f64(),
+    });
+    if !tally.coverage.reached.is_empty() {
+        line["reached"] = json!(tally.coverage.reached);
+        line["never_reached"] = json!(tally.coverage.never_reached);
+    }
+    line
 }
 
 fn start(info: &RunInfo, planned: u64) -> Value {
@@ -93,6 +102,9 @@ fn case(result: &CaseResult, info: &RunInfo) -> Value {
     if !result.warnings.is_empty() {
         line["warnings"] = json!(result.warnings);
     }
+    if !result.choices.is_empty() {
+        line["choices"] = json!(result.choices);
+    }
     if result.is_extra {
         line["extra"] = json!(true);
     }
@@ -135,7 +147,7 @@ fn rank(report: &RankReport, failure: &Failure) -> Value {
         RankState::Cause(symptom) => ("cause", Some(symptom)),
     };
     let gpu = report.site.as_ref().and_then(|site| site.gpu.as_ref());
-    json!({
+    let mut line = json!({
         "rank": report.rank,
         "host": report.site.as_ref().map(|site| &site.host),
         "device": gpu.map(|(index, _)| index),
@@ -149,7 +161,11 @@ fn rank(report: &RankReport, failure: &Failure) -> Value {
         "waiting_for": report.waiting_for,
         "stalled_seconds": report.stalled.as_secs_f64(),
         "symptom": symptom,
-    })
+    });
+    if !report.stack.is_empty() {
+        line["stack"] = json!(report.stack);
+    }
+    line
 }
 
 fn finding(finding: &Finding, info: &RunInfo) -> Value {
@@ -157,6 +173,7 @@ fn finding(finding: &Finding, info: &RunInfo) -> Value {
         "event": "group",
         "kind": finding.signature,
         "cases": finding.cases,
+        "runs": finding.runs,
         "common": finding.common,
         "first": finding.first.case.id,
         "recurrence": finding.recurrence.as_ref().map(Recurrence::word),

@@ -71,6 +71,8 @@ pub struct Census {
     numbers: HashMap<String, usize>,
     counts: HashMap<Profile, Count>,
     pub executed: u64,
+    /// The cases that came when there was no room for their profiles.
+    uncounted: u64,
 }
 
 impl Census {
@@ -97,7 +99,14 @@ impl Census {
             count.executed += 1;
             count.passed += u64::from(has_passed);
             self.executed += 1;
+        } else {
+            self.uncounted += 1;
         }
+    }
+
+    /// Takes the cases that were counted as a sample of all.
+    pub fn scaled(&self, cases: u64) -> u64 {
+        cases + cases.saturating_mul(self.uncounted) / self.executed.max(1)
     }
 
     pub fn name(&self, one: Traits) -> &str {
@@ -140,6 +149,18 @@ pub fn suspect_calls<'a>(case: &'a Case, failure: &Failure) -> Vec<&'a Call> {
         .filter(|(index, _)| wrong.is_empty() || wrong.contains(index))
         .map(|(_, call)| call)
         .collect()
+}
+
+/// Whether the case has all these traits if only these of its calls count. They must meet in one
+/// call, unless they name several collectives or types.
+pub fn has_traits(case: &Case, calls: &[&Call], wanted: &[String]) -> bool {
+    let have_all = |calls: &[&Call]| {
+        let names = names(case, calls);
+        wanted.iter().all(|wanted| names.contains(wanted))
+    };
+    let repeats = |kind| wanted.iter().filter(|it| it.starts_with(kind)).count() > 1;
+    let is_of_one = calls.len() > 1 && !repeats("collective ") && !repeats("type ");
+    have_all(calls) && (!is_of_one || calls.chunks(1).any(have_all))
 }
 
 fn names(case: &Case, calls: &[&Call]) -> Vec<String> {
