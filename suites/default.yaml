@@ -206,6 +206,14 @@ tests:
         in_place: both
         layouts: [threads/r3, single/max]
 
+  # Signed zeros, subnormals, infinities and NaN.
+  - name: Edges
+    collective: [all_reduce, reduce, reduce_scatter]
+    datatypes: [e4m3, e5m2, f16, bf16, f32, f64]
+    ops: [sum, prod, min, max, avg]
+    counts: 1031
+    edges: true
+
 ---
 suite: Group
 defaults:
@@ -376,6 +384,15 @@ tests:
     counts: [64, 4099, 65536]
     in_place: both
     layouts: [threads/r3]
+
+  # Windows have reduction kernels of their own.
+  - name: WindowKernels
+    collective: [all_reduce, reduce_scatter]
+    memory: window
+    datatypes: [f16, bf16, f32, e4m3]
+    ops: [sum, avg]
+    counts: [64, 65536]
+    layouts: [threads/r3, single/max]
 
   # One registered region under different calls in turn.
   - name: Reuse

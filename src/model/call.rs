@@ -143,6 +143,29 @@ pub enum Route {
     /// One half of a message. Another call of the same step is the other half.
     Send(Peer),
     Recv(Peer),
+    /// Writes the call's output in the peer's window, and then signals.
+    Put(Peer),
+    Signal(Peer),
+    /// For as many of the peer's signals as the call's count.
+    Wait(Peer),
+}
+
+impl Route {
+    /// `None` where every rank of the communicator makes the call.
+    pub fn peer(mut self) -> Option<Peer> {
+        self.peer_mut().copied()
+    }
+
+    pub fn peer_mut(&mut self) -> Option<&mut Peer> {
+        match self {
+            Self::Ring | Self::Pair(_) => None,
+            Self::Send(peer)
+            | Self::Recv(peer)
+            | Self::Put(peer)
+            | Self::Signal(peer)
+            | Self::Wait(peer) => Some(peer),
+        }
+    }
 }
 
 /// One call of the library. Fields that the collective ignores keep the values that [`Call::new`]
@@ -168,6 +191,8 @@ pub struct Call {
     pub zeros: u32,
     /// Float sums that round, so that ranks which reduce in different orders disagree.
     pub inexact: bool,
+    /// Float inputs that give signed zeros, subnormals, infinities and NaN.
+    pub edges: bool,
     /// Ranks other than the root pass null for the buffer that the library ignores.
     pub null_unused: bool,
     pub input: Option<View>,
@@ -181,6 +206,8 @@ pub struct Call {
     pub bad_argument: Option<BadArgument>,
     /// If not empty, the call must give one of these errors, and do nothing.
     pub errors: Vec<Status>,
+    /// Some rank that it waits for never makes it, and the next step stops it.
+    pub is_lost: bool,
 }
 
 impl Call {
@@ -200,6 +227,7 @@ impl Call {
             table: Vec::new(),
             zeros: 0,
             inexact: false,
+            edges: false,
             null_unused: false,
             input: None,
             output: None,
@@ -209,6 +237,7 @@ impl Call {
             stream: StreamId::MAIN,
             bad_argument: None,
             errors: Vec::new(),
+            is_lost: false,
         }
     }
 
@@ -217,6 +246,9 @@ impl Call {
         match self.route {
             Route::Send(_) => "send",
             Route::Recv(_) => "recv",
+            Route::Put(_) => "put",
+            Route::Signal(_) => "signal",
+            Route::Wait(_) => "wait",
             Route::Ring | Route::Pair(_) => super::Named::name(self.collective),
         }
     }
@@ -233,6 +265,15 @@ impl Call {
         matches!(self.route, Route::Send(_) | Route::Recv(_))
     }
 
+    pub fn is_one_sided(&self) -> bool {
+        matches!(self.route, Route::Put(_) | Route::Signal(_) | Route::Wait(_))
+    }
+
+    /// Whether it meets the other ranks' calls within its step.
+    pub fn is_matched(&self) -> bool {
+        !(self.must_fail() || self.is_lost || self.is_one_sided())
+    }
+
     pub fn has_seeded_counts(&self) -> bool {
         self.collective.has_shape()
             && self.table.is_empty()
@@ -241,6 +282,12 @@ impl Call {
 
     pub fn can_be_inexact(&self) -> bool {
         self.collective.reduces() && self.datatype.is_float() && self.op == Op::Sum
+    }
+
+    /// An fp8 average is left out, as 1/n is too coarse there to give one subnormal result.
+    pub fn can_have_edges(&self) -> bool {
+        let has_op = self.op.is_plain() || (self.op == Op::Avg && !self.datatype.is_fp8());
+        self.collective.reduces() && self.datatype.is_float() && has_op && !self.inexact
     }
 
     pub fn can_take_bias(&self) -> bool {

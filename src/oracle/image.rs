@@ -8,9 +8,10 @@ use rayon::prelude::*;
 use super::data::Data;
 use super::diagnosis::diagnose;
 use super::findings::{Findings, Miss, Tally, Tile};
-use super::format::{Format, load};
+use super::format::{Float, Format, load};
 use super::segments::{Bytes, Segment, Sheet, Zone};
 use crate::model::{BufferRole, Collective, Digest, Sample, WrongData, derive_key};
+use crate::program::Term;
 
 const PAGE: u64 = 4096;
 /// XORed into every byte of the expected output before the call. It flips the sign of a float, so
@@ -89,7 +90,7 @@ impl Image {
         let mut lines = Vec::new();
         for (segment, bytes) in self.overlaps(offset, chunk.len()) {
             let zone = &segment.zone;
-            if zone.role != BufferRole::Output {
+            if zone.role != BufferRole::Output || segment.now.term == Term::Undefined {
                 continue;
             }
             let (format, bound) = (self.format(zone), self.data.bound(segment.now.term));
@@ -97,7 +98,9 @@ impl Image {
                 let at = zone.offset_of(index);
                 let expected = self.now(segment, at, zone.width());
                 let actual = load(&chunk[(at - offset) as usize..][..zone.width()]);
-                let mark = if expected.abs_diff(actual) > bound { "  WRONG" } else { "" };
+                let is_right = expected.abs_diff(actual) <= bound
+                    || self.open_nans(segment).is_some_and(|it| it.are_nan(expected, actual));
+                let mark = if is_right { "" } else { "  WRONG" };
                 let (call, expected, actual) =
                     (zone.call, format.show(expected), format.show(actual));
                 lines.push(format!(
@@ -170,7 +173,8 @@ impl Image {
         struct Scratch([u8; PAGE as usize]);
         let mut scratch = Scratch([0; PAGE as usize]);
 
-        for (segment, bytes) in self.overlaps(offset, chunk.len()) {
+        let overlaps = self.overlaps(offset, chunk.len());
+        for (segment, bytes) in overlaps.filter(|(it, _)| it.now.term != Term::Undefined) {
             let (zone, bound) = (segment.zone, self.data.bound(segment.now.term));
             let shared = (bound > 0).then(|| self.shared_part(segment)).flatten();
             let mut at = bytes.start;
@@ -179,6 +183,9 @@ impl Image {
                 let actual = &chunk[(at - offset) as usize..][..length];
                 let expected = &mut scratch.0[..length];
                 self.write(segment, at, expected);
+                if let Some(float) = self.open_nans(segment) {
+                    adopt_nans(float, expected, actual);
+                }
                 findings.compare(zone, at, bound, Tile { expected, actual });
                 if let Some(part) = shared {
                     findings.digest((zone.call, part), at, actual);
@@ -186,6 +193,13 @@ impl Image {
                 at += length as u64;
             }
         }
+    }
+
+    /// The segment's format, if it holds results whose NaNs may have any sign and payload.
+    fn open_nans(&self, segment: &Segment) -> Option<Float> {
+        let (_, call) = self.data.reduction(segment.now.term)?;
+        let Format::Float(float) = self.format(&segment.zone) else { return None };
+        (call.edges && !segment.now.is_poisoned).then_some(float)
     }
 
     /// The result of an all-reduce may round, but must do so alike on every rank that has it here.
@@ -218,6 +232,16 @@ impl Image {
             strip: tally.strip(),
             diagnosis: diagnose(self, previous, &tally),
             ranges: tally.ranges,
+        }
+    }
+}
+
+/// Where a NaN is due and a NaN has come, expects that one.
+fn adopt_nans(float: Float, expected: &mut [u8], actual: &[u8]) {
+    let width = float.bits / 8;
+    for (expected, actual) in expected.chunks_mut(width).zip(actual.chunks(width)) {
+        if float.are_nan(load(expected), load(actual)) {
+            expected.copy_from_slice(actual);
         }
     }
 }

@@ -1,18 +1,23 @@
 //! Random programs. One grows phrase by phrase, and keeps each phrase that the validator accepts.
 
 mod calls;
+mod communicators;
 mod dice;
+mod one_sided;
 
 use std::time::Duration;
 
 use self::dice::Dice;
 use super::{Split, Teams, validate};
 use crate::model::{
-    Action, CommEnd, Making, Memory, Named, Program, RankSet, Step, StreamId, View, WORLD,
+    Action, Making, Manner, Memory, Named, Program, RankSet, Step, StreamId, View, WORLD,
 };
 
+/// Adds a few steps, unless the program lacks what they need.
+type Phrase = fn(&mut Draft) -> Option<()>;
+
 /// Each with its weight. Making a communicator costs as much as a thousand calls.
-const PHRASES: [(u64, fn(&mut Draft) -> Option<()>); 11] = [
+const PHRASES: [(u64, Phrase); 14] = [
     (120, Draft::calls),
     (16, Draft::capture),
     (24, Draft::launch_again),
@@ -23,7 +28,10 @@ const PHRASES: [(u64, fn(&mut Draft) -> Option<()>); 11] = [
     (8, Draft::after),
     (8, Draft::registration),
     (4, Draft::end_graph),
-    (1, Draft::communicator),
+    (24, Draft::like_calls),
+    (4, Draft::refusal),
+    (4, Draft::one_sided),
+    (2, Draft::communicator),
 ];
 
 pub fn generate(key: u64, ranks: u32) -> Program {
@@ -37,7 +45,10 @@ pub fn generate(key: u64, ranks: u32) -> Program {
         program.setup = 1;
     }
     let mut phrases = dice.pick(&[1, 2, 4, 8, 12]);
-    let mut draft = Draft { dice, ranks, streams, memory, program };
+    // Each of these gets a program skipped on some machines, so only some programs have it.
+    let manner = Manner { other_thread: dice.one_in(4), other_device: dice.one_in(16) };
+    let has_null_stream = dice.one_in(12);
+    let mut draft = Draft { dice, ranks, streams, has_null_stream, memory, program };
     while phrases > 0 {
         let (before, is_first) = (draft.program.clone(), draft.program.calls.is_empty());
         let phrase = if is_first {
@@ -47,7 +58,9 @@ pub fn generate(key: u64, ranks: u32) -> Program {
         };
         let is_valid = |draft: &Draft| validate(&draft.program, ranks).is_ok();
         // Most phrases that fail do so for want of a wait.
-        let is_kept = phrase(&mut draft).is_some()
+        let is_kept = phrase(&mut draft)
+            .inspect(|()| draft.vary_manner(before.steps.len(), manner))
+            .is_some()
             && (is_valid(&draft) || {
                 draft.program.steps.insert(before.steps.len(), Action::Sync.into());
                 is_valid(&draft)
@@ -62,6 +75,7 @@ struct Draft {
     ranks: u32,
     /// How many kept streams it uses.
     streams: u64,
+    has_null_stream: bool,
     memory: Memory,
     program: Program,
 }
@@ -70,6 +84,26 @@ impl Draft {
     fn push(&mut self, action: Action) -> Option<()> {
         self.program.steps.push(action.into());
         Some(())
+    }
+
+    /// Gives some of the steps from `first` on this manner, as far as they can have it.
+    fn vary_manner(&mut self, first: usize, manner: Manner) {
+        for step in &mut self.program.steps[first..] {
+            let has_own_device = match &step.action {
+                Action::NewComm { making, .. } => {
+                    !matches!(making, Making::Split { .. } | Making::Shrink { .. })
+                }
+                Action::Calls { .. }
+                | Action::Register { .. }
+                | Action::Deregister { .. }
+                | Action::ChangeComm { .. }
+                | Action::EndComm { .. } => false,
+                _ => continue,
+            };
+            step.manner.other_thread = manner.other_thread && self.dice.one_in(2);
+            step.manner.other_device =
+                manner.other_device && !has_own_device && self.dice.one_in(2);
+        }
     }
 
     /// How many steps so far are of a kind, which is the number for the next thing of that kind.
@@ -173,7 +207,7 @@ impl Draft {
             Action::Delay { time, stream: self.any_stream() }
         };
         let on = RankSet::Only(vec![self.dice.below(self.ranks.into()) as u32]);
-        self.program.steps.push(Step { on, action });
+        self.program.steps.push(Step::new(on, action));
         self.push(calls)
     }
 
@@ -207,19 +241,5 @@ impl Draft {
         Vec::from_iter(ended)
             .into_iter()
             .try_for_each(|&buffer| self.push(Action::Deregister { buffer, comm: call.comm }))
-    }
-
-    fn communicator(&mut self) -> Option<()> {
-        let (comm, parent) = (self.program.makings().count() + 1, self.any_comm());
-        let dice = &mut self.dice;
-        let colors = (0..self.ranks)
-            .map(|_| (!dice.one_in(6)).then(|| (dice.below(2) as i32, dice.below(5) as i32 - 2)));
-        let split = Making::Split { parent, colors: colors.collect() };
-        let making = if self.dice.one_in(4) { Making::Init } else { split };
-        self.push(Action::NewComm { comm, making })?;
-        let calls = self.new_calls_on(comm)?;
-        self.push(calls)?;
-        let end = if self.dice.one_in(4) { CommEnd::Abort } else { CommEnd::Destroy };
-        if self.dice.one_in(2) { self.push(Action::EndComm { comm, end }) } else { Some(()) }
     }
 }

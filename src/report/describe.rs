@@ -6,7 +6,7 @@ use super::command;
 use super::tally::{Tally, TestTally};
 use crate::model::{
     Case, CaseResult, DeviceStatus, ErrCode, Failure, Finding, Outcome, RankReport, RankState,
-    RunInfo, Symptom, Timing, WrongData, counted, indented, printable, rank_list,
+    RunInfo, Symptom, Timing, WrongData, counted, indented, percentage, printable, rank_list,
 };
 
 /// Beyond this many ranks with wrong data, the rest are only named.
@@ -49,6 +49,7 @@ pub fn details(case: &Case, failure: &Failure) -> Vec<String> {
             }
             RankState::Cause(symptom) => {
                 lines.push(format!("rank {rank}: {code}: {}", report.describe(symptom)));
+                lines.extend(stack(report, failure));
             }
             RankState::Cancelled if timed_out => lines.push(format!(
                 "rank {rank}: cancelled after waiting {:.1} s {}",
@@ -78,6 +79,15 @@ pub fn details(case: &Case, failure: &Failure) -> Vec<String> {
         lines.extend(log.tail.lines().map(|line| format!("  | {line}")));
     }
     lines.iter().map(|line| indented(line)).collect()
+}
+
+/// Many ranks are often stuck in one place, which is shown once.
+fn stack(report: &RankReport, failure: &Failure) -> Vec<String> {
+    let mut earlier = failure.ranks.iter().take_while(|other| other.rank < report.rank);
+    match earlier.find(|other| !other.stack.is_empty() && other.stack == report.stack) {
+        Some(other) => vec![format!("  with the same stack as rank {}", other.rank)],
+        None => report.stack.iter().map(|frame| format!("  at {frame}")).collect(),
+    }
 }
 
 /// A line for each host.
@@ -142,6 +152,10 @@ pub fn finding_title(finding: &Finding) -> String {
             if rest.is_empty() { String::new() } else { format!("{} and ", rest.join(", ")) };
         title += &format!("; all {} have {rest}{last}", finding.cases);
     }
+    if let Some(runs) = finding.runs {
+        let (failed, rate) = (finding.cases, percentage(finding.cases, runs));
+        title += &format!("; failed in {failed} of {runs} runs of these cases ({rate})");
+    }
     title
 }
 
@@ -158,6 +172,10 @@ pub fn finding(finding: &Finding, info: &RunInfo) -> Vec<String> {
 /// Everything that went wrong in one test, for reports that have one entry a test.
 pub fn test_failures(test: &TestTally, tally: &Tally) -> String {
     let mut lines = vec![test.counts.to_string()];
+    let is_own =
+        |it: &&Finding| tally.test(it.first.case.test()).is_none_or(|of| of.name == test.name);
+    let rated = tally.findings.iter().filter(|it| it.runs.is_some()).filter(is_own);
+    lines.extend(rated.map(|finding| printable(&finding_title(finding))));
     for result in &test.failures {
         let (id, Some(failure)) = (&result.case.id, failure_of(result)) else { continue };
         lines.push(format!("\n{} {}", failure.code(), printable(id)));
@@ -194,7 +212,11 @@ pub fn notes(tally: &Tally) -> Vec<String> {
     let warnings = tally.warnings.values().map(|(text, cases)| {
         format!("in {}, the library warned: {text}", counted(*cases, "passing case"))
     });
-    let all = composed.into_iter().chain(warnings).chain(tally.notes.iter().cloned());
+    let all = composed
+        .into_iter()
+        .chain(warnings)
+        .chain(tally.coverage.lines())
+        .chain(tally.notes.iter().cloned());
     all.map(|note| printable(&note)).collect()
 }
 

@@ -54,6 +54,7 @@ pub fn merge(paths: &[PathBuf], reports: &mut Reports) -> Result<(), String> {
                 reports.event(&Event::Finding(&Finding {
                     signature: group.kind,
                     cases: group.cases,
+                    runs: group.runs,
                     common: group.common,
                     first,
                     recurrence: recurrences.get(&group.first).cloned(),
@@ -108,6 +109,9 @@ fn joined_info(lines: &[Line]) -> Result<Option<RunInfo>, String> {
             Line::Case(case) if !case.more.extra => {
                 tests.entry(case.id.split('/').next().unwrap_or_default()).or_default().1 += 1;
             }
+            Line::End(end) if let Some(whole) = &mut joined => {
+                whole.choices.extend(end.reached.iter().chain(&end.never_reached).cloned());
+            }
             _ => {}
         }
     }
@@ -134,6 +138,7 @@ fn info_of(start: &Start) -> Result<RunInfo, String> {
     Ok(RunInfo {
         target: Target { library, runtime, fp8, fp8_doubt, devices, tasks },
         stand_in: start.stand_in,
+        choices: Vec::new(),
         seed: start.seed,
         tests,
         is_open_ended,
@@ -164,6 +169,7 @@ fn result_of(StoredCase { id, status, more }: StoredCase) -> CaseResult {
         measurement: more.bench,
         unexpected_pass: more.unexpected_pass,
         warnings: more.warnings,
+        choices: more.choices,
         is_extra: more.extra,
         stored_rerun: Some(more.rerun.unwrap_or_default()),
         ..CaseResult::new(case, outcome)
@@ -209,6 +215,7 @@ fn report_of(rank: stored::Rank) -> RankReport {
         runtime_call: rank.runtime_call,
         stalled: time(rank.stalled_seconds),
         waiting_for: rank.waiting_for,
+        stack: rank.stack,
         site: rank.host.map(|host| Site { host, gpu: rank.device.zip(rank.bus_id) }),
     }
 }

@@ -116,6 +116,8 @@ keys! {
         Count(u64) = "counts", counts, "n{}", Listed(1024);
         /// Inputs whose sum rounds.
         Inexact(bool) = "inexact", flags, "inexact", Listed(false);
+        /// Inputs that give signed zeros, subnormals, infinities and NaN.
+        Edges(bool) = "edges", flags, "edges", Unlisted(false);
         /// An all_reduce with ncclAllReduceWithBias.
         Bias(bool) = "bias", flags, "bias", Unlisted(false);
         /// The receiver of send_recv.
@@ -226,6 +228,8 @@ keys! {
     ExcludedArchitectures = "excluded_architectures", list(text());
     /// The fewest GPUs that will do.
     MinGpus = "min_gpus", One(number());
+    /// The most GPUs that the machine may have.
+    MaxGpus = "max_gpus", One(number());
     /// The fewest ranks that will do.
     MinRanks = "min_ranks", One(number());
     /// The encoding of 8-bit floats.

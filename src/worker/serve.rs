@@ -7,11 +7,11 @@ use super::api::{TestFunction, run_function};
 use super::channel::Channel;
 use super::context::{Backend, Context};
 use super::halt::{Halt, PATIENCE, Stop};
-use super::interpret::{self, Run};
+use super::interpret::{self, Ids, Run};
 use super::log::Remarks;
 use super::rank::Rank;
 use super::threads::{Company, Driver, Lockstep};
-use super::{log, measure, presence, sabotage};
+use super::{log, measure, presence, sabotage, stack};
 use crate::model::{Init, Phase, Promise, Symptom, WORLD, Work, lock};
 use crate::native::abi::UniqueId;
 use crate::wire::{Assignment, Command, Pass, Reply};
@@ -38,6 +38,7 @@ pub fn run(
         for thread in 0..threads {
             let share = seats / threads;
             scope.spawn(move || {
+                stack::make_room();
                 server.drive(Driver::new(context, company, thread * share..(thread + 1) * share))
             });
         }
@@ -63,7 +64,7 @@ impl Server {
         let (context, id) = (driver.context, self.agree_on_id(driver)?);
         driver.enter(Phase::Init);
         driver.each(Rank::equip)?;
-        interpret::connect(driver, WORLD, id)?;
+        interpret::connect(driver, WORLD, &id.map_or(Ids::None, Ids::One), None)?;
         interpret::confirm_msccl(driver)?;
         let mut command = self.next_command(driver, || {
             log::end_case();

@@ -28,7 +28,9 @@ fn failures_of_one_cause_are_grouped_and_shrunk() {
     assert_holds(&text, &["8 failures: tail never written; all 8 have op max and an odd count"]);
     let shrunk = &sandbox.events("group")[0]["shrunk"];
     let text = run_in_shell(&sandbox, shrunk, "tail", 1);
-    assert_holds(&text, &["TEST_FAIL Inline.Case/threads/r1/f32/max/n1025\n"]);
+    let smallest = "{buffers: [b0, b1], steps: [fill: b0, \
+                    all_reduce: {from: b0, to: b1, count: 1025, op: max}], ranks: 1, modes: threads, key: 0x";
+    assert_holds(&text, &["TEST_FAIL Inline.Case/threads/r1\n", smallest]);
     run_in_shell(&sandbox, shrunk, "none", 0);
 }
 
@@ -61,7 +63,7 @@ fn explore_saves_a_small_failure_as_a_suite() {
     assert_holds(&sandbox.cclcheck("explore --save no/x.yaml").exits(3), &["cannot write no/x"]);
 
     let faulty = |words: &str, code| wrapped(&mut sandbox.cclcheck(words), "tail").exits(code);
-    faulty("explore --for 10m --seed 1 --ranks 3 --mode threads", 1);
+    faulty("explore --fail-fast --for 10m --seed 1 --ranks 3 --mode threads", 1);
     let saved = sandbox.read("explore-1.yaml");
     assert_holds(saved.split("---").next().unwrap(), &["all_reduce", "max", "1025"]);
     assert_holds(&faulty("run --suite explore-1.yaml --seed 1", 1), &["0 passed, 2 failed"]);
@@ -76,11 +78,11 @@ fn expected_failures_apply_only_where_they_say() {
         sandbox.faulty(fault, "--mode threads --expected-failures known.yaml").exits(code)
     };
     assert_holds(
-        &with("from: 2.28, before: 2.29", "wrong", 0),
+        &with("from: 2.29, before: 2.30", "wrong", 0),
         &["1 failed as expected: known <bug>"],
     );
     assert_eq!(sandbox.statuses(), ["success", "expected_fail", "success"]);
-    with("from: 2.29", "wrong", 1);
+    with("from: 2.30", "wrong", 1);
     with("library: nccl", "wrong", 1);
     with("kind: library error 3", "error", 0);
     with("kind: library error 3", "wrong", 1);

@@ -2,7 +2,8 @@
 
 use super::Draft;
 use crate::model::{
-    Action, Buffer, Call, Collective, Datatype, Extent, Named, Op, Peer, RankSet, Route, View,
+    Action, Buffer, Call, Collective, Datatype, Extent, Named, Op, Peer, RankSet, Route, StreamId,
+    View, status,
 };
 use crate::program::rule::capacity;
 
@@ -34,13 +35,76 @@ impl Draft {
         Some(Action::Calls { grouped: calls.len() > 1 || self.dice.one_in(8), calls })
     }
 
+    /// Libraries fuse such calls, and must keep their arguments apart.
+    pub(super) fn like_calls(&mut self) -> Option<()> {
+        let (first, ranks) = (self.program.calls.len(), self.ranks);
+        let collective = self.dice.pick(&[
+            Collective::AllReduce,
+            Collective::AllReduce,
+            Collective::Reduce,
+            Collective::ReduceScatter,
+            Collective::Broadcast,
+            Collective::AllGather,
+        ]);
+        let (datatype, op) = (
+            self.dice.pick(&[Datatype::F32, Datatype::I32, Datatype::Bf16]),
+            self.dice.pick(Op::ALL),
+        );
+        let most = MOST_BYTES_IN_A_BUFFER
+            / datatype.bytes()
+            / if collective.descriptor().input == collective.descriptor().output {
+                1
+            } else {
+                ranks.into()
+            };
+        let count = if self.dice.one_in(2) {
+            most - self.dice.below(most / 2)
+        } else {
+            self.dice.count().min(most)
+        };
+        let (differs, stream) = (self.dice.below(4), self.any_stream());
+        for id in first as u32..first as u32 + self.dice.pick(&[2, 4, 8]) {
+            let mut call = Call { id, datatype, count, stream, ..Call::new(collective) };
+            call.op = if collective.reduces() { op } else { call.op };
+            match differs {
+                0 if collective.reduces() => call.op = self.dice.pick(&[Op::Min, Op::Max, op]),
+                1 if collective.has_root() => call.root = self.dice.below(ranks.into()) as u32,
+                2 => call.datatype = self.dice.pick(&[datatype, Datatype::U8, Datatype::F16]),
+                _ => call.count -= self.dice.below(count / 8 + 1),
+            }
+            (call.input, call.output) =
+                (self.new_input(call.datatype), Some(self.new_buffer(call.datatype)));
+            call.scalar =
+                (call.op == Op::PreMulDevice).then(|| self.new_input(call.datatype)).flatten();
+            self.program.calls.push(call);
+        }
+        self.push(Action::Calls { calls: first..self.program.calls.len(), grouped: true })
+    }
+
+    /// A call with a bad argument, at the end of a group of good ones.
+    pub(super) fn refusal(&mut self) -> Option<()> {
+        let Action::Calls { calls, .. } = self.new_calls()? else { return None };
+        let good = self.program.calls.last().filter(|it| {
+            it.collective.descriptor().function.is_some() && !it.collective.has_shape()
+        })?;
+        let (bad_argument, errors) =
+            (Some(self.dice.pick(Named::ALL)), vec![status::INVALID_ARGUMENT]);
+        self.program.calls.push(Call {
+            id: calls.end as u32,
+            bad_argument,
+            errors,
+            ..good.clone()
+        });
+        self.push(Action::Calls { calls: calls.start..calls.end + 1, grouped: true })
+    }
+
     pub(super) fn new_buffer(&mut self, datatype: Datatype) -> View {
         let skew = if self.dice.one_in(3) { self.dice.below(18) as u32 } else { 0 };
         self.program.buffers.push(Buffer { memory: self.memory, datatype, count: None, skew });
         View::of(self.program.buffers.len() - 1)
     }
 
-    fn new_input(&mut self, datatype: Datatype) -> Option<View> {
+    pub(super) fn new_input(&mut self, datatype: Datatype) -> Option<View> {
         let view = self.new_buffer(datatype);
         self.fill(view.buffer).map(|()| view)
     }
@@ -49,6 +113,8 @@ impl Draft {
     fn any_call(&mut self, comm: usize, sizes: &[u32], earlier: Option<Call>) -> Option<Call> {
         let (collective, ranks) = (self.dice.pick(Collective::ALL), *sizes.iter().max()?);
         let (id, stream) = (self.program.calls.len() as u32, self.any_stream());
+        let stream =
+            if self.has_null_stream && self.dice.one_in(2) { StreamId::Null } else { stream };
         let mut call = Call { id, comm, stream, ..Call::new(collective) };
         let earlier = earlier.filter(|it| it.output.is_some() && collective != Collective::Barrier);
         if collective != Collective::Barrier {
@@ -96,6 +162,7 @@ impl Draft {
                 call.op = Op::Sum;
             }
             call.inexact = call.can_be_inexact() && dice.one_in(2);
+            call.edges = call.can_have_edges() && dice.one_in(4);
         }
         if collective == Collective::SendRecv && dice.one_in(2) {
             call.route = Route::Pair(dice.below(ranks.into()) as u32);

@@ -99,9 +99,14 @@ pub fn tidied(mut program: Program) -> Program {
         Action::Register { buffer, comm } | Action::Deregister { buffer, comm } => {
             buffers.contains(&buffer) && made(comm)
         }
-        Action::EndComm { comm, .. } => made(comm),
+        Action::ChangeComm { comm, .. } | Action::EndComm { comm, .. } => made(comm),
         _ => true,
     });
+    program.configs.retain(|&comm, _| made(comm));
+    // A test needs `steps`, so a set-up that is left alone takes their place.
+    if program.body().is_empty() {
+        program.setup = 0;
+    }
     fill_bare_inputs(&mut program);
     keep_buffers(&mut program, &buffers);
     program

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Html;
 use crate::model::*;
+use crate::program::Outline;
 use crate::report::{ReportFile, Reports};
 
 const HOSTILE: &str = "</pre></svg><script x=\"'\">&amp;<!--\x1b\0\u{202e}";
@@ -43,6 +44,7 @@ fn info(text: &str, tests: Vec<(String, u64)>) -> RunInfo {
         seed: 1,
         tests,
         is_open_ended: false,
+        choices: Vec::new(),
         command: vec![text.into()],
         suite_words: vec![text.into()],
         provenance: vec![Provenance {
@@ -54,12 +56,13 @@ fn info(text: &str, tests: Vec<(String, u64)>) -> RunInfo {
 }
 
 fn result(test: &str, layout: Layout, call: Call, outcome: Outcome) -> CaseResult {
+    let program = Outline::single(call).lower(layout.ranks);
     let case = Case {
         round: 0,
         id: format!("{test}/case"),
         layout: Arc::new(layout),
         requires: Arc::default(),
-        work: Work::Program(Program::single(call)),
+        work: Work::Program(program.into()),
     };
     CaseResult::new(case, outcome)
 }
@@ -73,6 +76,7 @@ fn wrong(text: &str, elements: u64, strip: u64) -> Outcome {
     let data = WrongData {
         call: 0,
         repetition: 0,
+        place: Some(text.into()),
         buffer: BufferRole::Output,
         elements,
         wrong: 1,
@@ -91,7 +95,7 @@ fn wrong(text: &str, elements: u64, strip: u64) -> Outcome {
 fn finding(text: &str, first: CaseResult) -> Finding {
     let (signature, common) = (text.to_owned(), vec![text.to_owned()]);
     let shrunk = Some((text.to_owned(), first.clone()));
-    Finding { signature, cases: 2, common, first, recurrence: None, shrunk }
+    Finding { signature, cases: 2, runs: None, common, first, recurrence: None, shrunk }
 }
 
 fn timed(mut result: CaseResult, bytes: u64, median_us: f64) -> CaseResult {

@@ -14,9 +14,10 @@ const FIRST_WITH_PREFIXES: Version = Version(2, 24, 0);
 /// Before it, RCCL logs LL128 and runs LL, except on gfx90a.
 const FIRST_RCCL_WITH_LL128: Version = Version(2, 23, 0);
 
-/// A line of log for each call would be part of a benchmark's times.
+/// A line of log for each call would be part of a benchmark's times, and costs a run of small
+/// cases over a tenth of its speed.
 pub fn are_logged(case: &Case, placement: &Placement) -> bool {
-    placement.has_choice() && !matches!(case.work, Work::Timed(..))
+    (placement.has_choice() || placement.has_channel_count) && !matches!(case.work, Work::Timed(..))
 }
 
 fn rules(text: &Option<String>) -> Vec<Rule> {
@@ -32,9 +33,16 @@ pub fn check(case: &Case, target: &Target, placement: &Placement) -> Result<(), 
         return Err(format!("an algorithm for one collective needs version {FIRST_WITH_PREFIXES}"));
     }
     let is_ll128 = |rule: &Rule| !rule.excludes && rule.names == ["ll128"];
+    let is_forced = rules(&placement.protocols).iter().any(is_ll128);
+    if is_forced && placement.feigns_hosts() && target.gpus().is_some() {
+        return Err(
+            "LL128 needs stores of 128 bytes to arrive whole, which sockets do not promise"
+                .to_owned(),
+        );
+    }
     let is_mapped = library.flavor == Flavor::Rccl
         && library.version < FIRST_RCCL_WITH_LL128
-        && rules(&placement.protocols).iter().any(is_ll128)
+        && is_forced
         && placement.crowds.iter().any(|(device, _)| device.properties.architecture != "gfx90a")
         && case.program().is_some_and(|program| !tunable(program, layout.ranks).is_empty());
     if is_mapped {
@@ -55,7 +63,8 @@ fn tunable(program: &Program, ranks: u32) -> BTreeSet<Collective> {
 /// Why the log does not bear the choice out. One call at least must have got it, and no call for
 /// which the library has that algorithm may have got another.
 pub fn unproven(case: &Case, placement: &Placement, logged: &BTreeSet<Choice>) -> Option<String> {
-    let program = case.program().filter(|_| are_logged(case, placement))?;
+    let program =
+        case.program().filter(|_| placement.has_choice() && are_logged(case, placement))?;
     let (algorithms, protocols) = (rules(&placement.algorithms), rules(&placement.protocols));
     let by_file = |collective: &Collective| {
         case.layout.msccl.as_ref().is_some_and(|file| file.collective == *collective)

@@ -4,7 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::RangeInclusive;
 
 use crate::model::{
-    Action, Call, Case, Failure, Init, Making, Memory, Op, Program, StreamId, Symptom, counted,
+    Action, Call, Case, CommChange, Failure, Init, Making, Memory, Op, Program, StreamId, Symptom,
+    counted,
 };
 
 pub const SCALING: &str = "op avg or PreMulSum";
@@ -70,6 +71,8 @@ pub struct Census {
     numbers: HashMap<String, usize>,
     counts: HashMap<Profile, Count>,
     pub executed: u64,
+    /// The cases that came when there was no room for their profiles.
+    uncounted: u64,
 }
 
 impl Census {
@@ -96,7 +99,14 @@ impl Census {
             count.executed += 1;
             count.passed += u64::from(has_passed);
             self.executed += 1;
+        } else {
+            self.uncounted += 1;
         }
+    }
+
+    /// Takes the cases that were counted as a sample of all.
+    pub fn scaled(&self, cases: u64) -> u64 {
+        cases + cases.saturating_mul(self.uncounted) / self.executed.max(1)
     }
 
     pub fn name(&self, one: Traits) -> &str {
@@ -141,6 +151,18 @@ pub fn suspect_calls<'a>(case: &'a Case, failure: &Failure) -> Vec<&'a Call> {
         .collect()
 }
 
+/// Whether the case has all these traits if only these of its calls count. They must meet in one
+/// call, unless they name several collectives or types.
+pub fn has_traits(case: &Case, calls: &[&Call], wanted: &[String]) -> bool {
+    let have_all = |calls: &[&Call]| {
+        let names = names(case, calls);
+        wanted.iter().all(|wanted| names.contains(wanted))
+    };
+    let repeats = |kind| wanted.iter().filter(|it| it.starts_with(kind)).count() > 1;
+    let is_of_one = calls.len() > 1 && !repeats("collective ") && !repeats("type ");
+    have_all(calls) && (!is_of_one || calls.chunks(1).any(have_all))
+}
+
 fn names(case: &Case, calls: &[&Call]) -> Vec<String> {
     let layout = &case.layout;
     let mut names = match case.program() {
@@ -165,6 +187,12 @@ fn of_program(program: &Program) -> Vec<String> {
     let mut names = holding(&[
         (program.has_graph(), "a graph"),
         (program.has_group(), "a group of calls"),
+        (program.steps.iter().any(|step| step.manner.other_thread), "another thread"),
+        (program.steps.iter().any(|step| step.manner.other_device), "another current device"),
+        (program.calls().any(|call| call.stream == StreamId::Null), "the default stream"),
+        (program.calls().any(|call| call.is_lost), "a lost call"),
+        (program.calls().any(Call::is_one_sided), "a one-sided call"),
+        (!program.configs.is_empty(), "a config"),
         (program.repeats > 1, "repeats"),
         (program.calls().any(Call::must_fail), BAD_ARGUMENT),
         (program.latency_limit.is_some(), "a latency limit"),
@@ -175,7 +203,11 @@ fn of_program(program: &Program) -> Vec<String> {
         Action::Register { .. } => Some("a registration"),
         Action::NewStream { .. } => Some("a new stream"),
         Action::NewComm { making: Making::Split { .. }, .. } => Some("a split"),
+        Action::NewComm { making: Making::Shrink { .. }, .. } => Some("a shrink"),
+        Action::NewComm { making: Making::Grow { .. }, .. } => Some("a grow"),
         Action::NewComm { .. } => Some("a new communicator"),
+        Action::ChangeComm { change: CommChange::Revoke, .. } => Some("a revoke"),
+        Action::ChangeComm { .. } => Some("a suspend"),
         _ => None,
     };
     names.extend(
@@ -208,6 +240,7 @@ fn of_call(call: &Call, program: &Program) -> Vec<String> {
         (call.stream > StreamId::MAIN, "several streams"),
         (call.stream > StreamId::Kept(1), "more than two streams"),
         (call.inexact, "inexact floats"),
+        (call.edges, "floats at the edges"),
         (call.bias.is_some(), "a bias"),
     ]));
     names
