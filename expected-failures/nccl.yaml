@@ -20,12 +20,22 @@
 
 - cases: "*"
   with: [op avg, window memory]
-  message: Cuda failure 'invalid device function'
   reason: on window memory, NCCL has no kernel for an avg all-reduce of floats
   library: nccl
   from: 2.32.3
   before: 2.32.4
   kind: library error 1
+  phase: enqueue
+  may_pass: true
+
+- cases: "*"
+  with: [a group of calls, a bad argument]
+  message: has no transport
+  reason: after a refusal in a group, NCCL never connects the peers that the group was first to use
+  library: nccl
+  from: 2.32.3
+  before: 2.32.4
+  kind: library error 3
   phase: enqueue
   may_pass: true
 

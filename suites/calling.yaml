@@ -228,11 +228,11 @@ tests:
       - &register [register: a, register: b, register: c, register: d, register: e, register: f]
       - *chain
       - &checks [check: b, check: c, check: d, check: e, check: f]
-      - [deregister: a, deregister: c, deregister: e]
+      - [deregister: d, deregister: e, deregister: f]
       - fill: a
       - *chain
       - *checks
-      - [deregister: f, deregister: d, deregister: b]
+      - [deregister: c, deregister: b, deregister: a]
       - *register
       - fill: a
       - *chain

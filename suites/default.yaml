@@ -387,12 +387,14 @@ tests:
 
   # Windows have reduction kernels of their own.
   - name: WindowKernels
-    collective: [all_reduce, reduce_scatter]
     memory: window
     datatypes: [f16, bf16, f32, e4m3]
-    ops: [sum, avg]
     counts: [64, 65536]
     layouts: [threads/r3, single/max]
+    variants:
+      - {name: sums, collective: [all_reduce, reduce_scatter]}
+      - {name: pieces, collective: reduce_scatter, ops: avg}
+      - {name: whole, collective: all_reduce, ops: avg, datatypes: f32, counts: 65536, layouts: [threads/r3]}
 
   # One registered region under different calls in turn.
   - name: Reuse

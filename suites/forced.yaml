@@ -73,7 +73,7 @@ tests:
   - name: TreeGroups
     <<: *like
     collective: all_reduce
-    repeats: 4
+    repeats: 8
     variants: *tree
 
   - name: Others

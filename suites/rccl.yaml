@@ -392,8 +392,10 @@ defaults: {collective: send_recv, datatypes: [i32, f16, f64], roots: each, peers
 tests:
   - name: SinglePairs
     counts: [1048576, 53327, 1024, 0]
+    peers: [each, self]
   - name: UserBufferRegister
     counts: [1048576, 53327, 1024]
+    peers: [each, self]
     memory: registered
     env: {RCCL_ENABLE_INTRANET: 1}
 

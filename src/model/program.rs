@@ -149,6 +149,16 @@ impl Program {
             || self.has_memory(Memory::Window)
     }
 
+    pub fn is_registered(&self, buffer: usize, comm: usize, step: usize) -> bool {
+        let change = |earlier: &Step| match earlier.action {
+            Action::Register { buffer: own, comm: with } => ((own, with) == (buffer, comm)).then_some(true),
+            Action::Deregister { buffer: own, comm: with } => ((own, with) == (buffer, comm)).then_some(false),
+            _ => None,
+        };
+        matches!(self.buffers[buffer].memory, Memory::Registered | Memory::Window)
+            || self.steps[..step].iter().rev().find_map(change) == Some(true)
+    }
+
     /// Whether a step ends or changes the communicator, so that no other case can use it afterwards.
     pub fn uses_up(&self, comm: usize) -> bool {
         self.has(|action| match *action {

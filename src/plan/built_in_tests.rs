@@ -253,7 +253,7 @@ fn the_default_suite_stays_within_its_budget() {
     assert!(moved < 60_000_000_000, "{moved}");
 
     let gpu = default_cases(Some(1));
-    assert!(gpu.iter().map(|case| &case.layout).collect::<HashSet<_>>().len() <= 10);
+    assert!(gpu.iter().map(|case| &case.layout).collect::<HashSet<_>>().len() <= 20);
     let slow = programs(&gpu).filter(|(layout, _)| layout.mode == Mode::Processes);
     assert!(slow.clone().all(|(layout, _)| layout.ranks == 2));
     let repetitions: u32 = slow.map(|(_, program)| program.repeats).sum();

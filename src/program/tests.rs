@@ -63,6 +63,8 @@ pub fn renumbered(program: &Program) -> Program {
             }
         }
     }
+    let position = |comm| comms.iter().position(|&old| old == comm).unwrap();
+    plain.configs = program.configs.iter().map(|(&comm, it)| (position(comm), it.clone())).collect();
     let seeds_nothing = |call: &&mut Call| !call.has_seeded_counts() && call.op != Op::PreMulHost;
     plain.calls.iter_mut().filter(seeds_nothing).for_each(|call| call.id = 0);
     plain
@@ -131,4 +133,32 @@ fn generated_programs_are_valid_and_use_every_collective_and_every_action() {
 fn a_program_follows_from_its_key_alone() {
     assert!(generated(20).eq(generated(20)));
     assert_eq!(HashSet::<Program>::from_iter((0..20).map(|key| generate(key, 3))).len(), 20);
+}
+
+#[test]
+fn generated_programs_call_the_library_in_every_way() {
+    let kinds: [(&str, fn(&Program) -> bool); 14] = [
+        ("thread", |it| it.steps.iter().any(|step| step.manner.other_thread)),
+        ("device", |it| it.steps.iter().any(|step| step.manner.other_device)),
+        ("default stream", |it| it.calls().any(|call| call.stream == StreamId::Null)),
+        ("put", |it| it.calls().any(|call| matches!(call.route, Route::Put(_)))),
+        ("signal", |it| it.calls().any(|call| matches!(call.route, Route::Signal(_)))),
+        ("lost", |it| it.calls().any(|call| call.is_lost)),
+        ("refusal", |it| it.calls().any(|call| call.bad_argument.is_some())),
+        ("edges", |it| it.calls().any(|call| call.edges)),
+        ("config", |it| !it.configs.is_empty()),
+        ("scalable", |it| it.makings().any(|(_, it)| matches!(it, Making::Scalable { .. }))),
+        ("shrink", |it| it.makings().any(|(_, it)| matches!(it, Making::Shrink { .. }))),
+        ("grow", |it| it.makings().any(|(_, it)| matches!(it, Making::Grow { .. }))),
+        ("revoke", |it| it.has(|it| matches!(it, Action::ChangeComm { change: CommChange::Revoke, .. }))),
+        ("resume", |it| it.has(|it| matches!(it, Action::ChangeComm { change: CommChange::Resume, .. }))),
+    ];
+    let mut missing = Vec::from(kinds);
+    for (_, program) in generated(3000) {
+        missing.retain(|(_, is_met)| !is_met(&program));
+        if missing.is_empty() {
+            return;
+        }
+    }
+    panic!("never drawn: {:?}", Vec::from_iter(missing.iter().map(|(name, _)| name)));
 }

@@ -3,7 +3,8 @@
 use crate::sandbox::{Expect, MODES, Sandbox, assert_holds, text_of};
 
 const BUFFERS: &str = "{a: {count: 64}, b: {count: 64}, c: {count: 64}, \
-                       x: {datatype: e5m2, count: 64}}";
+                       x: {datatype: e5m2, count: 64}, v: {count: 8, memory: window}, \
+                       w: {count: 8, memory: window}}";
 /// The line of the first step.
 const FIRST_LINE: usize = 7;
 const INDENT: &str = "      - ";
@@ -118,6 +119,37 @@ const WRONG: &[(&[&str], &str)] = &[
     ),
     (&["fill: a", "broadcast: {from: a, to: b, ^op: max}"], "`op` does not belong here"),
     (&["fill: {to: a, ^stream: 1}"], "`stream` does not belong here"),
+    (&["fill: a", "register: a", "^send_recv: {from: a, to: b}"], "only one is registered"),
+    (&["fill: a", "^copy: {from: a, to: b, stream: default}"], "only a call of the library can use"),
+    (&["fill: a", "^all_reduce: {from: a, to: b, stream: default, device: other}"], "cannot go with it"),
+    (&["fill: a", "group: [^all_reduce: {from: a, to: b, thread: other}]"], "belong to the whole group"),
+    (&["fill: a", "^put: {from: a, to: b, peer: next}", "wait: previous"], "`memory: window`"),
+    (&["fill: v", "^put: {from: v, to: w, peer: next}", "sync"], "rank 1 never waits for this signal"),
+    (&["signal: next", "^wait: {peer: previous, count: 2}"], "rank 0 would wait for ever"),
+    (&["^signal: {ranks: 0, peer: 1}", "wait: {ranks: 1, peer: 0}"], "rank 2 makes no one-sided call"),
+    (&["fill: v", "^put: {from: v, to: v, peer: next}", "wait: previous"], "it may land in `v` on rank 0 at any time"),
+    (
+        &["fill: v", "fill: w", "^put: {from: v, to: w, peer: next}", "copy: {from: w, to: a}", "wait: previous"],
+        "it may land in `w`",
+    ),
+    (&["fill: a", "^all_reduce: {from: a, to: b, ranks: 1, lost: true}", "abort: world"], "must succeed before it can be lost"),
+    (&["fill: a", "all_reduce: a", "all_reduce: {from: a, to: b, ranks: 1, lost: true}", "^check: a"], "never ends by itself"),
+    (
+        &["fill: a", "all_reduce: a", "all_reduce: {from: a, to: b, ranks: 1, lost: true}", "^shrink: {as: rest, without: 1, abort: true}"],
+        "its lost call would never end",
+    ),
+    (
+        &["fill: a", "all_reduce: a", "all_reduce: {from: a, to: b, ranks: 1, lost: true}", "revoke: world", "^copy: {from: b, to: c}"],
+        "on rank 1, which a lost call has left undefined",
+    ),
+    (&["suspend: world", "^barrier"], "`world` is suspended"),
+    (&["^resume: world"], "`world` is not suspended"),
+    (&["revoke: world", "^barrier"], "`world` has been revoked"),
+    (&["^shrink: {as: rest, without: all}"], "but not all"),
+    (&["^grow: more"], "`with` must name some"),
+    (&["init: {as: new, config: {splitShare: 1}}", "^abort: new"], "can only be destroyed"),
+    (&["init: {as: new, config: {^maxCTA: 1}}"], "did you mean `maxCTAs`"),
+    (&["init: {as: new, all: true, ids: ^2}"], "takes neither"),
 ];
 
 #[test]
@@ -264,5 +296,37 @@ fn a_call_must_give_the_error_that_it_expects() {
         let sandbox = Sandbox::with_suite(&with(call));
         sandbox.suite("--mode threads --investigate-for 0").exits(1);
         assert_eq!(sandbox.statuses(), ["fail"], "{call}");
+    }
+}
+
+#[test]
+fn every_way_of_calling_passes_in_each_mode_blocking_or_not() {
+    for blocking in [true, false] {
+        assert_passes_in_each_mode(&format!(
+            "
+suite: Elastic
+tests:
+  - name: Life
+    ranks: 4
+    blocking: {blocking}
+    repeats: 2
+    buffers: {{a: {{}}, b: {{}}, c: {{}}, d: {{}}, lost: {{}}, v: {{memory: window}}, w: {{memory: window}}}}
+    steps:
+      - fill: a
+      - fill: v
+      - init: {{as: job, ids: 3, config: {{maxCTAs: 2, commName: 'a \"name\"'}}, thread: other}}
+      - all_reduce: {{comm: job, from: a, to: b, stream: default}}
+      - all_reduce: {{comm: job, from: a, to: lost, ranks: [0, 3], lost: true}}
+      - revoke: job
+      - shrink: {{as: rest, comm: job, without: [1, 2]}}
+      - grow: {{as: healed, comm: rest, root: last}}
+      - suspend: healed
+      - resume: {{comm: healed, thread: other}}
+      - all_gather: {{comm: healed, from: b, to: c}}
+      - put: {{comm: healed, from: v, to: w+5, peer: next}}
+      - wait: {{comm: healed, peer: previous}}
+      - all_reduce: {{comm: healed, from: w+5, to: d}}
+"
+        ));
     }
 }

@@ -13,6 +13,8 @@ fn programs() -> impl Iterator<Item = (Arc<Program>, u32)> {
         let ranks = [1, 2, 3, 4, 5][key as usize % 5];
         let mut program = generate(key, ranks);
         for call in &mut program.calls {
+            // The naive library has no arithmetic for infinities; `edges.rs` has.
+            call.edges = false;
             let counts = call.table.iter_mut().flatten().chain([&mut call.count]);
             counts.for_each(|count| *count = MOST_ELEMENTS.min(*count));
         }

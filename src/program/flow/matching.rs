@@ -42,6 +42,21 @@ impl Meeting<'_> {
         }
     }
 
+    /// NCCL leaves it undefined what happens if only one end of a message is registered.
+    pub fn check_registration(&self, program: &Program, step: usize) -> Result<(), Flaw> {
+        let last = self.callers().last().map_or(self.first(), |(_, call)| call);
+        let (send, receive) = (&program.calls[self.first()], &program.calls[last]);
+        let is_registered = |view: View| program.is_registered(view.buffer, send.comm, step);
+        match send.input.zip(receive.output).filter(|_| send.collective.descriptor().is_messages) {
+            Some((from, to)) if is_registered(from) != is_registered(to) => At::Call(last).flaw(format!(
+                "of `{}` and `{}` only one is registered; a message needs both ends registered, or neither",
+                program.names.buffer(from.buffer),
+                program.names.buffer(to.buffer)
+            )),
+            _ => Ok(()),
+        }
+    }
+
     pub fn first(&self) -> usize {
         self.sender(0).expect("a team has a rank")
     }
@@ -167,11 +182,11 @@ fn messages<'a>(
             (Some(&(_, send)), Some(&(_, receive))) => (send, receive),
             (Some(_), None) => return At::Call(index).flaw(format!(
                 "rank {sender} sends to rank {receiver}, but there is no receiver: a `recv` must \
-                 stand in the same group, or next to the `send`"
+                 stand in the same group or, if it is for other ranks, next to the `send`"
             )),
             _ => return At::Call(index).flaw(format!(
                 "rank {receiver} receives from rank {sender}, but there is no sender: a `send` must \
-                 stand in the same group, or next to the `recv`"
+                 stand in the same group or, if it is for other ranks, next to the `recv`"
             )),
         };
         let size = |call: &Call| format!("{} {}", call.count, call.datatype);

@@ -135,6 +135,9 @@ impl<'a> Walk<'a> {
                     self.is_used[view.buffer] = true;
                 }
                 for meeting in matching::meetings(program, calls.clone(), self.teams)? {
+                    if self.focus.is_none() {
+                        meeting.check_registration(program, step)?;
+                    }
                     self.operation += 1;
                     self.meet(&meeting)?;
                     within_limit(self.effects.len())?;

@@ -20,7 +20,7 @@ impl Draft {
     /// The API does not order the communicators of one group, so a group has only one.
     pub(super) fn new_calls_on(&mut self, comm: usize) -> Option<Action> {
         let first = self.program.calls.len();
-        let sizes = Vec::from_iter(self.teams().sizes(comm));
+        let sizes = Some(Vec::from_iter(self.teams().sizes(comm))).filter(|it| !it.contains(&0))?;
         for _ in 0..self.dice.pick(&[1, 1, 1, 2, 3, 6]) {
             let earlier =
                 self.program.calls[..first].last().filter(|_| self.dice.one_in(3)).cloned();

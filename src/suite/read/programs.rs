@@ -47,7 +47,7 @@ impl Reader {
                 Key::Buffers | Key::Setup | Key::Steps | Key::Data | Key::LatencyLimit => {}
                 _ => {
                     return Err(node.problem(format!(
-                        "a test with `steps` takes no `{key}`: its steps say that themselves"
+                        "a test with `steps` takes no `{key}`: of the axes, only datatypes, ops, counts, memory, repeats and leak_check apply to steps"
                     )));
                 }
             }
