@@ -41,14 +41,14 @@ pub fn check(
         matches!(action, Action::BeginCapture { .. })
             && program.streams_in(begin..program.captured_at(begin).end).len() > 1
     };
-    let is_crowded = shares_a_context && crowd > MOST_RANKS_WITH_OWN_QUEUES;
+    let is_crowded = layout.mode == Mode::Threads && crowd > MOST_RANKS_WITH_OWN_QUEUES;
     need(
         !(is_crowded
             && program.makings().next().is_some()
             && program.actions().enumerate().any(forks)),
         || {
             format!(
-                "{crowd} ranks in one context have too few hardware queues for a graph with several \
+                "{crowd} threads on one GPU have too few hardware queues for a graph with several \
              streams beside a second communicator, and would wait for each other"
             )
         },
