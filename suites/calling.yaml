@@ -133,6 +133,52 @@ tests:
       - launch: graph
       - reduce_scatter: {from: e, to: h}
 
+  # A call changes stream while the one before it is still waiting.
+  - name: StreamsInTurn
+    counts: [37, 65539]
+    buffers: [a, b, c, d, e]
+    steps:
+      - fill: a
+      - delay: 2ms
+      - all_reduce: {from: a, to: b}
+      - all_gather: {from: a, to: c, stream: 1}
+      - send_recv: {from: a, to: d, stream: 2}
+      - broadcast: {from: a, to: e}
+
+  # Frameworks pass null for an empty tensor.
+  - name: EmptyAndNull
+    buffers: [a, b, c, d]
+    steps:
+      - fill: a
+      - all_reduce: &empty {from: a, to: c, count: 0, null_unused: true}
+      - [reduce: *empty, broadcast: *empty, all_gather: *empty, reduce_scatter: *empty]
+      - [gather: *empty, scatter: *empty, all_to_all: *empty, send_recv: *empty]
+      - group: [send_recv: *empty, send_recv: {from: a, to: b}, all_gather: *empty]
+      - all_reduce: {from: b, to: d}
+
+  # One large allocation is a window of two communicators.
+  - name: TwoWindows
+    layouts: [threads/r3]
+    memory: window
+    buffers: {a: {count: 9Mi}, b: {}, c: {}}
+    steps:
+      - fill: {to: a+8Mi, count: 65536}
+      - split: {as: child, colors: reversed}
+      - all_reduce: {from: a+8Mi, to: b, count: 65536}
+      - all_gather: {comm: child, from: b, to: c, count: 65536}
+
+  - name: LeakBesideGraph
+    layouts: [threads/r3]
+    leak_check: calls
+    counts: 257
+    buffers: [a, b, c]
+    setup:
+      - capture: {as: graph, steps: [all_reduce: {from: a, to: b}]}
+    steps:
+      - fill: a
+      - launch: graph
+      - all_gather: {from: b, to: c}
+
   # Graphs outlive other calls and each other, and change streams.
   - name: GraphsKept
     counts: [37, 65539]
@@ -288,28 +334,34 @@ tests:
   - name: Config
     layouts: [threads/r3]
     counts: 65539
-    buffers: [a, b, c, d]
+    buffers: [a, b, c, d, e]
     steps:
       - fill: a
       - init: {as: parent, config: {cgaClusterSize: 1, minCTAs: 1, maxCTAs: 3, splitShare: 1}}
       - split: {as: child, comm: parent, colors: reversed, config: {maxCTAs: 2}}
-      - send_recv: {comm: parent, from: a, to: b}
-      - all_reduce: {comm: child, from: b, to: c}
+      - all_reduce: {comm: child, from: a, to: b}
+      - all_gather: {comm: parent, from: b, to: c}
+      - send_recv: {comm: parent, from: b, to: d}
       - destroy: parent
-      - send_recv: {comm: child, from: b, to: d}
+      - send_recv: {comm: child, from: d, to: e}
 
+  # Under CTAPolicy 2, copy engines move what lies in windows.
   - name: NewerConfig
     layouts: [processes/r2]
-    counts: 65539
-    buffers: [a, b, c]
+    counts: 65536
+    memory: window
+    buffers: [a, b, c, d, e, f]
     steps:
       - fill: a
       - init:
           as: new
-          config: {commName: cclcheck, trafficClass: 0, collnetEnable: 0, CTAPolicy: 1, nvlsCTAs: 2,
+          config: {commName: cclcheck, trafficClass: 0, collnetEnable: 0, CTAPolicy: 2, nvlsCTAs: 2,
                    nChannelsPerNetPeer: 4, nvlinkCentricSched: 1}
       - all_reduce: {comm: new, from: a, to: b}
-      - send_recv: {comm: new, from: b, to: c}
+      - all_gather: {comm: new, from: a, to: c}
+      - all_to_all: {comm: new, from: c, to: d}
+      - scatter: {comm: new, from: c, to: e, root: last}
+      - gather: {comm: new, from: e, to: f}
 
   - name: Shrink
     layouts: [threads/r3]
@@ -322,6 +374,7 @@ tests:
       - send_recv: {comm: fewer, from: c, to: d}
 
   - name: ShrinkAndGrow
+    layouts: [processes/r2, threads/r8]
     buffers: [a, b, c]
     steps:
       - fill: a
@@ -393,7 +446,19 @@ tests:
       - recv: {comm: child, ranks: 1, to: b, peer: 0}
       - send: {comm: child, ranks: 1, from: b, peer: 0}
       - recv: {comm: child, ranks: 0, to: c, peer: 1}
-      - all_reduce: {comm: child, from: a, to: d}
+      - all_reduce: {comm: child, from: a, to: d, thread: other}
+
+  # An init must return although a peer never comes, and an abort must end it.
+  - name: InitAborted
+    blocking: false
+    layouts: [processes/r2]
+    buffers: [a]
+    steps:
+      - fill: a
+      - init: {as: never, without: last}
+      - sleep: 5ms
+      - abort: never
+      - all_reduce: a
 
 ---
 suite: OneSided

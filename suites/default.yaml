@@ -396,6 +396,15 @@ tests:
       - {name: pieces, collective: reduce_scatter, ops: avg}
       - {name: whole, collective: all_reduce, ops: avg, datatypes: f32, counts: 65536, layouts: [threads/r3]}
 
+  # Those kernels also take the like calls of a group together.
+  - name: Groups
+    collective: [all_reduce, all_gather, reduce_scatter, all_to_all]
+    memory: [registered, window]
+    datatypes: [bf16, f32]
+    counts: [64, 65536]
+    calls: [{}, {}, {count: 1031}, {in_place: true}]
+    layouts: [threads/r3, single/max]
+
   # One registered region under different calls in turn.
   - name: Reuse
     memory: [registered, window]

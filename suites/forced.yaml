@@ -10,7 +10,7 @@ defaults:
 anchors:
   ring: &ring
     - {name: few, env: {NCCL_ALGO: Ring, NCCL_PROTO: Simple, NCCL_MAX_NCHANNELS: 1}}
-    - {name: many, env: {NCCL_ALGO: Ring, NCCL_PROTO: LL, NCCL_MIN_NCHANNELS: 16}}
+    - &fewer_for_messages {name: many, env: {NCCL_ALGO: Ring, NCCL_PROTO: LL, NCCL_MIN_NCHANNELS: 16, NCCL_MAX_P2P_NCHANNELS: 2}}
     # NCCL's manual warns that forcing LL128 corrupts data on links that cannot carry it.
     - {name: lines, env: {NCCL_ALGO: Ring, NCCL_PROTO: LL128, NCCL_MAX_NCHANNELS: 1}, requires: &one_gpu {max_gpus: 1}}
   tree: &tree
@@ -64,6 +64,13 @@ tests:
     counts: [4099, 524309]
     calls: [{root: 0}, {root: last}, {root: 0}, {root: last}]
     variants: *ring
+
+  # Sends and receives have fewer channels than the collectives beside them.
+  - name: Messages
+    collective: [gather, scatter, all_to_all, send_recv]
+    roots: [0, last]
+    groups: [{count: 64}, {count: 262147}, [{count: 64}, {count: 262147}, {collective: all_reduce}]]
+    variants: [*fewer_for_messages]
 
   - name: Tree
     <<: *pairs

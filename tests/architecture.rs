@@ -54,6 +54,7 @@ const MAY_BE_UNSAFE: &[&str] = &[
     "reference/msccl/execution.rs",
     "reference/msccl/session.rs",
     "reference/segment.rs",
+    "reference/spool.rs",
     "supervisor/pool/lifeline.rs",
     "wire/board.rs",
     "worker/measure/heap.rs",

@@ -193,7 +193,7 @@ pub struct Call {
     pub inexact: bool,
     /// Float inputs that give signed zeros, subnormals, infinities and NaN.
     pub edges: bool,
-    /// Ranks other than the root pass null for the buffer that the library ignores.
+    /// Null stands for each buffer that the library ignores: off the root, or at a count of 0.
     pub null_unused: bool,
     pub input: Option<View>,
     pub output: Option<View>,

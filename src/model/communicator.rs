@@ -22,6 +22,10 @@ pub enum Making {
     Scalable {
         ids: u32,
     },
+    /// A non-blocking init that these ranks never join, so that it can only be aborted.
+    Unfinished {
+        without: Vec<u32>,
+    },
     /// Through `ncclCommInitAll`.
     All,
     Split {
@@ -45,7 +49,7 @@ pub enum Making {
 impl Making {
     pub fn parent(&self) -> Option<usize> {
         match *self {
-            Self::Init | Self::Scalable { .. } | Self::All => None,
+            Self::Init | Self::Scalable { .. } | Self::Unfinished { .. } | Self::All => None,
             Self::Split { parent, .. }
             | Self::Shrink { parent, .. }
             | Self::Grow { parent, .. } => Some(parent),
@@ -55,7 +59,7 @@ impl Making {
     /// What a suite file calls the step.
     pub fn name(&self) -> &'static str {
         match self {
-            Self::Init | Self::Scalable { .. } | Self::All => "init",
+            Self::Init | Self::Scalable { .. } | Self::Unfinished { .. } | Self::All => "init",
             Self::Split { .. } => "split",
             Self::Shrink { .. } => "shrink",
             Self::Grow { .. } => "grow",
@@ -65,6 +69,7 @@ impl Making {
     pub fn feature(&self) -> Option<Feature> {
         match self {
             Self::Init => None,
+            Self::Unfinished { .. } => Some(Feature::NonBlocking),
             Self::Scalable { .. } => Some(Feature::ScalableInit),
             Self::All => Some(Feature::InitAll),
             Self::Split { .. } => Some(Feature::Split),

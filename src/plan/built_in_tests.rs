@@ -257,7 +257,7 @@ fn the_default_suite_stays_within_its_budget() {
     let slow = programs(&gpu).filter(|(layout, _)| layout.mode == Mode::Processes);
     assert!(slow.clone().all(|(layout, _)| layout.ranks == 2));
     let repetitions: u32 = slow.map(|(_, program)| program.repeats).sum();
-    assert!(repetitions < 3000, "{repetitions}");
+    assert!(repetitions < 3200, "{repetitions}");
     let cycles = programs(&gpu).filter(|(_, p)| p.leak_check == Some(LeakCheck::Communicators));
     assert_eq!(cycles.count(), 2);
 }

@@ -74,6 +74,7 @@ impl Keys {
         match making {
             Making::Init => {}
             Making::Scalable { ids } => self.add("ids", ids),
+            Making::Unfinished { without } => self.add("without", brackets(without)),
             Making::All => self.add("all", true),
             Making::Split { colors, .. } => {
                 let color =

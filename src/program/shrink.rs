@@ -205,7 +205,10 @@ fn fewer_ranks((layout, program): &Candidate) -> Vec<Candidate> {
                     colors.truncate(ranks as usize)
                 }
                 Action::NewComm {
-                    making: Making::Shrink { without: named, .. } | Making::Grow { with: named, .. },
+                    making:
+                        Making::Unfinished { without: named }
+                        | Making::Shrink { without: named, .. }
+                        | Making::Grow { with: named, .. },
                     ..
                 } => fit_list(named),
                 _ => {}

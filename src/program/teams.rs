@@ -44,6 +44,7 @@ impl Teams {
         let ranks = self.0[0].places.len() as u32;
         let teams = match making {
             Making::Init | Making::Scalable { .. } | Making::All => self.0[0].teams.clone(),
+            Making::Unfinished { .. } => Vec::new(),
             Making::Shrink { parent, without, .. } => {
                 let stays = |rank: &u32| !without.contains(rank);
                 self.of(*parent)

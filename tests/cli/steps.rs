@@ -143,7 +143,7 @@ const WRONG: &[(&[&str], &str)] = &[
         "rank 2 makes no one-sided call",
     ),
     (
-        &["fill: v", "^put: {from: v, to: v, peer: next}", "wait: previous"],
+        &["fill: v", "^put: {from: v, to: v+1, count: 4, peer: next}", "wait: previous"],
         "it may land in `v` on rank 0 at any time",
     ),
     (
@@ -184,7 +184,7 @@ const WRONG: &[(&[&str], &str)] = &[
             "all_reduce: a",
             "all_reduce: {from: a, to: b, ranks: 1, lost: true}",
             "revoke: world",
-            "^copy: {from: b, to: c}",
+            "^copy: {from: b, to: c, ranks: 1}",
         ],
         "on rank 1, which a lost call has left undefined",
     ),

@@ -173,7 +173,8 @@ impl Draft {
         if collective.has_shape() {
             call.shape = dice.pick(Named::ALL);
         }
-        call.null_unused = collective.has_unused_buffer() && dice.one_in(2);
+        let is_empty = call.count == 0 && !collective.has_shape();
+        call.null_unused = (collective.has_unused_buffer() || is_empty) && dice.one_in(2);
     }
 
     /// A send and its receive: of every rank round the ring, or of one rank of each team to another.

@@ -22,7 +22,12 @@ impl Draft {
     pub(super) fn communicator(&mut self) -> Option<()> {
         let parent = self.any_comm();
         let making = self.any_making(parent)?;
+        let is_shrunk = matches!(making, Making::Shrink { .. });
         let comm = self.new_comm(making)?;
+        if is_shrunk && self.dice.one_in(2) {
+            let grown = self.any_making(comm)?;
+            return self.new_comm(grown).map(drop);
+        }
         match self.dice.below(8) {
             0 => {
                 self.push(Action::ChangeComm { comm, change: CommChange::Suspend });

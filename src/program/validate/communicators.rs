@@ -12,7 +12,7 @@ enum State {
     Working,
     Suspended,
     Revoked,
-    /// A shrink has stopped its work.
+    /// A shrink has stopped its work, or its init cannot finish.
     Broken,
 }
 
@@ -79,6 +79,14 @@ impl<'a> States<'a> {
             Action::Register { comm, .. } | Action::Deregister { comm, .. } => {
                 self.require(comm, &[Working])
             }
+            Action::NewComm { comm, making: Making::Unfinished { ref without } } => {
+                self.all.insert(comm, Broken);
+                at.need(
+                    without.iter().all(|&rank| rank < ranks)
+                        && (1..ranks as usize).contains(&without.len()),
+                    || format!("`without` must name some of the {ranks} ranks, but not all"),
+                )
+            }
             Action::NewComm { comm, ref making } => {
                 self.all.insert(comm, Working);
                 self.making(making, &lost, ranks)
@@ -105,7 +113,7 @@ impl<'a> States<'a> {
                 State::Working => "is not suspended",
                 State::Suspended => "is suspended; `resume` it first",
                 State::Revoked => "has been revoked: it can be split, shrunk or ended, and a call on it needs `expect: invalid_usage`",
-                State::Broken => "has been stopped by a shrink, and can only be aborted",
+                State::Broken => "has been stopped by a shrink, or never came to be, and can only be aborted",
             };
             format!("`{}` {state}", self.program.names.comm(comm))
         })

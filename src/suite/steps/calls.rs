@@ -28,7 +28,7 @@ pub fn fields_of(collective: Collective, half: Option<Verb>) -> Vec<Field> {
         (collective == Collective::AllReduce, &[Bias]),
         (collective.has_root() || (collective, half) == (Collective::SendRecv, None), &[Root]),
         (collective == Collective::SendRecv, &[Peer]),
-        (collective.has_unused_buffer(), &[NullUnused]),
+        (collective != Collective::Barrier && !collective.has_shape(), &[NullUnused]),
     ];
     let optional =
         optional.into_iter().filter(|(applies, _)| *applies).flat_map(|(_, fields)| fields);

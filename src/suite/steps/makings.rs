@@ -30,7 +30,7 @@ impl Builder<'_> {
                     keys.read(Field::Root, |text| words::rank(text, self.teams.largest(parent)))?;
                 Making::Grow { parent, with, root: root.unwrap_or(0) }
             }
-            _ => init(keys)?,
+            _ => init(keys, ranks)?,
         };
         let comm = self.make(Thing::Comm, keys.required(Field::As)?)?;
         self.teams.add(comm, &making);
@@ -40,14 +40,21 @@ impl Builder<'_> {
     }
 }
 
-fn init(keys: &Keys) -> Result<Making, Problem> {
-    if keys.read(Field::All, flag)? != Some(true) {
-        let ids = keys.read(Field::Ids, |text| number_in(text, 1..=MAX_RANKS))?;
-        return Ok(ids.map_or(Making::Init, |ids| Making::Scalable { ids }));
+fn init(keys: &Keys, ranks: u32) -> Result<Making, Problem> {
+    let ids = keys.read(Field::Ids, |text| number_in(text, 1..=MAX_RANKS))?;
+    let without = keys.get(Field::Without).map(|node| words::rank_list(node, ranks)).transpose()?;
+    let rival = |fields: &[Field], rule| match fields.iter().find_map(|&field| keys.get(field)) {
+        Some(node) => Err(node.problem(rule)),
+        None => Ok(()),
+    };
+    if keys.read(Field::All, flag)? == Some(true) {
+        let rule = "ncclCommInitAll takes neither `ids`, `without` nor a `config`";
+        return rival(&[Field::Ids, Field::Without, Field::Config], rule).map(|()| Making::All);
     }
-    match keys.get(Field::Ids).or(keys.get(Field::Config)) {
-        Some(node) => Err(node.problem("ncclCommInitAll takes neither `ids` nor a `config`")),
-        None => Ok(Making::All),
+    match without {
+        Some(without) => rival(&[Field::Ids], "give `ids` or `without`, not both")
+            .map(|()| Making::Unfinished { without }),
+        None => Ok(ids.map_or(Making::Init, |ids| Making::Scalable { ids })),
     }
 }
 

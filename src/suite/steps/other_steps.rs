@@ -24,7 +24,7 @@ pub fn fields_of(verb: Verb) -> &'static [Field] {
         Verb::Register | Verb::Deregister => &[Buffer, Comm, Thread, Device],
         Verb::NewStream => &[As],
         Verb::EndStream => &[Stream],
-        Verb::Init => &[As, Ids, All, Config, Thread],
+        Verb::Init => &[As, Ids, All, Without, Config, Thread],
         Verb::Split => &[As, Comm, Colors, Keys, Config, Thread, Device],
         Verb::Shrink => &[As, Comm, Without, Abort, Config, Thread, Device],
         Verb::Grow => &[As, Comm, With, Root, Config, Thread],

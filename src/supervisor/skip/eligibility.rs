@@ -1,5 +1,6 @@
 //! Why a case cannot run on this library and machine. Decided before any rank starts on it.
 
+use super::verdict::{Verdict, need};
 use super::{choices, msccl, refusals, sharing};
 use crate::model::{
     Action, Call, Case, Check, Collective, CommChange, Datatype, Device, Failure, Feature, Flavor,
@@ -13,12 +14,6 @@ use crate::supervisor::placement::Placement;
 const USABLE_SHARE_OF_FREE_MEMORY: f64 = 0.8;
 
 const REFERENCE_RANKS: u32 = 256;
-
-type Verdict = Result<(), String>;
-
-pub(super) fn need(holds: bool, reason: impl FnOnce() -> String) -> Verdict {
-    if holds { Ok(()) } else { Err(reason()) }
-}
 
 pub fn can_place(layout: &Layout, target: &Target) -> bool {
     Placement::new(layout, target).is_ok()

@@ -5,3 +5,4 @@ pub mod eligibility;
 mod msccl;
 pub mod refusals;
 mod sharing;
+mod verdict;

@@ -1,8 +1,8 @@
-//! Programs that cannot run where their ranks are: on one GPU, or in processes of their own.
+//! Programs that cannot run in their layout, or on the GPUs that its ranks share.
 
 use std::collections::BTreeSet;
 
-use super::eligibility::need;
+use super::verdict::{Verdict, need};
 use crate::model::{Action, Layout, Making, Mode, Program, StreamId, Target};
 use crate::supervisor::placement::Placement;
 
@@ -14,7 +14,7 @@ pub fn check(
     layout: &Layout,
     target: &Target,
     placement: &Placement,
-) -> Result<(), String> {
+) -> Verdict {
     let in_one_process = layout.mode != Mode::Processes || layout.ranks == 1;
     let crowd = placement
         .crowds
@@ -34,6 +34,11 @@ pub fn check(
                 .to_owned()
         })?;
     }
+    need(
+        !layout.blocking
+            || !program.makings().any(|(_, it)| matches!(it, Making::Unfinished { .. })),
+        || "a blocking init never returns if a rank stays away; give `blocking: false`".to_owned(),
+    )?;
     need(!shares_a_context || program.calls().all(|call| call.stream != StreamId::Null), || {
         "ranks that share a GPU in one process share its default stream, and would wait for each other there".to_owned()
     })?;

@@ -89,6 +89,19 @@ pub fn make(
     let Some(parent) = making.parent() else {
         let ids = match *making {
             Making::All => Ids::None,
+            Making::Unfinished { ref without } => {
+                let id =
+                    new_id(driver, (0..ranks).find(|rank| !without.contains(rank)).unwrap_or(0))?;
+                driver.enter(Phase::Init);
+                return driver.each(|rank| {
+                    let place = Place { rank: rank.index, ranks };
+                    let made =
+                        (!without.contains(&rank.index)).then(|| library.init(id, place, config));
+                    keep(rank, comm, made.transpose()?);
+                    rank.comms.set_standing(comm, Standing::Unfinished);
+                    Ok(())
+                });
+            }
             Making::Scalable { ids } => {
                 let makers = (0..ids.min(ranks)).map(|index| index * ranks / ids.min(ranks));
                 Ids::Scalable(makers.map(|maker| new_id(driver, maker)).collect::<Result<_, _>>()?)

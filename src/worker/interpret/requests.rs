@@ -60,7 +60,7 @@ pub fn requests<'a>(
         })
     };
     let side = |view: Option<View>, side: Side| {
-        span(view.filter(|_| side.is_used || !call.null_unused), side.start)
+        span(view.filter(|_| (side.is_used && call.count > 0) || !call.null_unused), side.start)
     };
     let scalar = match call.op {
         Op::PreMulHost => Some(Scalar::OnHost(host_scalar(call, own, script.scene))),

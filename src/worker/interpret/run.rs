@@ -27,6 +27,7 @@ pub struct Run<'a> {
     pub goes_on: bool,
     /// If the program is to run on a new world: how that is ended.
     pub new_world: Option<CommEnd>,
+    is_set_up: bool,
     cursor: Cursor,
     /// For each of the thread's ranks, with the data of the repetition in hand.
     expected: Vec<(Timeline, Arc<Data>)>,
@@ -52,7 +53,16 @@ impl<'a> Run<'a> {
             Cursor::default(),
             program.uses_up(WORLD).then_some(CommEnd::Destroy),
         );
-        Ok(Self { driver, script, pass, goes_on: false, new_world, cursor, expected })
+        Ok(Self {
+            driver,
+            script,
+            pass,
+            goes_on: false,
+            new_world,
+            is_set_up: false,
+            cursor,
+            expected,
+        })
     }
 
     fn walker(&mut self) -> Walker<'_> {
@@ -76,6 +86,9 @@ impl<'a> Run<'a> {
         &mut self,
         body: impl FnOnce(&mut Self) -> Result<(), Stop>,
     ) -> Result<(), Stop> {
+        if self.is_set_up {
+            return body(self);
+        }
         let (program, flow, start) =
             (self.script.program.clone(), self.script.flow.clone(), Instant::now());
         self.driver.enter(Phase::Allocate);
@@ -97,7 +110,9 @@ impl<'a> Run<'a> {
         }
         self.pass.timing.startup += start.elapsed();
         program.outer_steps(0..program.setup).try_for_each(|step| self.make_or_end(step))?;
+        self.is_set_up = true;
         body(self)?;
+        self.is_set_up = false;
         self.unwind(true)
     }
 

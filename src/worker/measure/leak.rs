@@ -129,6 +129,13 @@ pub fn watch_for_leaks(run: &mut Run, check: LeakCheck) -> Result<(), Stop> {
         LeakCheck::Calls => &[Round::Calls, Round::ManyCalls],
         LeakCheck::Communicators => &[Round::Communicators],
     };
+    let has_plain_calls = program
+        .outer_steps(program.body())
+        .any(|step| matches!(program.steps[step].action, Action::Calls { .. }));
+    // What calls leak beside a graph, its end may give back.
+    if check == LeakCheck::Calls && has_plain_calls && program.has_graph() {
+        return run.within_setup(|run| rounds.iter().try_for_each(|&round| watch(run, round)));
+    }
     rounds.iter().try_for_each(|&round| watch(run, round))
 }
 

@@ -25,6 +25,8 @@ pub enum Standing {
     Halted,
     /// It has lost a peer, so it may report that, and only an abort can end it.
     Broken,
+    /// Its init stays in progress until it is aborted.
+    Unfinished,
 }
 
 struct Held {
@@ -70,10 +72,12 @@ impl Communicators {
 
     /// Whether none has a call in progress. Fails if one has an error that it should not have.
     pub fn are_ready(&self) -> Result<bool, Halt> {
-        let mut made = self.slots.iter().flatten().filter(|held| !held.comm.is_null());
-        made.try_fold(true, |all, held| match self.library.is_ready(&held.comm) {
-            Err(error) if held.standing != Standing::Working && is_loss(&error) => Ok(all),
-            answer => Ok(answer? && all),
+        let is_made = |held: &&Held| !held.comm.is_null() && held.standing != Standing::Unfinished;
+        self.slots.iter().flatten().filter(is_made).try_fold(true, |all, held| {
+            match self.library.is_ready(&held.comm) {
+                Err(error) if held.standing != Standing::Working && is_loss(&error) => Ok(all),
+                answer => Ok(answer? && all),
+            }
         })
     }
 
@@ -209,7 +213,8 @@ impl Held {
         if self.standing == Standing::Working {
             self.deregister(library, |_| true)?;
         }
-        if end == CommEnd::Abort || self.standing == Standing::Broken {
+        if end == CommEnd::Abort || matches!(self.standing, Standing::Broken | Standing::Unfinished)
+        {
             return Ok(library.abort(self.comm)?);
         }
         if self.standing == Standing::Working {
