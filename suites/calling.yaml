@@ -207,6 +207,22 @@ tests:
       - after: 1
       - all_gather: {from: y, to: z}
 
+  # One communicator is used in two captures that are open at once.
+  - name: CapturesInterleaved
+    counts: [37, 65539]
+    layouts: [single/r1, processes/r2, threads/r3]
+    buffers: [a, b, c, d]
+    steps:
+      - fill: a
+      - capture:
+          as: outer
+          steps:
+            - all_reduce: {from: a, to: b}
+            - capture: {as: inner, stream: 1, steps: [all_gather: {from: a, to: c, stream: 1}]}
+            - broadcast: {from: b, to: d}
+      - launch: outer
+      - launch: inner
+
   # A device scalar is read when the call runs, each time that it does.
   - name: ScalarWrittenLate
     counts: [5, 65539]

@@ -189,16 +189,34 @@ impl Program {
         view.map_or(0, |view| u64::from(self.buffers[view.buffer].skew) + view.offset)
     }
 
-    /// The steps inside the capture that begins at this step.
+    /// The steps inside the capture that begins at this step, with any capture among them.
     pub fn captured_at(&self, begin: usize) -> Range<usize> {
-        let length = self.actions().skip(begin + 1).take_while(|it| **it != Action::EndCapture);
-        begin + 1..begin + 1 + length.count()
+        let mut open = 1;
+        let inside = self.actions().skip(begin + 1).take_while(|action| {
+            open += i32::from(matches!(action, Action::BeginCapture { .. }))
+                - i32::from(**action == Action::EndCapture);
+            open > 0
+        });
+        begin + 1..begin + 1 + inside.count()
     }
 
-    pub fn steps_of_graph(&self, graph: usize) -> Range<usize> {
+    /// A capture that is made in the middle of this graph's has a graph of its own.
+    pub fn steps_of_graph(&self, graph: usize) -> Vec<usize> {
         let begins =
             |it: &Action| matches!(it, Action::BeginCapture { graph: own, .. } if *own == graph);
-        self.actions().position(begins).map_or(0..0, |begin| self.captured_at(begin))
+        let steps = self.actions().position(begins).map_or(0..0, |begin| self.captured_at(begin));
+        self.outer_steps(steps)
+            .filter(|&step| !matches!(self.steps[step].action, Action::BeginCapture { .. }))
+            .collect()
+    }
+
+    pub fn calls_of_graph(&self, graph: usize) -> Vec<&Call> {
+        self.steps_of_graph(graph).into_iter().flat_map(|step| self.calls_at(step)).collect()
+    }
+
+    /// Without the one on which it is captured.
+    pub fn other_streams_of_graph(&self, graph: usize, own: StreamId) -> Vec<StreamId> {
+        self.streams_in(self.steps_of_graph(graph)).into_iter().filter(|&it| it != own).collect()
     }
 
     /// The steps of the range, without those inside a capture.
@@ -218,18 +236,16 @@ impl Program {
     pub fn calls_at(&self, step: usize) -> Vec<&Call> {
         match &self.steps[step].action {
             Action::Calls { calls, .. } => self.calls[calls.clone()].iter().collect(),
-            Action::Launch { graph, .. } => {
-                self.steps_of_graph(*graph).flat_map(|inner| self.calls_at(inner)).collect()
-            }
+            Action::Launch { graph, .. } => self.calls_of_graph(*graph),
             _ => Vec::new(),
         }
     }
 
     /// The streams that these steps name.
-    pub fn streams_in(&self, steps: Range<usize>) -> BTreeSet<StreamId> {
+    pub fn streams_in(&self, steps: impl IntoIterator<Item = usize>) -> BTreeSet<StreamId> {
         let mut streams = BTreeSet::new();
-        for step in &self.steps[steps] {
-            match step.action {
+        for step in steps {
+            match self.steps[step].action {
                 Action::Calls { ref calls, .. } => {
                     streams.extend(self.calls[calls.clone()].iter().map(|call| call.stream));
                 }

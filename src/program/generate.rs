@@ -165,7 +165,7 @@ impl Draft {
 
     fn launch_again(&mut self) -> Option<()> {
         let (graph, stream) = (self.any_graph()?, self.any_stream());
-        let calls = self.program.steps_of_graph(graph).flat_map(|step| self.program.calls_at(step));
+        let calls = self.program.calls_of_graph(graph).into_iter();
         let views =
             Vec::from_iter(calls.map(|call| ([call.input, call.bias, call.scalar], call.output)));
         for view in views.iter().filter_map(|(_, output)| *output) {

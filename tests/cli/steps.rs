@@ -188,6 +188,10 @@ const WRONG: &[(&[&str], &str)] = &[
         ],
         "on rank 1, which a lost call has left undefined",
     ),
+    (
+        &["fill: a", "capture: {as: g, steps: [^capture: {as: h, steps: [all_reduce: a]}]}"],
+        "needs streams of its own",
+    ),
     (&["suspend: world", "^barrier"], "`world` is suspended"),
     (&["^resume: world"], "`world` is not suspended"),
     (&["revoke: world", "^barrier"], "`world` has been revoked"),

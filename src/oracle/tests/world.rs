@@ -35,12 +35,12 @@ impl World {
     }
 
     pub fn run(&mut self) {
-        self.take_steps(self.program.body());
+        self.take_steps(self.program.outer_steps(self.program.body()).collect());
     }
 
-    fn take_steps(&mut self, steps: Range<usize>) {
+    fn take_steps(&mut self, steps: Vec<usize>) {
         let program = self.program.clone();
-        for step in program.outer_steps(steps) {
+        for step in steps {
             let Step { on, action, .. } = &program.steps[step];
             let ranks = self.ranks.iter_mut().filter(|rank| on.contains(rank.index));
             match *action {

@@ -43,7 +43,9 @@ pub fn without_graphs(program: &mut Program) {
     let old = program.clone();
     let outer = BTreeSet::from_iter(old.outer_steps(0..old.steps.len()));
     replace_steps(program, |index, step| match step.action {
-        Action::Launch { graph, .. } => old.steps[old.steps_of_graph(graph)].to_vec(),
+        Action::Launch { graph, .. } => {
+            old.steps_of_graph(graph).into_iter().map(|step| old.steps[step].clone()).collect()
+        }
         Action::BeginCapture { .. } | Action::EndGraph { .. } => Vec::new(),
         _ => Vec::from_iter(outer.contains(&index).then(|| step.clone())),
     });
@@ -81,10 +83,10 @@ pub fn tidied(mut program: Program) -> Program {
         }
     }
     let made = |comm| comm == WORLD || old.makings().any(|(own, _)| own == comm);
-    let is_empty = |graph| old.steps_of_graph(graph).all(|step| old.calls_at(step).is_empty());
+    let is_empty = |graph| old.calls_of_graph(graph).is_empty();
     let captures = old.actions().enumerate().filter_map(|(begin, action)| match *action {
         Action::BeginCapture { graph, .. } if is_empty(graph) => {
-            Some(begin..=old.captured_at(begin).end)
+            Some([old.steps_of_graph(graph), vec![begin, old.captured_at(begin).end]].concat())
         }
         _ => None,
     });

@@ -23,9 +23,10 @@ struct Lifetimes<'a> {
 
 pub fn check(program: &Program, ranks: u32) -> Result<(), Flaw> {
     let mut own = Lifetimes { program, alive: [(Thing::Comm(WORLD), None)].into(), step: 0 };
-    let mut is_capturing = false;
+    // The streams of each capture that is open.
+    let mut captures: Vec<Vec<StreamId>> = Vec::new();
     for (step, action) in program.actions().enumerate() {
-        let at = At::Step(step);
+        let (at, is_capturing) = (At::Step(step), !captures.is_empty());
         if let RankSet::Only(named) = &program.steps[step].on {
             let last = named.last().copied();
             at.need(last.is_some_and(|last| last < ranks), || match last {
@@ -38,11 +39,17 @@ pub fn check(program: &Program, ranks: u32) -> Result<(), Flaw> {
                 .iter()
                 .all(|it| it.is_matched() && it.stream != StreamId::Null),
             other => {
-                matches!(other, Action::Copy { .. } | Action::After { .. } | Action::EndCapture)
+                matches!(
+                    other,
+                    Action::Copy { .. }
+                        | Action::After { .. }
+                        | Action::BeginCapture { .. }
+                        | Action::EndCapture
+                )
             }
         };
         at.need(can_be_captured || !is_capturing, || {
-            "a capture can hold only collectives, sends and receives that succeed, off the default stream, and `group`, `copy` and `after`".to_owned()
+            "a capture can hold only collectives, sends and receives that succeed, off the default stream, and `group`, `copy`, `after` and `capture`".to_owned()
         })?;
         check_manner(program, step)?;
         let is_for_data =
@@ -55,8 +62,15 @@ pub fn check(program: &Program, ranks: u32) -> Result<(), Flaw> {
                 format!("`colors` has {} entries, but there are {ranks} ranks", colors.len())
             })?;
         }
-        is_capturing = matches!(action, Action::BeginCapture { .. })
-            || (is_capturing && *action != Action::EndCapture);
+        if let Action::BeginCapture { graph, stream } = *action {
+            let streams = [program.other_streams_of_graph(graph, stream), vec![stream]].concat();
+            at.need(!captures.iter().flatten().any(|taken| streams.contains(taken)), || {
+                "a capture within a capture needs streams of its own".to_owned()
+            })?;
+            captures.push(streams);
+        } else if *action == Action::EndCapture {
+            captures.pop();
+        }
         own.step = step;
         own.follow(action)?;
     }
@@ -161,7 +175,7 @@ impl Lifetimes<'_> {
         })?;
         for (&other, &captured) in &self.alive {
             let Thing::Graph(graph) = other else { continue };
-            let mut calls = program.steps_of_graph(graph).flat_map(|step| program.calls_at(step));
+            let mut calls = program.calls_of_graph(graph).into_iter();
             let is_held = calls.any(|call| match thing {
                 Thing::Comm(comm) => call.comm == comm,
                 Thing::Registration(buffer, comm) => {

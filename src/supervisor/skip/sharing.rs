@@ -42,20 +42,12 @@ pub fn check(
     need(!shares_a_context || program.calls().all(|call| call.stream != StreamId::Null), || {
         "ranks that share a GPU in one process share its default stream, and would wait for each other there".to_owned()
     })?;
-    let forks = |(begin, action): (usize, &Action)| {
-        matches!(action, Action::BeginCapture { .. })
-            && program.streams_in(begin..program.captured_at(begin).end).len() > 1
-    };
+    let forks = |action: &Action| matches!(*action, Action::BeginCapture { graph, stream } if !program.other_streams_of_graph(graph, stream).is_empty());
     let is_crowded = layout.mode == Mode::Threads && crowd > MOST_RANKS_WITH_OWN_QUEUES;
-    need(
-        !(is_crowded
-            && program.makings().next().is_some()
-            && program.actions().enumerate().any(forks)),
-        || {
-            format!(
-                "{crowd} threads on one GPU have too few hardware queues for a graph with several \
+    need(!(is_crowded && program.makings().next().is_some() && program.has(forks)), || {
+        format!(
+            "{crowd} threads on one GPU have too few hardware queues for a graph with several \
              streams beside a second communicator, and would wait for each other"
-            )
-        },
-    )
+        )
+    })
 }

@@ -186,13 +186,16 @@ impl Walker<'_> {
     }
 
     fn capture(&mut self, begin: usize, graph: usize, stream: StreamId) -> Result<(), Stop> {
-        let steps = self.script.program.captured_at(begin);
-        let others = Vec::from_iter(
-            self.script.program.streams_in(steps.clone()).into_iter().filter(|&it| it != stream),
-        );
+        let program = &*self.script.program;
+        let others = program.other_streams_of_graph(graph, stream);
         self.driver.enter(Phase::Enqueue);
         self.driver.each(|rank| rank.streams.begin_capture(stream, &others))?;
-        steps.into_iter().try_for_each(|step| add_to_streams(self.driver, self.script, step))?;
+        for step in program.outer_steps(program.captured_at(begin)) {
+            match program.steps[step].action {
+                Action::BeginCapture { .. } => self.carry_out(step)?,
+                _ => add_to_streams(self.driver, self.script, step)?,
+            }
+        }
         self.driver.each(|rank| rank.streams.end_capture(graph, &others))
     }
 

@@ -14,7 +14,8 @@ pub struct Streams {
     /// Those that the case in hand names, besides the main one.
     in_use: Vec<StreamId>,
     graphs: Vec<(usize, Graph)>,
-    capturing: Option<StreamId>,
+    /// The innermost comes last.
+    capturing: Vec<StreamId>,
 }
 
 impl Streams {
@@ -24,7 +25,7 @@ impl Streams {
             all: BTreeMap::new(),
             in_use: Vec::new(),
             graphs: Vec::new(),
-            capturing: None,
+            capturing: Vec::new(),
         }
     }
 
@@ -86,14 +87,14 @@ impl Streams {
     /// The others are drawn into the capture.
     pub fn begin_capture(&mut self, id: StreamId, others: &[StreamId]) -> Result<(), Halt> {
         self.runtime.begin_capture(self.get(id))?;
-        self.capturing = Some(id);
+        self.capturing.push(id);
         others.iter().try_for_each(|&other| self.follow(other, id))
     }
 
     pub fn end_capture(&mut self, graph: usize, others: &[StreamId]) -> Result<(), Halt> {
-        let Some(id) = self.capturing else { return Ok(()) };
+        let Some(&id) = self.capturing.last() else { return Ok(()) };
         others.iter().try_for_each(|&other| self.follow(id, other))?;
-        self.capturing = None;
+        self.capturing.pop();
         self.graphs.push((graph, self.runtime.end_capture(self.get(id))?));
         Ok(())
     }
@@ -109,9 +110,9 @@ impl Streams {
         Ok(ended.try_for_each(|(_, graph)| self.runtime.destroy_graph(graph))?)
     }
 
-    /// Also one that is still being captured.
+    /// Also those that are still being captured.
     pub fn abandon_graphs(&mut self) -> Result<(), Halt> {
-        self.end_capture(usize::MAX, &[])?;
+        (0..self.capturing.len()).try_for_each(|_| self.end_capture(usize::MAX, &[]))?;
         Ok(self.graphs.drain(..).try_for_each(|(_, graph)| self.runtime.destroy_graph(graph))?)
     }
 
