@@ -402,7 +402,8 @@ tests:
     memory: [registered, window]
     datatypes: [bf16, f32]
     counts: [64, 65536]
-    calls: [{}, {}, {count: 1031}, {in_place: true}]
+    in_place: both
+    calls: [{}, {}, {count: 1031}]
     layouts: [threads/r3, single/max]
 
   # One registered region under different calls in turn.

@@ -138,7 +138,8 @@ fn a_program_follows_from_its_key_alone() {
 
 #[test]
 fn generated_programs_call_the_library_in_every_way() {
-    let kinds: [(&str, fn(&Program) -> bool); 14] = [
+    type Kind = (&'static str, fn(&Program) -> bool);
+    let kinds: [Kind; 14] = [
         ("thread", |it| it.steps.iter().any(|step| step.manner.other_thread)),
         ("device", |it| it.steps.iter().any(|step| step.manner.other_device)),
         ("default stream", |it| it.calls().any(|call| call.stream == StreamId::Null)),

@@ -8,6 +8,9 @@ use super::*;
 /// What one rank receives, and at which index of its output.
 type Deliveries = Vec<(u64, Vec<u64>)>;
 
+/// Its call, and the data of a put.
+type Signal = (usize, Vec<u64>);
+
 pub struct World {
     pub program: Arc<Program>,
     pub fp8: Fp8Encoding,
@@ -18,8 +21,8 @@ pub struct World {
     pub skipped: Option<usize>,
     /// What the `check` steps have found.
     pub wrong: Vec<WrongData>,
-    /// By sender and receiver: each signal that has not been waited for, with its call and its data.
-    pub signals: BTreeMap<(u32, u32), VecDeque<(usize, Vec<u64>)>>,
+    /// By sender and receiver, until they are waited for.
+    pub signals: BTreeMap<(u32, u32), VecDeque<Signal>>,
 }
 
 impl World {
