@@ -8,6 +8,7 @@
 
 mod cli;
 mod config;
+mod export;
 mod faults;
 mod model;
 mod msccl;

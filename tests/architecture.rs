@@ -13,6 +13,7 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ("model", &[]),
     ("program", &[]),
     ("oracle", &["program"]),
+    ("export", &["oracle", "program"]),
     ("native", &[]),
     ("msccl", &[]),
     ("wire", &[]),

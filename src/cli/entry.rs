@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use clap::Parser;
 
 use super::args::{self, Cli, Subcommand};
-use super::commands::{bench, completions, explore, list, msccl, results, run, selftest};
+use super::commands::{bench, completions, explore, export, list, msccl, results, run, selftest};
 use super::exit::{Exit, cannot_print, code_of_error, exit_code};
 use super::{cluster, files, functions, outputs, rerun};
 use crate::report::{self, Reports, could_not_run_code};
@@ -75,6 +75,7 @@ fn dispatch(cli: Cli, reports: &mut Reports) -> Exit {
         Some(Subcommand::List(arguments)) => list::cases(&arguments),
         Some(Subcommand::Explore(arguments)) => explore::explore(&arguments, reports),
         Some(Subcommand::Bench(arguments)) => bench::bench(&arguments, reports),
+        Some(Subcommand::Export(arguments)) => export::export(&arguments),
         Some(Subcommand::Compare(arguments)) => results::compare(&arguments),
         Some(Subcommand::Report(arguments)) => results::merge(&arguments, reports),
         Some(Subcommand::Completions { shell }) => completions::for_shell(shell),

@@ -13,7 +13,7 @@ mod segments;
 pub use data::{Data, Scene, host_scalar};
 pub use findings::Findings;
 pub use image::Image;
-pub use segments::Timeline;
+pub use segments::{Bytes, Sheet, Timeline};
 
 #[cfg(test)]
 mod tests;

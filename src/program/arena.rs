@@ -7,7 +7,7 @@ use super::teams::Teams;
 use crate::model::{Action, Memory, Named, Program, View};
 
 /// The least bytes of a guard band.
-const GUARD: u64 = 1024;
+pub const GUARD: u64 = 1024;
 const ALIGNMENT: u64 = 256;
 
 /// Offsets are in bytes. They saturate for a program that no machine could hold.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::model::{CaseResult, Finding, Recurrence, RunInfo, Work, printable};
+use crate::model::{CaseResult, Finding, Named, Recurrence, RunInfo, Work, printable};
 
 /// Reruns one case of the run's suites, after those that it turned out to need.
 pub fn rerun(info: &RunInfo, result: &CaseResult, recurrence: Option<&Recurrence>) -> String {
@@ -53,6 +53,25 @@ pub fn rerun_finding(info: &RunInfo, finding: &Finding) -> String {
         Some((case, _)) => run_inline(info, case),
         None => rerun(info, &finding.first, finding.recurrence.as_ref()),
     }
+}
+
+/// Writes the shrunk case of a group of failures as a C file.
+pub fn export_finding(info: &RunInfo, finding: &Finding) -> Option<String> {
+    let (text, result) = finding.shrunk.as_ref()?;
+    let program = result.case.program()?;
+    let is_measured = program.leak_check.is_some() || program.latency_limit.is_some();
+    if is_measured || result.case.layout.msccl.is_some() {
+        return None;
+    }
+    let mut info = info.clone();
+    let fp8 = info.target.fp8.to_string();
+    info.command.truncate(1);
+    info.command.extend(["export", "--runtime", info.target.runtime.name()].map(str::to_owned));
+    if program.calls().any(|call| call.datatype.is_fp8()) {
+        info.command.extend(["--fp8".to_owned(), fp8]);
+    }
+    info.command.extend(["-o", "defect.c"].map(str::to_owned));
+    Some(run_inline(&info, text))
 }
 
 fn set_up(info: &RunInfo) -> Vec<String> {

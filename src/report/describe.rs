@@ -166,6 +166,7 @@ pub fn finding(finding: &Finding, info: &RunInfo) -> Vec<String> {
     let shrunk = finding.shrunk.as_ref().and_then(|(_, result)| failure_of(result));
     lines.extend(shrunk.map(|failure| format!("  shrunk: {}", headline(failure))));
     lines.push(format!("  rerun: {}", command::rerun_finding(info, finding)));
+    lines.extend(command::export_finding(info, finding).map(|it| format!("  export: {it}")));
     lines.iter().map(|line| printable(line)).collect()
 }
 

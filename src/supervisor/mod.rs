@@ -20,3 +20,4 @@ pub use run::runner::run;
 pub use settings::Settings;
 pub use skip::eligibility::{can_place, skip_reason};
 pub use strays::end_strays;
+pub use switches::switches_on_one_host;

@@ -1,9 +1,9 @@
 //! The variables that a library needs in order to start, and to take the path that a case is for.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::iter::Peekable;
 
-use crate::model::{Case, Flavor, Layout, Memory, Target};
+use crate::model::{ALGORITHM_VARIABLE, Case, Flavor, Layout, Memory, PROTOCOL_VARIABLE, Target};
 
 /// Also for the probe, which does not know the library yet. RCCL refuses to start without the
 /// second unless it finds recent firmware.
@@ -41,7 +41,11 @@ pub enum Registration {
 
 impl Registration {
     pub fn of(case: &Case, target: &Target) -> Self {
-        match case.program().filter(|_| target.library.flavor == Flavor::Rccl) {
+        Self::with(case, target.library.flavor)
+    }
+
+    fn with(case: &Case, flavor: Flavor) -> Self {
+        match case.program().filter(|_| flavor == Flavor::Rccl) {
             Some(program) if program.has_memory(Memory::Window) => Self::Windows,
             Some(program) if program.registers() => Self::Buffers,
             _ => Self::AsUsual,
@@ -68,6 +72,15 @@ pub fn wanted(
     wanted.extend((registration >= Registration::Buffers).then_some(("NCCL_LOCAL_REGISTER", "1")));
     wanted.extend((registration == Registration::Windows).then_some(("NCCL_CUMEM_ENABLE", "1")));
     wanted
+}
+
+/// What a run would set for the case, apart from what lets ranks share a GPU.
+pub fn switches_on_one_host(case: &Case, flavor: Flavor) -> BTreeMap<String, String> {
+    let is_set = |name: &&str| case.layout.env.contains_key(*name) || std::env::var(name).is_ok();
+    let has_choice = [ALGORITHM_VARIABLE, PROTOCOL_VARIABLE].iter().any(is_set);
+    let mut all = wanted(&case.layout, flavor, Registration::with(case, flavor), has_choice);
+    all.extend((flavor != Flavor::Reference).then_some(("NCCL_SOCKET_IFNAME", "lo")));
+    all.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
 }
 
 /// Moves the cases that need other workers to the end of their layout, so that those start once.

@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use clap::Parser;
 
 use super::bench::BenchArguments;
+use super::export::ExportArguments;
 use super::others::{
     CompareArguments, ExploreArguments, MergeArguments, MscclCommand, SelftestArguments,
 };
@@ -42,6 +43,9 @@ pub enum Subcommand {
     /// Run random programs until the time is up or one fails
     #[command(after_help = "Example: cclcheck explore --for 5m --ranks 2,3 --save found.yaml")]
     Explore(Box<ExploreArguments>),
+    /// Write one case as a C file that checks its own result, for a bug report
+    #[command(after_help = "Example: cclcheck export --exact ID --runtime cuda -o defect.c")]
+    Export(Box<ExportArguments>),
     /// Time a collective over a range of sizes, checking the data at each
     Bench(Box<BenchArguments>),
     /// Show what changed between two runs, from their --json files

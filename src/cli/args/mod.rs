@@ -1,6 +1,7 @@
 //! The flags.
 
 mod bench;
+mod export;
 mod line;
 mod others;
 mod run;
@@ -8,6 +9,7 @@ mod shared;
 mod tuning;
 
 pub use bench::*;
+pub use export::*;
 pub use line::*;
 pub use others::*;
 pub use run::*;

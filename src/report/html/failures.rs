@@ -38,6 +38,7 @@ fn group(finding: &Finding, tally: &Tally) -> Markup {
         ("Fresh workers", finding.recurrence.as_ref().map(|again| text(&again.to_string()))),
         ("Shrunk", shrunk.map(headline)),
         ("Rerun", Some(parts::command(&command::rerun_finding(&tally.info, finding)))),
+        ("Export", command::export_finding(&tally.info, finding).map(|it| parts::command(&it))),
     ];
     html! { div.group { h3 { (text(&describe::finding_title(finding))) } (facts(&rows)) } }
 }
