@@ -97,6 +97,14 @@ impl Communicators {
         lines.collect()
     }
 
+    /// An error may come after the call that caused it has returned.
+    pub fn ask_for_errors(&self, writer: &mut Writer, comm: usize) {
+        if self.standings.get(&comm).is_none_or(|&it| it == Standing::Working) {
+            let question = format!("SETTLE(NCCL, {});", writer.subject.comm(comm));
+            writer.each(writer.for_members(comm, &question));
+        }
+    }
+
     pub fn change(&mut self, writer: &mut Writer, comm: usize, change: CommChange) {
         let own = writer.subject.comm(comm);
         let (call, standing) = match change {
@@ -121,7 +129,10 @@ impl Communicators {
         let calls = match (end, standing.unwrap_or_default()) {
             (CommEnd::Abort, _) | (_, Standing::Broken) => format!("NCCL(ncclCommAbort({own}));"),
             (_, Standing::Halted) => destroy,
-            (_, Standing::Working) => format!("{finalize} SETTLE(NCCL, {own}); {destroy}"),
+            (_, Standing::Working) => match writer.subject.layout.blocking {
+                true => format!("{finalize} {destroy}"),
+                false => format!("{finalize} SETTLE(NCCL, {own}); {destroy}"),
+            },
         };
         let mut lines = self.deregistering(writer, comm, None);
         // A peer may have gone, and deregistering a window needs them all.

@@ -63,11 +63,13 @@ pub fn write(subject: &Subject) -> String {
 fn head(subject: &Subject) -> String {
     let name = escaped(&subject.options.file_name);
     let build = match subject.options.runtime {
-        RuntimeKind::Cuda => format!("nvcc {name} -lnccl -lm"),
+        RuntimeKind::Cuda => format!("nvcc -O2 {name} -lnccl -lm"),
         RuntimeKind::Hip => {
-            format!("cc {name} -I/opt/rocm/include -L/opt/rocm/lib -lrccl -lamdhip64 -pthread -lm")
+            format!(
+                "cc -O2 {name} -I/opt/rocm/include -L/opt/rocm/lib -lrccl -lamdhip64 -pthread -lm"
+            )
         }
-        RuntimeKind::Host => format!("cc {name} path/to/libcclcheck.so -pthread -lm"),
+        RuntimeKind::Host => format!("cc -O2 {name} path/to/libcclcheck.so -pthread -lm"),
     };
     let exits = "It exits 0 if all is right, 1 on a defect, and 2 if the machine cannot run it.";
     format!("{MARK}{}\n * Build: {build}\n * {exits} */\n", escaped(&subject.case.id))
@@ -93,6 +95,8 @@ fn constants(subject: &Subject, walker: &Walker) -> String {
         ("RANKS_PER_GPU", subject.is_on_gpu().then_some(layout.ranks_per_gpu.into())),
         ("BLOCKING", Some(layout.blocking.into())),
         ("REPEATS", (program.repeats > 1).then_some(program.repeats.into())),
+        ("repetition", (program.repeats == 1).then_some(0)),
+        ("KEY", Some(subject.key >> 33)),
         ("SECONDS", Some(seconds(subject))),
         ("GUARD", Some(crate::program::GUARD)),
         ("DIGESTS", (digests > 0).then_some(digests)),
@@ -108,9 +112,11 @@ fn constants(subject: &Subject, walker: &Walker) -> String {
     lines.extend(
         by_type.iter().map(|(c_type, names)| format!("static {c_type} {};", listed(names))),
     );
+    if program.repeats > 1 {
+        lines.push("static __thread int repetition;".to_owned());
+    }
     if !program.buffers.is_empty() {
         let names = listed((0..program.buffers.len()).map(|buffer| subject.buffer(buffer)));
-        lines.push(format!("#define KEY {:#x}u", subject.key));
         lines.push(format!("enum {{ {names}, BUFFERS }};"));
         let fields = "const char *name; char **memory; long start, count, width;";
         lines.push(format!("static const struct {{ {fields} }} buffers[] = {{"));

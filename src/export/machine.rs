@@ -24,10 +24,10 @@ pub fn variables(subject: &Subject) -> Vec<String> {
             lines.push(format!("setenv({}, {}, {overrides});", string(name), string(value)));
         }
     }
-    let mut lines = Vec::from_iter(lines.chunks(2).map(|pair| pair.join(" ")));
     if !subject.layout.env.contains_key(BLOCKING_VARIABLE) {
         lines.push(format!("unsetenv(\"{BLOCKING_VARIABLE}\");"));
     }
+    let mut lines = Vec::from_iter(lines.chunks(3).map(|some| some.join(" ")));
     if subject.is_on_gpu() {
         let scheduler = r#"setenv("MSCCL_SCHEDULER", "/dev/null/none.so", 0);"#;
         let why = "/* its plug-in would go online */";

@@ -95,6 +95,12 @@ impl<'a> Walker<'a> {
                 _ => self.make_or_end(step),
             }
         }
+        self.wait();
+        for (ending, _) in &self.endings {
+            if let Action::EndComm { comm, .. } = *ending {
+                self.communicators.ask_for_errors(&mut self.writer, comm);
+            }
+        }
         self.transfer(Moment::End);
         self.unwind(false);
     }

@@ -7,6 +7,7 @@ mod ending;
 mod evidence;
 mod expecting;
 mod explaining;
+mod export;
 mod failing;
 mod files;
 mod gtest;

@@ -1,17 +1,15 @@
 //: AT
 #define AT(b, i) (buffers[b].memory[r] + buffers[b].start + (i) * buffers[b].width)
-//: repetition
-static __thread int repetition;
 //: noise
 static uint64_t noise(int source, int r, long i) {
-  uint64_t x = KEY + (((uint64_t)source * 4099 + r) * 1000003 + repetition) * 0x9e3779b97f4a7c15 + i;
+  uint64_t x = (((KEY * 65599ul + source) * 4099 + r) * 1000003 + repetition) * 0x9e3779b97f4a7c15 + i;
   for (int round = 0; round < 3; round++) x = (x ^ x >> 31) * 0xbf58476d1ce4e5b9;
   return x ^ x >> 32;
 }
+//: whole
+static double whole(uint64_t bits, uint64_t most) { return (bits % 2 ? -1.0 : 1.0) * (1 + bits / 2 % most); }
 //: positive
 static double positive(uint64_t bits, uint64_t most) { return 1 + bits / 2 % most; }
-//: whole
-static double whole(uint64_t bits, uint64_t most) { return (bits % 2 ? -1 : 1) * positive(bits, most); }
 //: scalar
 /* Neighbours differ, and none is 0 or 1. */
 static long scalar(long n, long most) { return n %= 2 * most - 1, n < most - 1 ? n + 2 : most - 2 - n; }
@@ -61,10 +59,9 @@ static int ranks_disagree(void) {
   return 0;
 }
 //: WRITE EXPECT GUARDS
-#define WRITE(b, from, to, bits) do { \
-  for (long i = from; i < to; i++) memcpy(VISIBLE(b, i), &(uint64_t){bits}, buffers[b].width); \
-  UPLOAD(b, from, to); } while (0)
-#define EXPECT(b, from, to, bits) do { DOWNLOAD(b, from, to); for (long i = from; i < to; i++) { \
+#define WRITE(b, from, to, bits) do { for (long i = from; i < to; i++) { \
+  memcpy(VISIBLE(b, i), &(uint64_t){bits}, buffers[b].width); } COPY(AT, VISIBLE, b, from, to); } while (0)
+#define EXPECT(b, from, to, bits) do { COPY(VISIBLE, AT, b, from, to); for (long i = from; i < to; i++) { \
   unsigned long got = 0, want = (memcpy(&got, VISIBLE(b, i), buffers[b].width), bits) & ~0ul >> (64 - 8 * buffers[b].width); \
   if (got != want) QUIT(1, "rank %d: %s[%ld]%s: expected 0x%lx, got 0x%lx", r, buffers[b].name, i, \
                         i < 0 || i >= buffers[b].count ? " (guard band)" : "", want, got); } } while (0)

@@ -11,7 +11,7 @@
 #define LOST(...) CALL(!result || result == ncclInProgress || result == ncclSystemError || result == ncclRemoteError, __VA_ARGS__)
 //: SETTLE
 #define SETTLE(CHECK, comm) for (ncclResult_t state = ncclInProgress; state == ncclInProgress; usleep(50)) \
-  CHECK(ncclCommGetAsyncError(comm, &state) ?: state)
+  CHECK(ncclCommGetAsyncError(comm, &state) ?: state == ncclInProgress ? 0 : state)
 //: check_place
 static void check_place(ncclComm_t comm, int rank, int ranks) {
   int own = -1, count = 0;

@@ -14,11 +14,10 @@ static int is_shared(void) { return gpus < RANKS || RANKS_PER_GPU > 1; }
 //: OWN_RANKS
 /* Threads on one GPU would block each other in its queues, so there the first launches for all. */
 #define OWN_RANKS for (int own = r, r = own, end = !is_shared() ? r + 1 : r ? r : RANKS; use_gpu(r < end ? r : own), r < end; r++)
-//: VISIBLE UPLOAD DOWNLOAD
+//: VISIBLE COPY
 #define VISIBLE(b, i) (staging[r] + GUARD + (i) * buffers[b].width)
-#define COPY(...) GPU($MemcpyAsync(__VA_ARGS__, $MemcpyDefault, stream0[r])); wait_for(stream0[r])
-#define UPLOAD(b, from, to) COPY(AT(b, from), VISIBLE(b, from), (to - (from)) * buffers[b].width)
-#define DOWNLOAD(b, from, to) COPY(VISIBLE(b, from), AT(b, from), (to - (from)) * buffers[b].width)
+#define COPY(TARGET, SOURCE, b, from, to) GPU($MemcpyAsync(TARGET(b, from), SOURCE(b, from), \
+  (to - (from)) * buffers[b].width, $MemcpyDefault, stream0[r])); wait_for(stream0[r])
 //: wait_for
 static void wait_for($Stream_t stream) { GPU($StreamSynchronize(stream)); }
 //: follow

@@ -7,7 +7,7 @@ typedef struct stream {
   uint64_t magic;
   int (*enqueue)(struct stream *, const work_t *), (*follow)(struct stream *, struct stream *);
   uint64_t (*capture_id)(struct stream *);
-  task_t first, *_Atomic last;
+  task_t first, *last;
   struct graph *capture;
   _Atomic int is_ended;
 } stream_t;
@@ -16,8 +16,7 @@ static int append(stream_t *s, work_t work, uint64_t ticket) {
   task_t *task = calloc(1, sizeof *task);
   if (!task) return 2;
   task->work = work, task->ticket = ticket;
-  if (capture_id(s)) s->capture->last->next = task, s->capture->last = task;
-  else __atomic_exchange_n((task_t **)&s->last, task, __ATOMIC_SEQ_CST)->next = task;
+  __atomic_exchange_n(capture_id(s) ? &s->capture->last : &s->last, task, __ATOMIC_SEQ_CST)->next = task;
   return 0;
 }
 static int enqueue(stream_t *s, const work_t *work) {
