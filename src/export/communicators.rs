@@ -19,7 +19,7 @@ pub enum Standing {
     Working,
     /// Suspended or revoked, so there is nothing to finalize.
     Halted,
-    /// It has lost a peer, so only an abort can end it.
+    /// It has lost a peer, or never had it, so only an abort can end it.
     Broken,
 }
 

@@ -25,6 +25,9 @@ pub fn make(writer: &mut Writer, comm: usize, making: &Making) {
     if comm != WORLD {
         writer.each(vec![format!("{own} = NULL;")]);
     }
+    if let Making::Unfinished { .. } = making {
+        return begin_init(writer, comm);
+    }
     let Some(parent) = making.parent() else { return init(writer, comm, making) };
     let maker = match *making {
         Making::Grow { root, .. } => Some(teams.of(parent)[0][root as usize]),
@@ -78,7 +81,13 @@ fn init(writer: &mut Writer, comm: usize, making: &Making) {
     let count = match *making {
         Making::All => 0,
         Making::Scalable { ids } => ids.min(ranks),
-        _ => 1,
+        Making::Init => 1,
+        Making::Unfinished { .. }
+        | Making::Split { .. }
+        | Making::Shrink { .. }
+        | Making::Grow { .. } => {
+            unreachable!("{making:?} connects not all ranks")
+        }
     };
     let makers = Vec::from_iter((0..count).map(|index| index * ranks / count));
     let ids = share_ids(writer, comm, &makers, "ncclGetUniqueId(");
@@ -106,6 +115,16 @@ fn init(writer: &mut Writer, comm: usize, making: &Making) {
         true => writer.as_one_thread(connect),
         false => connect(writer),
     }
+}
+
+/// Nothing waits for it, as it cannot end.
+fn begin_init(writer: &mut Writer, comm: usize) {
+    let subject = writer.subject;
+    let maker = (0..subject.layout.ranks).find(|&rank| subject.is_member(comm, rank));
+    let ids = share_ids(writer, comm, &[maker.unwrap_or(0)], "ncclGetUniqueId(");
+    let (own, config) = (subject.comm(comm), config(writer, comm, true));
+    let call = format!("NCCL(ncclCommInitRankConfig(&{own}, RANKS, *{ids}, r, {config}));");
+    writer.each(writer.for_members(comm, &call));
 }
 
 /// Each maker asks for an id, in a call that begins so. Gives the array in which all find them.

@@ -83,7 +83,7 @@ impl<'a> Caller<'a> {
     }
 
     fn pointer(&self, view: Option<View>, side: Side, further: u64) -> Line {
-        let view = view.filter(|_| side.is_used || !self.call.null_unused);
+        let view = view.filter(|_| (side.is_used && self.call.count > 0) || !self.call.null_unused);
         view.map_or(Line::plain("NULL"), |view| self.subject.address(view, side.start + further))
     }
 

@@ -230,6 +230,9 @@ fn carry_out(
             if let Making::Shrink { parent, aborts: true, .. } = *making {
                 communicators.standings.insert(parent, Standing::Broken);
             }
+            if let Making::Unfinished { .. } = making {
+                communicators.standings.insert(comm, Standing::Broken);
+            }
             communicators.register_arenas(writer, comm);
             return Some(Action::EndComm { comm, end: CommEnd::Destroy });
         }

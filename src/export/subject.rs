@@ -4,7 +4,8 @@ use super::Options;
 use super::lines::Line;
 use super::text::identifier;
 use crate::model::{
-    Action, Case, Datatype, Layout, Memory, Mode, Program, RuntimeKind, StreamId, View, WORLD,
+    Action, Case, Datatype, Layout, Making, Memory, Mode, Program, RuntimeKind, StreamId, View,
+    WORLD,
 };
 use crate::program::{Flow, Teams};
 
@@ -28,6 +29,14 @@ impl Subject<'_> {
 
     pub fn teams(&self) -> &Teams {
         &self.flow().teams
+    }
+
+    /// Whether the rank has a handle of it. An unfinished init gives handles, but no team.
+    pub fn is_member(&self, comm: usize, rank: u32) -> bool {
+        match self.program.makings().find(|(own, _)| *own == comm) {
+            Some((_, Making::Unfinished { without })) => !without.contains(&rank),
+            _ => self.teams().place(comm, rank).is_some(),
+        }
     }
 
     pub fn is_on_gpu(&self) -> bool {

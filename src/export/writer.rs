@@ -76,7 +76,7 @@ impl<'a> Writer<'a> {
     }
 
     pub fn for_members(&self, comm: usize, statement: &str) -> Vec<String> {
-        self.only_if(|rank| self.subject.teams().place(comm, rank).is_some(), statement)
+        self.only_if(|rank| self.subject.is_member(comm, rank), statement)
     }
 
     /// Waits until a non-blocking communicator is ready. `judge` is `NCCL` or `LOST`.
