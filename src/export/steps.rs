@@ -182,14 +182,14 @@ impl<'a> Walker<'a> {
             _ => ending != action,
         });
         writer.in_manner(*manner, |writer| {
-            let ending = match *action {
-                Action::BeginCapture { graph, stream } => {
-                    streams::capture(writer, step, graph, stream, add_to_streams);
-                    Some(Action::EndGraph { graph })
+            let made = match action {
+                Action::BeginCapture { .. } => {
+                    let graphs = streams::capture(writer, step, add_to_streams).into_iter();
+                    graphs.map(|graph| Action::EndGraph { graph }).collect()
                 }
-                _ => carry_out(writer, communicators, streams, action),
+                _ => Vec::from_iter(carry_out(writer, communicators, streams, action)),
             };
-            endings.extend(ending.map(|ending| (ending, step < program.setup)));
+            endings.extend(made.into_iter().map(|ending| (ending, step < program.setup)));
         });
         self.wait();
     }

@@ -67,27 +67,27 @@ pub fn add_local_work(writer: &mut Writer, step: &Step) {
     writer.each(writer.only_if(|rank| step.on.contains(rank), &line));
 }
 
-/// The other streams are drawn into the capture, and joined at its end.
-pub fn capture(
-    writer: &mut Writer,
-    begin: usize,
-    graph: usize,
-    stream: StreamId,
-    add_step: fn(&mut Writer, usize),
-) {
-    let subject = writer.subject;
-    let (steps, own) = (subject.program.captured_at(begin), subject.stream(stream));
-    let mut others = subject.program.streams_in(steps.clone());
-    others.remove(&stream);
+/// The other streams are drawn into the capture, and joined at its end. Gives the graphs that it
+/// makes: those of the captures within it, and then its own.
+pub fn capture(writer: &mut Writer, begin: usize, add_step: fn(&mut Writer, usize)) -> Vec<usize> {
+    let (subject, program) = (writer.subject, writer.subject.program);
+    let Action::BeginCapture { graph, stream } = program.steps[begin].action else {
+        add_step(writer, begin);
+        return Vec::new();
+    };
+    let (own, others) = (subject.stream(stream), program.other_streams_of_graph(graph, stream));
     let on_gpu = format!("StreamBeginCapture({own}, $StreamCaptureModeRelaxed)");
     let mut lines = vec![by_runtime(writer, on_gpu, format!("begin_capture({own})"))];
     lines.extend(others.iter().map(|&other| follow(writer, other, stream)));
     writer.each(lines);
-    steps.for_each(|step| add_step(writer, step));
+    let inner = program.outer_steps(program.captured_at(begin));
+    let mut graphs = Vec::from_iter(inner.flat_map(|step| capture(writer, step, add_step)));
+    graphs.push(graph);
     let mut lines = Vec::from_iter(others.iter().map(|&other| follow(writer, stream, other)));
     let graph = writer.declare("$GraphExec_t", subject.graph(graph));
     lines.push(format!("{graph} = end_capture({own});"));
     writer.each(lines);
+    graphs
 }
 
 pub fn launch(writer: &mut Writer, graph: usize, stream: StreamId) {

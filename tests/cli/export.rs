@@ -46,6 +46,7 @@ fn built_in_cases_pass_on_the_reference() {
     let ids = [
         "Calling.ThreadHasEnded/threads/r3",
         "Calling.GraphsKept/processes/r2/n37/registered",
+        "Calling.CapturesInterleaved/threads/r3/n37",
         "Lifecycle.InitAborted/processes/r2/nonblocking",
         "Lifecycle.ShrinkAndGrow/processes/r2",
         "Lifecycle.RevokeAndShrink/threads/r3",
