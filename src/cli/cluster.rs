@@ -64,7 +64,8 @@ pub fn assemble(
     cases: impl Iterator<Item = Case>,
 ) -> Result<(), String> {
     let Some(launch) = LAUNCH.get() else { return Ok(()) };
-    let own = Ok(Readiness { target: target.clone(), plan: digest(cases) });
+    let ranks = settings.ranks_per_task.unwrap_or(1);
+    let own = Ok(Readiness { target: target.clone(), ranks, plan: digest(cases) });
     if is_follower() {
         CLUSTER.get_or_init(Arc::default);
         let exit = cluster::follow(launch, own, settings.timeouts, settings.echo_logs);

@@ -6,7 +6,9 @@ use std::sync::atomic::AtomicBool;
 use clap::Parser;
 
 use super::args::{self, Cli, Subcommand};
-use super::commands::{bench, completions, explore, export, list, msccl, results, run, selftest};
+use super::commands::{
+    bench, completions, explore, export, links, list, msccl, perf, results, run, selftest,
+};
 use super::exit::{Exit, cannot_print, code_of_error, exit_code};
 use super::{cluster, files, functions, outputs, rerun};
 use crate::report::{self, Reports, could_not_run_code};
@@ -16,6 +18,9 @@ use crate::{reference, wire, worker};
 /// The `cclcheck` command.
 pub fn main() -> ExitCode {
     serve_if_worker();
+    if let Some(program) = args::perf_program() {
+        return perf::main(program);
+    }
     if std::env::args_os().any(|word| word == "--git-bisect") {
         report::serve_git_bisect();
     }
@@ -75,6 +80,7 @@ fn dispatch(cli: Cli, reports: &mut Reports) -> Exit {
         Some(Subcommand::List(arguments)) => list::cases(&arguments),
         Some(Subcommand::Explore(arguments)) => explore::explore(&arguments, reports),
         Some(Subcommand::Bench(arguments)) => bench::bench(&arguments, reports),
+        Some(Subcommand::Links { folder }) => links::make(&folder),
         Some(Subcommand::Export(arguments)) => export::export(&arguments),
         Some(Subcommand::Compare(arguments)) => results::compare(&arguments),
         Some(Subcommand::Report(arguments)) => results::merge(&arguments, reports),

@@ -14,6 +14,7 @@ mod libtest;
 mod outputs;
 mod rerun;
 mod start_up;
+mod sweep;
 
 pub use entry::main;
 pub use harness::Harness;

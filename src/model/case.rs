@@ -44,6 +44,19 @@ pub enum Check {
     NullQueries,
 }
 
+/// The threads of each process and the ranks of each thread, where the mode does not say them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Crew {
+    pub threads: u32,
+    pub ranks_per_thread: u32,
+}
+
+impl Crew {
+    pub fn ranks(self) -> u32 {
+        self.threads * self.ranks_per_thread
+    }
+}
+
 /// Everything that is fixed when workers start. Cases of one layout share workers.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Layout {
@@ -56,12 +69,22 @@ pub struct Layout {
     pub mode: Mode,
     #[serde(default)]
     pub init: Init,
+    #[serde(default)]
+    pub crew: Option<Crew>,
 }
 
 impl Layout {
     pub fn new(mode: Mode, ranks: u32) -> Self {
         let (env, init) = (BTreeMap::new(), Init::PerRank);
-        Self { msccl: None, env, blocking: true, ranks, ranks_per_gpu: 1, mode, init }
+        Self { msccl: None, env, blocking: true, ranks, ranks_per_gpu: 1, mode, init, crew: None }
+    }
+
+    pub fn each_process(&self) -> Crew {
+        self.crew.unwrap_or(match self.mode {
+            Mode::Single => Crew { threads: 1, ranks_per_thread: self.ranks },
+            Mode::Threads => Crew { threads: self.ranks, ranks_per_thread: 1 },
+            Mode::Processes => Crew { threads: 1, ranks_per_thread: 1 },
+        })
     }
 }
 
@@ -70,6 +93,9 @@ impl fmt::Display for Layout {
         write!(f, "{}/r{}", self.mode, self.ranks)?;
         if self.ranks_per_gpu > 1 {
             write!(f, " {} a GPU", self.ranks_per_gpu)?;
+        }
+        if let Some(Crew { threads, ranks_per_thread }) = self.crew {
+            write!(f, " -t {threads} -g {ranks_per_thread}")?;
         }
         if !self.blocking {
             write!(f, " non-blocking")?;
@@ -148,6 +174,10 @@ impl Case {
     /// `Suite.Name`.
     pub fn test(&self) -> &str {
         self.id.split('/').next().unwrap_or_default()
+    }
+
+    pub fn stopwatch(&self) -> Option<&Stopwatch> {
+        if let Work::Timed(_, watch) = &self.work { Some(watch) } else { None }
     }
 
     pub fn program(&self) -> Option<&Program> {

@@ -30,10 +30,13 @@ pub struct Rendezvous {
     pub listens_everywhere: bool,
 }
 
-/// Where one task's rank runs.
+/// Where one rank of a task runs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Task {
     pub host: String,
+    /// The id of the task's own process.
+    #[serde(default)]
+    pub process: u32,
     pub device: Device,
     /// Those that it sees.
     #[serde(default)]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Call, Collective, Descriptor, Extent, named_enum};
 
 named_enum! {
-    /// Which of the timed calls had their data checked. A call before them always has.
+    /// Which of the timed calls had their data checked.
     pub enum Checked: "extent" {
         All = "all",
         /// Each overwrites the output of the one before.
@@ -15,6 +15,43 @@ named_enum! {
         /// Each changes the input of the next.
         None = "none",
     }
+}
+
+named_enum! {
+    /// When the host waits for the timed calls, besides at their end.
+    #[derive(Default)]
+    pub enum Blocking: "kind of blocking" {
+        #[default]
+        Never = "0",
+        /// It also meets the other ranks.
+        MeetAfterCall = "1",
+        AfterCall = "2",
+        /// Likewise, but the meeting is not timed.
+        MeetAfterIteration = "3",
+    }
+}
+
+named_enum! {
+    /// How the ranks' times become one.
+    pub enum Average: "average" {
+        FirstRank = "0",
+        Mean = "1",
+        Fastest = "2",
+        Slowest = "3",
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Clock {
+    /// Events on the stream time each iteration, and the checks come first.
+    Device,
+    /// As in nccl-tests, the host times all iterations together, and the checks come last.
+    Host {
+        /// Successive calls move through buffers of this size.
+        rotation_bytes: u64,
+        /// The output is passed as the input too, though the collective has no such form.
+        overlaps: bool,
+    },
 }
 
 /// How a program of one call is timed.
@@ -26,6 +63,29 @@ pub struct Stopwatch {
     pub graph_launches: u32,
     /// Also time one checked run, and the host-device copies that it needs.
     pub overhead: bool,
+    /// An iteration is one group of this many calls.
+    pub aggregated: u32,
+    /// Calls that are made only to be checked. At 0, no call is checked.
+    pub checks: u32,
+    pub blocking: Blocking,
+    pub across: Average,
+    pub clock: Clock,
+}
+
+impl Stopwatch {
+    /// The table of nccl-tests has a time beside each count of wrong elements.
+    pub fn outlasts_wrong_data(&self) -> bool {
+        self.clock != Clock::Device
+    }
+
+    pub fn calls_in_one_wait(&self) -> u64 {
+        let launched = u64::from(self.iterations) * u64::from(self.graph_launches);
+        let iterations = match self.clock {
+            Clock::Device => launched.max(1),
+            Clock::Host { .. } => launched.max(self.iterations.max(self.warm_ups).into()),
+        };
+        iterations * u64::from(self.aggregated)
+    }
 }
 
 /// What the ranks timed.
@@ -36,6 +96,10 @@ pub struct Laps {
     pub checked_run: Duration,
     pub copies: Duration,
     pub checked: Option<Checked>,
+    /// The slowest rank counts, unless this says otherwise.
+    pub across: Option<Average>,
+    /// What rank 0's thread took to make one call, on the host's clock.
+    pub enqueue_us: Option<f64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -54,16 +118,25 @@ pub struct Measurement {
     pub checked_run_us: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub copies_us: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub enqueue_us: Option<f64>,
 }
 
 impl Measurement {
-    /// An iteration takes as long as its slowest rank. `None` if nothing was timed.
+    /// `None` if nothing was timed.
     pub fn of(call: &Call, ranks: u32, laps: &Laps) -> Option<Self> {
         let iterations =
             laps.by_rank.iter().map(|(_, times)| times.len()).min().filter(|&count| count > 0)?;
-        let slowest =
-            |index: usize| laps.by_rank.iter().map(|(_, times)| times[index]).fold(0.0, f32::max);
-        let times = sorted((0..iterations).map(slowest).collect());
+        let of_all = |index: usize| {
+            let times = laps.by_rank.iter().map(|(_, times)| times[index]);
+            match laps.across.unwrap_or(Average::Slowest) {
+                Average::FirstRank => Some(laps.by_rank.iter().min_by_key(|it| it.0)?.1[index]),
+                Average::Mean => Some(times.sum::<f32>() / laps.by_rank.len() as f32),
+                Average::Fastest => times.reduce(f32::min),
+                Average::Slowest => times.reduce(f32::max),
+            }
+        };
+        let times = sorted((0..iterations).map(of_all).collect::<Option<_>>()?);
         let medians =
             laps.by_rank.iter().map(|(rank, own)| (quantile(&sorted(own.clone()), 0.5), *rank));
         let (median_us, bytes) = (quantile(&times, 0.5), call.size_bytes(ranks));
@@ -80,6 +153,7 @@ impl Measurement {
             checked: laps.checked,
             checked_run_us: micros(laps.checked_run),
             copies_us: micros(laps.copies),
+            enqueue_us: laps.enqueue_us,
         })
     }
 }
@@ -108,7 +182,7 @@ impl Collective {
         }
     }
 
-    fn bus_factor(self, ranks: u32) -> f64 {
+    pub fn bus_factor(self, ranks: u32) -> f64 {
         match self.descriptor().crossings {
             0 => 1.0,
             crossings => f64::from(crossings * (ranks - 1)) / f64::from(ranks),
@@ -135,6 +209,17 @@ impl Call {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_ranks_times_become_one_as_asked() {
+        let by_rank = vec![(2, vec![60.0]), (0, vec![20.0]), (1, vec![10.0])];
+        let times = ["0", "1", "2", "3"].map(|word| {
+            let across = crate::model::Named::from_name(word).ok();
+            let laps = Laps { by_rank: by_rank.clone(), across, ..Laps::default() };
+            Measurement::of(&Call::new(Collective::AllReduce), 3, &laps).unwrap().median_us
+        });
+        assert_eq!(times, [20.0, 30.0, 10.0, 60.0]);
+    }
 
     #[test]
     fn bandwidths_follow_nccl_tests() {

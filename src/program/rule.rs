@@ -90,10 +90,15 @@ impl<'a> Exchange<'a> {
         (0..peers).filter_map(move |from| Some((from, self.movement(from, rank)?)))
     }
 
+    /// A collective with no in-place form gets one pointer twice, which is timed but never checked.
+    fn is_within_one_buffer(&self) -> bool {
+        self.call.is_in_place() && self.call.collective.has_placement()
+    }
+
     pub fn input_start(&self, rank: u32) -> u64 {
         let descriptor = self.call.collective.descriptor();
         match descriptor.output {
-            _ if !self.call.is_in_place() => 0,
+            _ if !self.is_within_one_buffer() => 0,
             Extent::Count | Extent::OwnPiece => 0,
             Extent::CountForEachRank => u64::from(rank) * self.call.count,
             Extent::Pieces => self.piece_at(0, rank, false),
@@ -102,7 +107,7 @@ impl<'a> Exchange<'a> {
 
     pub fn output_start(&self, rank: u32) -> u64 {
         let is_piece = self.call.collective.descriptor().input == Extent::CountForEachRank;
-        if is_piece && self.call.is_in_place() { u64::from(rank) * self.call.count } else { 0 }
+        if is_piece && self.is_within_one_buffer() { u64::from(rank) * self.call.count } else { 0 }
     }
 
     pub fn sides(&self, rank: u32) -> [Side; 2] {

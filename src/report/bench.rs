@@ -8,7 +8,9 @@ pub fn header(info: &RunInfo) -> Vec<String> {
     let target = &info.target;
     let mut lines =
         Vec::from_iter((target.runtime == RuntimeKind::Host).then(|| ON_A_CPU.to_owned()));
-    lines.push("checked: one call before each row's timing, and these of its timed calls".into());
+    lines.push(
+        "checked: the calls of -c before each row's timing, and these of its timed calls".into(),
+    );
     lines.push(format!(
         "{:<16} {:>12} {:>11} {:>5} {:>5} {:>4} {:>5} {:>11} {:>11} {:>10} {:>10} {:>7} {:>7}",
         "collective",

@@ -35,10 +35,14 @@ pub fn fp8_line(target: &Target) -> String {
 
 /// `8 tasks: 4 on gpu01, 4 on gpu02`, under a launcher.
 pub fn tasks_line(target: &Target) -> Option<String> {
-    let runs = target.tasks.chunk_by(|left, right| left.host == right.host);
+    let mut tasks = Vec::from_iter(&target.tasks);
+    // A task is listed once for each of its ranks. Older results have no process ids.
+    tasks.dedup_by(|one, other| {
+        one.process > 0 && (&one.host, one.process) == (&other.host, other.process)
+    });
+    let runs = tasks.chunk_by(|left, right| left.host == right.host);
     let hosts: Vec<_> = runs.map(|run| format!("{} on {}", run.len(), run[0].host)).collect();
-    (!hosts.is_empty())
-        .then(|| printable(&format!("{} tasks: {}", target.tasks.len(), hosts.join(", "))))
+    (!hosts.is_empty()).then(|| printable(&format!("{} tasks: {}", tasks.len(), hosts.join(", "))))
 }
 
 /// What `cclcheck devices` prints.

@@ -14,6 +14,7 @@ mod json;
 mod junit;
 mod merge;
 pub mod msccl;
+pub mod perf;
 mod stored;
 mod tally;
 

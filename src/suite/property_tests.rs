@@ -79,7 +79,7 @@ prop_compose! {
         let outline = Outline {
             groups, repeats, memory, register, ordered, late, split, bad_argument, leak_check, latency_limit,
         };
-        (Layout { msccl: None, env, blocking: flags[1], ranks, ranks_per_gpu, mode, init }, outline.lower(ranks))
+        (Layout { msccl: None, env, blocking: flags[1], ranks, ranks_per_gpu, mode, init, crew: None }, outline.lower(ranks))
     }
 }
 

@@ -14,6 +14,7 @@ mod triage;
 mod workers;
 
 pub use interrupt::{catch_interrupts, interruption};
+pub use placement::devices_of;
 pub use pool::deadlines::Timeouts;
 pub use probe::{Depth, probe};
 pub use run::runner::run;

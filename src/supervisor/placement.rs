@@ -105,7 +105,7 @@ impl Placement {
                 wanted.push((SHARING_SWITCH, "1".to_owned()));
                 wanted.push(("NCCL_MAX_CTAS", blocks.to_string()));
                 // Each process has queues of its own, and 32 of them take a second to make and free.
-                if layout.mode != Mode::Processes {
+                if layout.each_process().ranks() > 1 {
                     let queues = match library.flavor {
                         Flavor::Rccl => "GPU_MAX_HW_QUEUES",
                         _ => "CUDA_DEVICE_MAX_CONNECTIONS",
@@ -136,7 +136,7 @@ impl Placement {
             wanted.push(("NCCL_NVLS_ENABLE", "0".to_owned()));
             wanted.extend(on_one_host.then(|| ("NCCL_IB_DISABLE", "1".to_owned())));
             placement.may_be_refused = library.flavor == Flavor::Rccl;
-            placement.threads_share_a_gpu = layout.mode == Mode::Threads;
+            placement.threads_share_a_gpu = layout.each_process().threads > 1;
         }
         let unset = wanted.into_iter().filter(|(name, _)| chosen(name).is_none());
         placement.variables = unset.map(|(name, value)| (name.to_owned(), value)).collect();
@@ -175,6 +175,11 @@ impl Placement {
         }
         variables
     }
+}
+
+/// Each rank's device, or why the layout cannot run.
+pub fn devices_of(layout: &Layout, target: &Target) -> Result<Vec<u32>, String> {
+    Placement::new(layout, target).map(|placement| placement.devices)
 }
 
 pub fn users_variable(name: &str) -> Option<String> {

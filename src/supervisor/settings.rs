@@ -24,6 +24,8 @@ pub struct Settings {
     pub timeouts: Timeouts,
     /// The other tasks, under a launcher.
     pub cluster: Option<Arc<Cluster>>,
+    /// If each task of a launcher has more than one.
+    pub ranks_per_task: Option<u32>,
     pub fail_fast: bool,
     /// No case is begun after this, but for those that the workers already have.
     pub until: Option<Instant>,

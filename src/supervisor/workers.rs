@@ -66,7 +66,7 @@ impl Workers {
         settings: &Settings,
     ) -> Result<StartingWorkers, PoolError> {
         let layout = &first.layout;
-        let size = if layout.mode == Mode::Processes { 1 } else { layout.ranks };
+        let size = layout.each_process().ranks();
         let spec = |first_rank: u32| {
             let ranks = first_rank..first_rank + size;
             let assignment = Assignment {
@@ -91,7 +91,7 @@ impl Workers {
                 plant: settings.plant.clone(),
                 role: Role::Ranks(assignment),
             };
-            let task = settings.cluster.as_ref().and_then(|cluster| cluster.host_of(first_rank));
+            let task = settings.cluster.as_ref().and_then(|it| it.host_of(first_rank / size));
             WorkerSpec { task, ranks, variables: placement.variables_of(first_rank), setup }
         };
         let specs = (0..layout.ranks).step_by(size as usize).map(spec).collect();
@@ -156,7 +156,11 @@ impl Workers {
                 _ => false,
             });
         heard.map_err(|error| self.with_awaited_groups(error, case))?;
-        if !pass.failures.iter().all(|(_, symptom)| symptom.leaves_library_sound()) {
+        let goes_on = case.stopwatch().is_some_and(|watch| watch.outlasts_wrong_data());
+        let spares_workers = |symptom: &Symptom| {
+            symptom.leaves_library_sound() || (goes_on && matches!(symptom, Symptom::WrongData(_)))
+        };
+        if !pass.failures.iter().all(|(_, symptom)| spares_workers(symptom)) {
             return Err(self.pool.fail_passed_case(pass.failures.into_iter().collect()));
         }
         let dissenters = blame::dissenters(&pass.digests);

@@ -23,6 +23,13 @@ pub struct Setup {
     pub role: Role,
 }
 
+impl Setup {
+    /// How many places the worker has on its status board.
+    pub fn seats(&self) -> usize {
+        if let Role::Ranks(assignment) = &self.role { assignment.devices.len() } else { 1 }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Role {
     Probe(Survey),
@@ -133,6 +140,8 @@ impl Pass {
         self.choices.extend(other.choices);
         self.warnings.extend(other.warnings);
         self.laps.checked = self.laps.checked.or(other.laps.checked);
+        self.laps.across = self.laps.across.or(other.laps.across);
+        self.laps.enqueue_us = self.laps.enqueue_us.or(other.laps.enqueue_us);
         if other.timing.total() > self.timing.total() {
             self.timing = other.timing;
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use super::channel::Channel;
-use crate::model::{LibraryInfo, Mode, RuntimeKind, Symptom, lock};
+use crate::model::{LibraryInfo, RuntimeKind, Symptom, lock};
 use crate::native::library::Library;
 use crate::native::runtime::Runtime;
 use crate::wire::{Assignment, Pass, Reply};
@@ -35,7 +35,7 @@ impl Context {
     pub fn new(mut backend: Backend, channel: Channel, assignment: Assignment) -> Self {
         backend.library.is_blocking = assignment.layout.blocking;
         let seats = assignment.devices.len();
-        let threads = if assignment.layout.mode == Mode::Threads { seats } else { 1 };
+        let threads = assignment.layout.each_process().threads as usize;
         let devices = BTreeSet::from_iter(&assignment.devices).len();
         let on_gpu = backend.runtime_kind != RuntimeKind::Host;
         Self {
@@ -43,7 +43,7 @@ impl Context {
             assignment,
             channel,
             threads,
-            threads_share_a_gpu: on_gpu && devices < threads,
+            threads_share_a_gpu: on_gpu && threads > 1 && devices < seats,
             has_a_gpu_for_each_rank: on_gpu && devices == seats,
             pass: Mutex::default(),
         }

@@ -17,6 +17,7 @@ mod loading;
 mod msccl_check;
 mod msccl_run;
 mod passing;
+mod perf;
 mod reports;
 mod reruns;
 mod sandbox;

@@ -48,6 +48,12 @@ pub enum Subcommand {
     Export(Box<ExportArguments>),
     /// Time a collective over a range of sizes, checking the data at each
     Bench(Box<BenchArguments>),
+    /// Make all_reduce_perf, its siblings and rccl-UnitTests in a folder, as links to this program
+    #[command(after_help = "Example: cclcheck links /opt/nccl-tests/build")]
+    Links {
+        #[arg(value_name = "DIR")]
+        folder: std::path::PathBuf,
+    },
     /// Show what changed between two runs, from their --json files
     #[command(after_help = "Example: cclcheck compare before.jsonl after.jsonl --strict")]
     Compare(CompareArguments),

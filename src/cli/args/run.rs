@@ -132,6 +132,7 @@ impl GtestArguments {
     /// Whether this stands in for rccl-UnitTests. A CI may set the other variables for all its jobs.
     pub fn is_in_use(&self) -> bool {
         self.filter.is_some()
+            || super::perf::own_name() == super::perf::UNIT_TESTS
             || std::env::args_os().any(|word| word.to_string_lossy().starts_with("--gtest_"))
     }
 }

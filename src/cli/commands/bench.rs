@@ -1,31 +1,43 @@
 //! `cclcheck bench`: a sweep over sizes.
 
-use crate::cli::args::{BenchArguments, Root};
+use crate::cli::args::BenchArguments;
 use crate::cli::cluster;
 use crate::cli::execute::{execute, run_info};
 use crate::cli::exit::{Exit, exit_of};
 use crate::cli::start_up::{Purpose, StartUp};
-use crate::model::{Call, Case, Collective, Layout, Mode, Op, Shape, Stopwatch, Work};
-use crate::plan;
+use crate::cli::sweep::{DEFAULT_BYTES, Stage, limit_rows, list};
+use crate::model::{Average, Call, Case, Clock, Collective, Layout, Mode, Stopwatch};
 use crate::report::Reports;
 
-const MOST_ROWS: usize = 100_000;
+const WARM_UPS: u32 = 5;
 
 pub fn bench(arguments: &BenchArguments, reports: &mut Reports) -> Exit {
+    let sweep = &arguments.sweep;
     let mut start = StartUp::new(Purpose::Bench, &arguments.target, arguments.seed)?;
-    let sizes = arguments.sizes()?;
-    let (counts, modes) = start.ranks_and_modes(arguments.ranks.clone(), arguments.mode.clone())?;
+    arguments.check()?;
+    sweep.apply(&mut start.settings)?;
+    let last = sweep.maxbytes.unwrap_or(sweep.minbytes.max(DEFAULT_BYTES));
+    let sizes = sweep.sizes(sweep.minbytes, last)?;
+    let is_by_task =
+        sweep.nthreads.is_some() || cluster::tasks().and(sweep.ngpus.as_ref()).is_some();
+    let of_tasks = is_by_task.then(|| sweep.layout_of_tasks(&mut start.settings)).transpose()?;
+    let counts = arguments.ranks.clone().or(sweep.ngpus.clone().filter(|_| !is_by_task));
+    let (counts, modes) = start.ranks_and_modes(counts, arguments.mode.clone())?;
+    start.min_gpus = start.min_gpus.filter(|_| !is_by_task);
     reports.add(start.console());
     let mut target = start.target()?;
 
-    let mut cases = Vec::new();
-    for &ranks in counts.as_ref().unwrap_or(&vec![target.gpus().unwrap_or(0).max(2)]) {
+    let mut layouts = Vec::from_iter(of_tasks);
+    let usual = vec![target.gpus().unwrap_or(0).max(2)];
+    for &ranks in counts.as_ref().unwrap_or(&usual).iter().filter(|_| !is_by_task) {
         let threads_can_run =
             crate::supervisor::can_place(&Layout::new(Mode::Threads, ranks), &target);
         let default = vec![if threads_can_run { Mode::Threads } else { Mode::Processes }];
-        for &mode in modes.as_ref().unwrap_or(&default) {
-            arguments.add_cases(&Layout::new(mode, ranks), &sizes, &mut cases)?;
-        }
+        layouts.extend(modes.as_ref().unwrap_or(&default).iter().map(|&it| Layout::new(it, ranks)));
+    }
+    let mut cases = Vec::new();
+    for layout in layouts {
+        arguments.add_cases(&Stage::new(sweep.complete(layout, &target)?), &sizes, &mut cases)?;
     }
     cases.retain(|case| arguments.exact.as_ref().is_none_or(|id| *id == case.id));
     cluster::assemble(&mut start.settings, &mut target, cases.iter().cloned())?;
@@ -35,135 +47,78 @@ pub fn bench(arguments: &BenchArguments, reports: &mut Reports) -> Exit {
         (cases > 0).then_some((name, cases))
     };
     let tests = arguments.collectives.iter().filter_map(count).collect();
-    let info = run_info("bench", &start.settings, &target, tests, arguments.words(counts, modes));
-    execute(reports, &info, &[], &start, cases.into_iter());
+    let words =
+        if is_by_task { arguments.words(None, None) } else { arguments.words(counts, modes) };
+    let info = run_info("bench", &start.settings, &target, tests, words);
+    let notes = Vec::from_iter((sweep.check == 0).then(|| "-c 0: no data was checked".to_owned()));
+    execute(reports, &info, &notes, &start, cases.into_iter());
     exit_of(reports)
 }
 
 impl BenchArguments {
+    fn check(&self) -> Result<(), String> {
+        let (sweep, table) = (&self.sweep, &self.sweep.table);
+        let of_perf = [
+            ("-C", table.report_cputime == 1),
+            ("-S", table.report_timestamps == 1),
+            ("-J", table.output_file.is_some()),
+            ("-X", table.rccl_output_file.is_some()),
+            ("-N 0", sweep.run_cycles == 0),
+        ];
+        if let Some((flag, _)) = of_perf.into_iter().find(|(_, is_given)| *is_given) {
+            return Err(format!("{flag} works only in the programs that `cclcheck links` makes"));
+        }
+        match self.collectives.iter().find(|it| !it.has_placement() && !it.has_one_buffer()) {
+            Some(collective) if sweep.out_of_place == Some(0) => {
+                Err(format!("-O 0 asks for calls in place, which {collective} does not have"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// Those that give the same rows again.
     fn words(&self, ranks: Option<Vec<u32>>, modes: Option<Vec<Mode>>) -> Vec<String> {
-        fn list(values: &[impl ToString]) -> String {
-            Vec::from_iter(values.iter().map(ToString::to_string)).join(",")
+        let mut text = format!("{} {}", list(&self.collectives), self.sweep.words());
+        match (ranks, &self.sweep.ngpus) {
+            (_, Some(each)) => text += &format!(" -g {}", list(each)),
+            (Some(ranks), None) => text += &format!(" --ranks {}", list(&ranks)),
+            (None, None) => {}
         }
-        let root = if let Root::Rank(rank) = self.root { rank.to_string() } else { "all".into() };
-        let mut text = format!(
-            "{} -b {} -i {} -f {} -n {} -w {} -G {} -d {} -o {} -r {root}",
-            list(&self.collectives),
-            self.minbytes,
-            self.stepbytes,
-            self.stepfactor,
-            self.iters,
-            self.warmup_iters,
-            self.cudagraph,
-            list(&self.datatype),
-            list(&self.op),
-        );
-        text.extend(self.maxbytes.map(|bytes| format!(" -e {bytes}")));
-        text.extend(ranks.map(|ranks| format!(" -g {}", list(&ranks))));
         text.extend(modes.map(|modes| format!(" --mode {}", list(&modes))));
         text.extend(self.overhead.then_some(" --overhead"));
         text.split(' ').map(str::to_owned).collect()
     }
 
-    fn sizes(&self) -> Result<Vec<u64>, String> {
-        let (first, last) = (self.minbytes, self.maxbytes.unwrap_or(self.minbytes.max(32 << 20)));
-        if first > last {
-            return Err(format!("the first size (-b {first}) is above the last (-e {last})"));
-        }
-        if self.stepfactor <= 1 && self.stepbytes == 0 {
-            return Err("the size would never grow: give -i above 0 or -f above 1".to_owned());
-        }
-        let next = |&size: &u64| match self.stepfactor {
-            0 | 1 => size.checked_add(self.stepbytes),
-            factor => size.checked_mul(factor).map(|size| size.max(1)),
-        };
-        let sizes = std::iter::successors(Some(first), next).take_while(|&size| size <= last);
-        Ok(sizes.take(MOST_ROWS + 1).collect())
-    }
-
-    /// Every call but for its count and placement.
-    fn calls(&self, ranks: u32) -> Result<Vec<Call>, String> {
-        let mut calls = Vec::new();
-        for &collective in &self.collectives {
-            let mut plain = Call::new(collective);
-            if collective.has_shape() {
-                plain.shape = Shape::Ramp;
-            }
-            let roots = match self.root {
-                _ if !collective.has_root() => 0..1,
-                Root::All => 0..ranks,
-                Root::Rank(root) if root < ranks => root..root + 1,
-                Root::Rank(root) => {
-                    return Err(format!("there is no root {root} among {ranks} ranks"));
-                }
-            };
-            let datatypes = if collective == Collective::Barrier {
-                &[plain.datatype][..]
-            } else {
-                &self.datatype
-            };
-            for &datatype in datatypes {
-                for &op in if collective.reduces() { &self.op[..] } else { &[Op::Sum] } {
-                    calls.extend(roots.clone().map(|root| Call {
-                        datatype,
-                        op,
-                        root,
-                        ..plain.clone()
-                    }));
-                }
-            }
-        }
-        Ok(calls)
-    }
-
-    fn add_cases(
-        &self,
-        layout: &Layout,
-        sizes: &[u64],
-        cases: &mut Vec<Case>,
-    ) -> Result<(), String> {
-        let (warm_ups, iterations) = (self.warmup_iters, self.iters);
-        let watch = Stopwatch {
-            warm_ups,
-            iterations,
-            graph_launches: self.cudagraph,
-            overhead: self.overhead,
-        };
-        let calls = self.calls(layout.ranks)?;
-        if cases.len() + calls.len() * sizes.len() > MOST_ROWS {
-            return Err(format!(
-                "the sweep has more than {MOST_ROWS} rows; use -f, or a larger -i"
-            ));
-        }
+    fn add_cases(&self, stage: &Stage, sizes: &[u64], cases: &mut Vec<Case>) -> Result<(), String> {
+        let (sweep, ranks) = (&self.sweep, stage.layout.ranks);
+        let watch = sweep.stopwatch(WARM_UPS, Average::Slowest, Clock::Device);
+        let watch = Stopwatch { overhead: self.overhead, ..watch };
+        let calls = self.collectives.iter().map(|&collective| sweep.calls(collective, ranks));
+        let calls = calls.collect::<Result<Vec<_>, _>>()?.concat();
+        let rows = (calls.len() * sizes.len()).saturating_mul(sweep.run_cycles as usize);
+        limit_rows(rows.saturating_add(cases.len()))?;
+        let first = cases.len();
         for call in calls {
             let mut counts: Vec<u64> =
-                sizes.iter().map(|&bytes| call.count_for_size(bytes, layout.ranks)).collect();
+                sizes.iter().map(|&bytes| call.count_for_size(bytes, ranks)).collect();
             counts.dedup();
-            let placements = &[false, true][..1 + usize::from(call.collective.has_placement())];
+            let placements =
+                if call.collective.has_placement() { sweep.placements() } else { &[false] };
             for &count in if call.collective == Collective::Barrier { &[1][..] } else { &counts } {
                 for &in_place in placements {
-                    let case = plain_case(layout, &call, count, in_place)
-                        .ok_or_else(|| format!("{count} elements are more than a case may have"))?;
-                    let Work::Program(program) = case.work.clone() else { continue };
-                    // A graph's times are not to be compared with those of plain calls.
-                    let id = case.id.clone() + if self.cudagraph > 0 { "/graph" } else { "" };
-                    cases.push(Case { id, work: Work::Timed(program, watch), ..case });
+                    cases.push(sweep.case(
+                        stage,
+                        &Call { count, ..call.clone() },
+                        in_place,
+                        watch,
+                    )?);
                 }
             }
+        }
+        let cycle = first..cases.len();
+        for round in 1..sweep.run_cycles.into() {
+            cycle.clone().for_each(|at| cases.push(Case { round, ..cases[at].clone() }));
         }
         Ok(())
     }
-}
-
-/// Through suite text, so that a row has the id and the data that a suite would give it.
-fn plain_case(layout: &Layout, call: &Call, count: u64, in_place: bool) -> Option<Case> {
-    let (Call { collective, datatype, op, root, shape, .. }, Layout { ranks, mode, .. }) =
-        (call, layout);
-    let text = format!(
-        "{{suite: Bench, tests: {{name: {collective}, collective: {collective}, datatype: {datatype}, \
-         op: {op}, count: {count}, root: {root}, shape: {shape}, in_place: {in_place}, \
-         ranks: {ranks}, mode: {mode}}}}}"
-    );
-    plan::only_case(crate::suite::parse("bench", text.as_bytes()).ok()?)
 }

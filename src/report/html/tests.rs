@@ -110,6 +110,7 @@ fn timed(mut result: CaseResult, bytes: u64, median_us: f64) -> CaseResult {
         checked: None,
         checked_run_us: None,
         copies_us: None,
+        enqueue_us: None,
     });
     result
 }

@@ -48,8 +48,16 @@ pub fn follow(
         spawn_writer(leader.try_clone()?, Report::Ping)
     };
     let reports = connect().map_err(|error| format!("task {}: {error}", launch.task))?;
-    let mut follower =
-        Follower { library, echo_logs, mail, reports, serial: 0, worker: None, shown: None };
+    let mut follower = Follower {
+        library,
+        echo_logs,
+        mail,
+        reports,
+        serial: 0,
+        seats: 1,
+        worker: None,
+        shown: None,
+    };
     while interruption().is_none() {
         match news.recv_timeout(TICK) {
             Ok(News::Order(Ok(Order::End { exit_code }))) => return Ok(exit_code),
@@ -80,6 +88,7 @@ struct Follower {
     mail: Sender<Mail>,
     reports: Sender<Report>,
     serial: usize,
+    seats: usize,
     worker: Option<io::Result<Process>>,
     shown: Option<View>,
 }
@@ -90,9 +99,11 @@ impl Follower {
             (Order::Spawn { serial, variables, mut setup }, _) => {
                 let path = self.library.as_ref().and_then(|library| library.path.clone());
                 setup.library = path.map_or(LibraryChoice::Reference, LibraryChoice::Path);
+                self.seats = setup.seats();
                 let unchanged = self.library.iter().try_for_each(LibraryInfo::check_unchanged);
                 let worker = unchanged.map_err(io::Error::other).and_then(|()| {
-                    Process::spawn(1, variables, *setup, self.echo_logs, serial, self.mail.clone())
+                    let mail = self.mail.clone();
+                    Process::spawn(self.seats, variables, *setup, self.echo_logs, serial, mail)
                 });
                 if worker.is_err() {
                     let _ = self.mail.send((serial, None));
@@ -115,7 +126,7 @@ impl Follower {
             None => return,
             Some(Err(error)) => {
                 let life = Life::Ended(Symptom::Harness(format!("{NO_WORKER}: {error}")));
-                View { life, ..View::before_start() }
+                View { life, ..View::before_start(self.seats) }
             }
             Some(Ok(worker)) => {
                 worker.tend_log();
@@ -125,9 +136,9 @@ impl Follower {
                     worker.stop_listening();
                 }
                 let log_tail = if has_ended { worker.log_tail() } else { String::new() };
-                let stack = if has_ended { worker.stack(0) } else { Vec::new() };
-                let (name, status) = (worker.name(), worker.statuses()[0]);
-                View { name, status, life, log_tail, stack }
+                let stacks = (0..self.seats).filter(|_| has_ended).map(|seat| worker.stack(seat));
+                let (name, statuses) = (worker.name(), worker.statuses());
+                View { name, statuses, life, log_tail, stacks: stacks.collect() }
             }
         };
         if self.shown.as_ref() != Some(&view) {

@@ -32,9 +32,9 @@ impl Cluster {
         (Self { links }, agreed.and_then(|tasks| complete.map(|()| tasks)))
     }
 
-    /// `None` for rank 0, which is the leader's own.
-    pub fn host_of(&self, rank: u32) -> Option<Arc<dyn RemoteHost>> {
-        Some(self.links.get((rank as usize).checked_sub(1)?)?.clone())
+    /// `None` for task 0, which is the leader.
+    pub fn host_of(&self, task: u32) -> Option<Arc<dyn RemoteHost>> {
+        Some(self.links.get((task as usize).checked_sub(1)?)?.clone())
     }
 
     /// Why the job can no longer run, if a task is gone.
@@ -66,16 +66,24 @@ fn agree(own: &Greeting, others: &[Greeting]) -> Result<Vec<Task>, String> {
         if ours.target.library.flavor == Flavor::Reference && greeting.host != own.host {
             return Err(format!("{name}: the reference needs all ranks on one machine"));
         }
-        let devices = theirs.target.usable_devices();
-        let device = devices
-            .cycle()
-            .nth(greeting.local_task as usize)
-            .ok_or(format!("{name} has no device"))?;
-        let faulty = theirs.target.devices.iter().filter(|it| it.is_faulty()).cloned().collect();
-        Ok(Task { host: greeting.host.clone(), device: device.clone(), faulty })
+        if theirs.target.usable_devices().next().is_none() {
+            return Err(format!("{name} has no device"));
+        }
+        let (ranks, process) = (theirs.ranks as usize, greeting.process);
+        let devices = theirs.target.usable_devices().cycle();
+        let faulty = theirs.target.devices.iter().filter(|it| it.is_faulty());
+        let own = devices.skip(greeting.local_task as usize * ranks).take(ranks).map(|device| {
+            let (host, faulty) = (greeting.host.clone(), faulty.clone().cloned().collect());
+            Task { host, process, device: device.clone(), faulty }
+        });
+        Ok(Vec::from_iter(own))
     };
     let (tasks, problems): (Vec<_>, Vec<_>) =
         [own].into_iter().chain(others).map(task_of).partition(Result::is_ok);
     let problems: Vec<String> = problems.into_iter().filter_map(Result::err).collect();
-    if problems.is_empty() { tasks.into_iter().collect() } else { Err(problems.join("\n")) }
+    if problems.is_empty() {
+        Ok(tasks.into_iter().flatten().flatten().collect())
+    } else {
+        Err(problems.join("\n"))
+    }
 }

@@ -70,7 +70,7 @@ impl Link {
         socket.set_read_timeout(Some(silence))?;
         let orders = spawn_writer(socket.try_clone()?, Order::Ping)?;
         let state =
-            Mutex::new(State { loss: None, serial: 0, view: View::before_start(), mail: None });
+            Mutex::new(State { loss: None, serial: 0, view: View::before_start(1), mail: None });
         let link = Arc::new(Self { task, host, orders, state });
         let (reader, mut reports) = (link.clone(), BufReader::new(socket));
         std::thread::Builder::new().spawn(move || {
@@ -134,7 +134,7 @@ impl RemoteHost for Link {
             let _ = mail.send((number, None));
         }
         (state.serial, state.view, state.mail) =
-            (state.serial + 1, View::before_start(), Some((number, mail)));
+            (state.serial + 1, View::before_start(setup.seats()), Some((number, mail)));
         self.order(Order::Spawn { serial: state.serial, variables, setup: setup.into() });
         drop(state);
         Box::new(Remote(self))
@@ -157,7 +157,7 @@ impl Worker for Remote {
     }
 
     fn statuses(&self) -> Vec<Status> {
-        vec![self.0.state().view.status]
+        self.0.state().view.statuses.clone()
     }
 
     fn life(&self) -> Life {
@@ -183,8 +183,8 @@ impl Worker for Remote {
         self.0.state().view.log_tail.clone()
     }
 
-    fn stack(&self, _: usize) -> Vec<String> {
-        self.0.state().view.stack.clone()
+    fn stack(&self, seat: usize) -> Vec<String> {
+        self.0.state().view.stacks.get(seat).cloned().unwrap_or_default()
     }
 }
 

@@ -17,6 +17,8 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Readiness {
     pub target: Target,
+    /// Of this task alone.
+    pub ranks: u32,
     /// Differs if any case does.
     pub plan: String,
 }
@@ -35,6 +37,7 @@ pub struct Greeting {
     pub tasks: u32,
     pub local_task: u32,
     pub host: String,
+    pub process: u32,
     pub readiness: Result<Readiness, String>,
 }
 
@@ -45,6 +48,7 @@ impl Greeting {
             tasks: launch.tasks,
             local_task: launch.local_task,
             host: host_name(),
+            process: std::process::id(),
             readiness,
         }
     }
@@ -53,7 +57,7 @@ impl Greeting {
 /// How a task's job differs from the leader's, if both can run.
 pub fn difference(own: &Greeting, other: &Greeting) -> Option<String> {
     let (ours, theirs) = (own.readiness.as_ref().ok()?, other.readiness.as_ref().ok()?);
-    let facts = |greeting: &Greeting, Readiness { target, plan }: &Readiness| {
+    let facts = |greeting: &Greeting, Readiness { target, plan, .. }: &Readiness| {
         let (library, runtime, fp8) = (&target.library, target.runtime, target.fp8);
         // Another host may have another build of the same release.
         let file = library.sha256.clone().filter(|_| own.host == other.host);
@@ -100,17 +104,19 @@ pub enum Report {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct View {
     pub name: String,
-    pub status: Status,
+    /// By seat.
+    pub statuses: Vec<Status>,
     pub life: Life,
     /// Empty until the worker has ended.
     pub log_tail: String,
-    /// Likewise.
-    pub stack: Vec<String>,
+    /// Likewise, and by seat.
+    pub stacks: Vec<Vec<String>>,
 }
 
 impl View {
-    pub fn before_start() -> Self {
+    pub fn before_start(seats: usize) -> Self {
         let (name, log_tail) = ("a process".to_owned(), String::new());
-        Self { name, status: Status::AT_START, life: Life::Running, log_tail, stack: Vec::new() }
+        let statuses = vec![Status::AT_START; seats];
+        Self { name, statuses, life: Life::Running, log_tail, stacks: Vec::new() }
     }
 }

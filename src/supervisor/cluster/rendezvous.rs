@@ -160,7 +160,7 @@ fn receive(peer: TcpStream, secret: &Secret) -> io::Result<(TcpStream, Greeting)
         return read_frame(&peer).map(|greeting| (peer, greeting));
     }
     let readiness = Err(format!("it has cclcheck {version}, but task 0 has {VERSION}"));
-    Ok((peer, Greeting { task, tasks: 0, local_task: 0, host, readiness }))
+    Ok((peer, Greeting { task, tasks: 0, local_task: 0, host, process: 0, readiness }))
 }
 
 /// Tries until the leader is there.

@@ -16,6 +16,9 @@ const GPU_START_UP: Duration = Duration::from_secs(90);
 const TO_CONNECT_A_GPU: Duration = Duration::from_secs(1);
 /// Far slower than any sound transport.
 const SLOWEST_BYTES_PER_SECOND: f64 = 100e6;
+/// A timed row can have so many calls on a stream that one call's share does not cover its wait.
+const CALLS_IN_A_SHARE: f64 = 128.0;
+const SLOWEST_CALL_SECONDS: f64 = 1e-3;
 /// A longer gap between two looks means that the supervisor itself was suspended.
 const LONGEST_GAP: Duration = Duration::from_millis(500);
 
@@ -81,6 +84,9 @@ impl Deadlines {
             .program()
             .map_or(0, |program| Arena::bytes_for(program, ranks).max(program.bytes_counted()));
         let seconds = bytes as f64 * f64::from(ranks) / SLOWEST_BYTES_PER_SECOND;
+        let queued = case.stopwatch().map_or(0, |watch| watch.calls_in_one_wait()) as f64;
+        let seconds =
+            seconds * (queued / CALLS_IN_A_SHARE).max(1.0) + queued * SLOWEST_CALL_SECONDS;
         let for_size = Duration::try_from_secs_f64(seconds)
             .unwrap_or(Duration::MAX)
             .saturating_add(case.program().map_or(Duration::ZERO, |it| it.pauses()));

@@ -12,7 +12,7 @@ mod run;
 mod script;
 mod steps;
 
-pub use agreement::holds_on_any_rank;
+pub use agreement::{barrier, holds_on_any_rank};
 pub use checks::run_check;
 pub use launch::{issue, launch_graph};
 pub use making::{Ids, can_connect_all_at_once, connect};

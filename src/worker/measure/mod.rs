@@ -1,16 +1,16 @@
 //! The ways to run a program: so many times, against a time limit, watched for leaks, or timed.
 
 mod heap;
+mod host_clock;
 mod leak;
+mod pace;
 mod stopwatch;
-
-pub use stopwatch::time_program;
 
 use std::time::Duration;
 
 use super::halt::{Halt, Stop};
 use super::interpret::Run;
-use crate::model::{Promise, Symptom};
+use crate::model::{Clock, Promise, Stopwatch, Symptom};
 use crate::wire::Pass;
 
 const LATENCY_WARM_UPS: usize = 5;
@@ -29,6 +29,18 @@ pub fn run_program(mut run: Run) -> Result<Pass, Stop> {
         let refusal = run.recover_from_refusal(stop)?;
         run.pass.failures.push((0, Symptom::CallFailed(refusal)));
     }
+    Ok(run.pass)
+}
+
+/// For a program of one call.
+pub fn time_program(mut run: Run, watch: Stopwatch) -> Result<Pass, Stop> {
+    run.pass.laps.across = Some(watch.across);
+    match watch.clock {
+        Clock::Device => stopwatch::time_each_iteration(&mut run, watch),
+        Clock::Host { rotation_bytes, overlaps } => {
+            host_clock::time_together(&mut run, watch, rotation_bytes, overlaps)
+        }
+    }?;
     Ok(run.pass)
 }
 

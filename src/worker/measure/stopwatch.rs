@@ -2,87 +2,97 @@
 
 use std::time::{Duration, Instant};
 
-use crate::model::{Checked, Memory, Phase, Stopwatch, StreamId};
+use super::pace::{self, GRAPH, PAGE};
+use crate::model::{Blocking, Checked, Phase, Stopwatch, StreamId};
 use crate::native::runtime::Event;
-use crate::wire::Pass;
 use crate::worker::halt::Stop;
-use crate::worker::interpret::{Run, ensure_arena, issue, launch_graph};
+use crate::worker::interpret::{Run, barrier, launch_graph};
 
 /// Iterations enqueued before a wait, which bounds the events and shows the supervisor progress.
 const BATCH: u32 = 128;
 const OVERHEAD_RUNS: usize = 3;
 /// Above this, checking every call would take far longer than timing it.
 const LARGEST_CHECKED_EACH_TIME: usize = 1 << 20;
-const PAGE: usize = 4096;
 
-const GRAPH: usize = 0;
-
-/// For a program of one call, on device memory.
-pub fn time_program(mut run: Run, watch: Stopwatch) -> Result<Pass, Stop> {
+pub fn time_each_iteration(run: &mut Run, watch: Stopwatch) -> Result<(), Stop> {
+    let bytes = run.script.flow.arena.bytes() as usize;
+    let has_lone_calls = watch.graph_launches == 0 && watch.aggregated == 1;
+    let stride = (watch.checks > 0 && has_lone_calls && bytes <= LARGEST_CHECKED_EACH_TIME)
+        .then(|| bytes.next_multiple_of(PAGE));
+    if let Some(stride) = stride {
+        pace::make_room(run, stride * most_launches(watch))?;
+    }
     run.within_setup(|run| {
-        run.repeat()?;
+        match watch.checks {
+            0 => run.repeat_unchecked(1),
+            checks => (0..checks).try_for_each(|_| run.repeat().map(drop)),
+        }?;
         if watch.overhead {
             time_overhead(run)?;
         }
-        let bytes = run.script.flow.arena.bytes() as usize;
-        if watch.graph_launches == 0 && bytes <= LARGEST_CHECKED_EACH_TIME {
-            let stride = bytes.next_multiple_of(PAGE);
-            let launches = watch.warm_ups.max(watch.iterations).min(BATCH) as usize + 1;
-            run.driver.enter(Phase::Allocate);
-            run.driver.meet()?;
-            ensure_arena(run.driver, Memory::Device, stride * launches)?;
-            run.driver.meet()?;
-            run.pass.laps.checked = Some(Checked::All);
-            return time_iterations(run, watch, Some(stride));
+        let checked = match stride {
+            Some(_) => Checked::All,
+            None if watch.checks == 0 || run.script.program.calls[0].is_in_place() => Checked::None,
+            None => Checked::Last,
+        };
+        run.pass.laps.checked = Some(checked);
+        if checked == Checked::Last {
+            run.fill(None)?;
         }
-        run.fill(None)?;
-        time_iterations(run, watch, None)?;
-        let keeps_input = !run.script.program.calls[0].is_in_place();
-        run.pass.laps.checked = Some(if keeps_input { Checked::Last } else { Checked::None });
-        if keeps_input { run.check(None) } else { Ok(()) }
-    })?;
-    Ok(run.pass)
+        time_iterations(run, watch, stride)?;
+        if checked == Checked::Last { run.check(None) } else { Ok(()) }
+    })
 }
 
-fn call(run: &mut Run) -> Result<(), Stop> {
-    issue(run.driver, &run.script, 0..1, false)
+/// In one batch, with the launch that lines the ranks up.
+fn most_launches(watch: Stopwatch) -> usize {
+    let timed = if watch.graph_launches > 0 { watch.graph_launches } else { watch.iterations };
+    watch.warm_ups.max(timed).min(BATCH) as usize + 1
 }
 
-fn replay(run: &mut Run) -> Result<(), Stop> {
+/// What all batches of a row have in common.
+struct Track {
+    watch: Stopwatch,
+    /// If each launch of a batch has memory of its own: how far that is from the next.
+    stride: Option<usize>,
+    /// For each of this thread's ranks.
+    events: Vec<Vec<Event>>,
+    /// A lap starts at the end of the one before, unless the host waits between them.
+    events_per_lap: usize,
+}
+
+fn iteration(run: &mut Run, watch: Stopwatch) -> Result<(), Stop> {
+    pace::iteration(run, watch, pace::call)
+}
+
+fn replay(run: &mut Run, _: Stopwatch) -> Result<(), Stop> {
     launch_graph(run.driver, GRAPH, StreamId::MAIN)
 }
 
-/// With a `stride`, each launch of a batch has memory of its own, that far from the next.
 fn time_iterations(run: &mut Run, watch: Stopwatch, stride: Option<usize>) -> Result<(), Stop> {
     let start = Instant::now();
-    let mut events: Vec<Vec<Event>> = Vec::new();
+    let events_per_lap = if watch.blocking == Blocking::Never { 1 } else { 2 };
+    let mut track = Track { watch, stride, events: Vec::new(), events_per_lap };
     run.driver.each(|rank| {
-        events.push((0..=BATCH).map(|_| rank.runtime().create_event()).collect::<Result<_, _>>()?);
+        let own = (0..most_launches(watch) * events_per_lap).map(|_| rank.runtime().create_event());
+        track.events.push(own.collect::<Result<_, _>>()?);
         Ok(())
     })?;
-    laps(run, stride, &events, watch.warm_ups, call)?;
-    let laps = if watch.graph_launches == 0 {
-        laps(run, stride, &events, watch.iterations, call)?
+    laps(run, &track, watch.warm_ups, iteration)?;
+    let (mut laps, iterations) = if watch.graph_launches == 0 {
+        (laps(run, &track, watch.iterations, iteration)?, 1)
     } else {
-        run.driver.meet()?;
-        run.driver.enter(Phase::Enqueue);
-        run.driver.each(|rank| rank.streams.begin_capture(StreamId::MAIN, &[]))?;
-        (0..watch.iterations).try_for_each(|_| call(run))?;
-        run.driver.each(|rank| rank.streams.end_capture(GRAPH, &[]))?;
-        run.driver.meet()?;
+        pace::capture(run, |run| (0..watch.iterations).try_for_each(|_| iteration(run, watch)))?;
         // The first launch also loads the graph onto the device.
-        laps(run, stride, &events, 1, replay)?;
-        let mut laps = laps(run, stride, &events, watch.graph_launches, replay)?;
-        laps.iter_mut().flatten().for_each(|time| *time /= watch.iterations as f32);
-        run.driver.meet()?;
-        run.driver.enter(Phase::Destroy);
-        run.driver.each(|rank| rank.streams.end_graph(GRAPH))?;
-        run.driver.enter(Phase::Check);
-        laps
+        laps(run, &track, 1, replay)?;
+        let laps = laps(run, &track, watch.graph_launches, replay)?;
+        pace::end_graph(run)?;
+        (laps, watch.iterations)
     };
+    laps.iter_mut().flatten().for_each(|time| *time /= iterations as f32 * watch.aggregated as f32);
     run.pass.laps.by_rank = run.driver.ranks.iter().map(|rank| rank.index).zip(laps).collect();
     run.pass.timing.library += start.elapsed();
-    let mut events = events.into_iter();
+    let mut events = track.events.into_iter();
     run.driver.each(|rank| {
         let mut own = events.next().into_iter().flatten();
         Ok(own.try_for_each(|event| rank.runtime().destroy_event(event))?)
@@ -92,12 +102,18 @@ fn time_iterations(run: &mut Run, watch: Stopwatch, stride: Option<usize>) -> Re
 /// For each of this thread's ranks, the microseconds that each of `count` launches took.
 fn laps(
     run: &mut Run,
-    stride: Option<usize>,
-    events: &[Vec<Event>],
+    &Track { watch, stride, ref events, events_per_lap }: &Track,
     count: u32,
-    launch: fn(&mut Run) -> Result<(), Stop>,
+    launch: fn(&mut Run, Stopwatch) -> Result<(), Stop>,
 ) -> Result<Vec<Vec<f32>>, Stop> {
-    let first_seat = run.driver.first_seat();
+    let (first_seat, stream) = (run.driver.first_seat(), run.script.program.calls[0].stream);
+    let end_of = |lap: usize| (lap + 1) * events_per_lap - 1;
+    let record = |run: &mut Run, event: usize| {
+        run.driver.each(|rank| {
+            let event = &events[rank.seat - first_seat][event];
+            Ok(rank.runtime().record(event, rank.streams.get(stream))?)
+        })
+    };
     let mut laps = vec![Vec::new(); run.driver.ranks.len()];
     for done in (0..count).step_by(BATCH as usize) {
         let (batch, first) = (BATCH.min(count - done) as usize, run.repetition());
@@ -117,17 +133,20 @@ fn laps(
         // The launch before the first event is not timed: it lines the ranks up.
         (0..=batch).try_for_each(|lap| {
             turn_to(run, lap);
-            launch(run)?;
-            run.driver.each(|rank| {
-                Ok(rank
-                    .runtime()
-                    .record(&events[rank.seat - first_seat][lap], rank.streams.main())?)
-            })
+            if watch.blocking == Blocking::Never {
+                return launch(run, watch).and_then(|()| record(run, end_of(lap)));
+            }
+            record(run, end_of(lap) - 1)?;
+            launch(run, watch)?;
+            record(run, end_of(lap))?;
+            run.driver.wait(Phase::Enqueue)?;
+            if watch.blocking == Blocking::AfterCall { Ok(()) } else { barrier(run.driver) }
         })?;
         run.driver.wait(Phase::Check)?;
         run.driver.each(|rank| {
-            for pair in events[rank.seat - first_seat][..=batch].windows(2) {
-                let time = rank.runtime().elapsed(&pair[0], &pair[1])?;
+            let own = &events[rank.seat - first_seat];
+            for end in (1..=batch).map(end_of) {
+                let time = rank.runtime().elapsed(&own[end - 1], &own[end])?;
                 laps[rank.seat - first_seat].push(time.as_secs_f32() * 1e6);
             }
             Ok(())

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
+use std::time::Duration;
 
 use super::lockstep::Lockstep;
 use crate::model::{Manner, Phase, Symptom, lock};
@@ -230,12 +231,21 @@ impl Driver {
     /// Waits for the streams of every rank. A rank moves on to `next` as soon as its
     /// own are idle, so that the board shows which ones are stuck.
     pub fn wait(&mut self, next: Phase) -> Result<(), Stop> {
+        self.wait_in_turns_of(PATIENCE, next)
+    }
+
+    /// Never sleeps, as a nap would be timed too.
+    pub fn wait_awake(&mut self, next: Phase) -> Result<(), Stop> {
+        self.wait_in_turns_of(Duration::ZERO, next)
+    }
+
+    fn wait_in_turns_of(&mut self, patience: Duration, next: Phase) -> Result<(), Stop> {
         self.enter(Phase::Wait);
         let mut waiting = vec![true; self.ranks.len()];
         let first_seat = self.seats.start;
         while waiting.contains(&true) {
             self.each(|rank| {
-                if waiting[rank.seat - first_seat] && rank.is_idle(PATIENCE)? {
+                if waiting[rank.seat - first_seat] && rank.is_idle(patience)? {
                     waiting[rank.seat - first_seat] = false;
                     presence::enter(rank.seat..rank.seat + 1, next);
                 } else if waiting[rank.seat - first_seat] {
@@ -243,6 +253,9 @@ impl Driver {
                 }
                 Ok(())
             })?;
+            if waiting.contains(&true) {
+                std::thread::yield_now();
+            }
         }
         Ok(())
     }
