@@ -354,3 +354,23 @@ fn known_defects_apply_without_their_file() {
         .exits(0)
         .says("RCCL aborts on avg");
 }
+
+#[test]
+fn as_rccl_tests_it_lets_no_gpu_stand_in_for_a_missing_or_faulty_one() {
+    let rocm = Rocm::new(6);
+    let mut links = rocm.command(env!("CARGO_BIN_EXE_cclcheck"), "");
+    assert!(links.arg("links").arg(rocm.path("")).output().unwrap().status.success());
+    let run = |devices: &str, first: &str| {
+        let mut command = rocm.command(rocm.path("all_reduce_perf"), devices);
+        command.env("CCLCHECK_LIBRARY", rocm.path("librccl.so.1")).env("NCCL_TESTS_DEVICE", first);
+        let output = command.args("-g 2 -b 8 -e 8 -n 2 -d fp8_e4m3".split(' ')).output().unwrap();
+        (output.status.code(), String::from_utf8(output.stdout).unwrap())
+    };
+    let (code, text) = run("gfx942,gfx942,gfx942", "1");
+    assert_eq!(code, Some(0), "{text}");
+    for words in ["# rccl-tests version", "device  1 [", "device  2 [", "fp8_e4m3"] {
+        assert!(text.contains(words), "{text}");
+    }
+    assert_eq!(run("gfx942", ""), (Some(5), String::new()));
+    assert_eq!(run("gfx942/garbling,gfx942,gfx942", ""), (Some(2), String::new()));
+}

@@ -69,7 +69,12 @@ fn keep(rank: &mut Rank, comm: usize, made: Option<(Comm, Progress)>) -> Progres
 /// Whether one thread makes all communicators, and `ncclCommInitAll` can serve it.
 pub fn can_connect_all_at_once(driver: &Driver) -> bool {
     let (context, layout) = (driver.context, &driver.context.assignment.layout);
-    let makes_all = layout.init == Init::Together || driver.ranks.len() == layout.ranks as usize;
+    let made = if layout.init == Init::Together {
+        context.assignment.devices.len()
+    } else {
+        driver.ranks.len()
+    };
+    let makes_all = made == layout.ranks as usize;
     // It refuses a list that names a GPU twice.
     let has_own_devices = !context.is_on_gpu() || context.has_a_gpu_for_each_rank;
     makes_all && layout.blocking && has_own_devices && context.backend.info.has(Feature::InitAll)

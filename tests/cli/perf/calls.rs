@@ -60,12 +60,9 @@ fn bench_makes_groups_too_and_names_rows_that_are_timed_another_way() {
 #[test]
 fn every_way_of_calling_still_finds_wrong_data_in_both_commands() {
     let sandbox = linked();
-    for flags in [
-        "-t 2 -g 2 -p 1 -z 1",
-        "-g 2 -z 2 -R 1 -u 3 -x 1",
-        "-t 2 -R 2 -m 2",
-        "-g 2 -Y managed -y 1",
-    ] {
+    for flags in
+        ["-t 2 -g 2 -p 1 -z 1", "-g 2 -z 2 -R 1 -u 3 -x 1", "-t 2 -R 2 -m 2", "-g 2 -Y managed"]
+    {
         let flags = format!("-b 768 -e 1536 -f 2 -n 2 {flags}");
         let mut program = perf(&sandbox, &format!("all_reduce_perf {flags}"));
         let text = crate::sandbox::wrapped(&mut program, "wrong").exits(7);
@@ -77,4 +74,6 @@ fn every_way_of_calling_still_finds_wrong_data_in_both_commands() {
         let text = sandbox.program("bash").args(["-c", &rerun]).env("FAULT", "wrong").exits(1);
         assert_holds(&text, &["0 passed, 1 failed"]);
     }
+    let mut on_default_stream = perf(&sandbox, "all_reduce_perf -b 8K -e 8K -n 2 -g 2 -y 1");
+    crate::sandbox::wrapped(&mut on_default_stream, "band").exits(7);
 }
