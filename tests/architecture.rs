@@ -37,6 +37,8 @@ const MAY_BE_UNSAFE: &[&str] = &[
     "faults/layer.rs",
     "faults/scratch.rs",
     "faults/shims.rs",
+    "faults/shims/",
+    "faults/watch.rs",
     "native/abi.rs",
     "native/cuda.rs",
     "native/handles.rs",

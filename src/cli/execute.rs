@@ -35,7 +35,9 @@ pub fn execute(
             tally.counts.passed > 0 && tally.counts.passed == tally.counts.executed()
         });
         let idle = settings.sabotage.first().filter(|_| is_unharmed);
-        flaw = ran.err().or(idle.map(|idle| format!("--sabotage {idle} never struck")));
+        let unseen = settings.plant.as_ref().filter(|_| is_unharmed);
+        let unseen = unseen.map(|it| format!("--plant {it} never struck, or no case noticed"));
+        flaw = ran.err().or(idle.map(|idle| format!("--sabotage {idle} never struck"))).or(unseen);
     }
     let (elapsed, interrupted) = (began.elapsed(), supervisor::interruption());
     reports.event(&Event::Finished(&Ending { elapsed, interrupted, flaw }));

@@ -26,7 +26,7 @@ pub struct Facts {
     pub output_skew: usize,
     pub captured: bool,
     pub registered: bool,
-    /// The communicator came from a split.
+    /// The communicator was made from another.
     pub child: bool,
 }
 

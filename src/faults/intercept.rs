@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use super::facts::Facts;
-use super::scratch::{SLOT_BYTES, Scratch, Slot, Step, is_drained};
+use super::history::History;
+use super::scratch::{SLOT_BYTES, Scratch, Slot, Step};
 use crate::faults::span::Span;
 use crate::native::abi::Status;
 use crate::native::request::RawRequest;
@@ -14,8 +15,11 @@ pub struct Intercept<'a> {
     pub request: RawRequest,
     pub facts: Facts,
     pub rank: u32,
-    /// The rank in the communicator that this one was split from.
-    pub parent_rank: Option<u32>,
+    pub history: History,
+    pub is_in_group: bool,
+    pub is_other_device_current: bool,
+    /// How often a buffer that starts at the output has been registered with this communicator.
+    pub times_registered: u32,
     /// How often the fault has been due on this rank's communicator, this time included.
     pub turn: u64,
     pub input: Span,
@@ -24,6 +28,9 @@ pub struct Intercept<'a> {
     pub earlier: Vec<RawRequest>,
     /// Returned in place of calling the library.
     pub answer: Option<Status>,
+    pub is_made_twice: bool,
+    /// Of a captured call: zeroed in each replay that follows a call outside any graph.
+    pub zeroed_once_overtaken: Option<Span>,
     pub runtime: &'a dyn Runtime,
     pub scratch: &'a Scratch,
     /// The same slot in every call of this communicator, until the ring of slots comes round.
@@ -108,13 +115,16 @@ impl Intercept<'_> {
 
     /// Makes the library see in `span` what is there now, not what the stream will have put there.
     pub fn read_now(&mut self, span: Span) {
-        let (early, proper, side) =
-            (self.scratch.slot(), self.scratch.slot(), &self.scratch.side_stream);
-        let read = Step::Save(span, early).run(self.runtime, side);
-        if read.and_then(|()| is_drained(self.runtime, side)) == Ok(true) {
-            self.before.extend([Step::Save(span, proper), Step::Load(early, span)]);
-            self.after.push(Step::Load(proper, span));
+        if let Some(early) = self.scratch.read_now(self.runtime, span) {
+            self.substitute(span, early);
         }
+    }
+
+    /// Makes the library see in `span` what the slot holds.
+    pub fn substitute(&mut self, span: Span, slot: Slot) {
+        let proper = self.scratch.slot();
+        self.before.extend([Step::Save(span, proper), Step::Load(slot, span)]);
+        self.after.push(Step::Load(proper, span));
     }
 
     pub fn stall_stream(&mut self) {

@@ -1,10 +1,13 @@
 //! Faults that can be laid over any library. See `docs/selftest.md`.
 //!
 //! `shims` stand in for the library's entry points and hand each call to the `layer`, which sums it
-//! up as `facts`. A fault of the `catalogue` that is due then acts through an `intercept`.
+//! up as `facts`. A fault of the `catalogue` that is due then acts through an `intercept`, which also
+//! holds the communicator's `history`. `watch` does for the runtime what the shims do for the library.
 
 mod catalogue;
 mod facts;
+mod graphs;
+mod history;
 mod intercept;
 mod layer;
 mod scratch;
@@ -12,6 +15,7 @@ mod shims;
 mod span;
 #[cfg(test)]
 mod tests;
+mod watch;
 
 use std::ffi::c_int;
 
@@ -47,6 +51,10 @@ enum Hook {
     Init(fn(&dyn Runtime)),
     /// On the key of a split.
     SplitKey(fn(c_int) -> c_int),
+    /// A call of this entry, or its group, answers "done" in place of "in progress".
+    DoneTooSoon(Function),
+    /// A PreMulSum's scalar in device memory is read when the op is made.
+    ScalarReadEarly,
     Destroy(fn()),
     Abort(fn()),
 }
@@ -63,6 +71,8 @@ pub enum Expected {
     Hang(Option<Function>),
     Crash,
     Error,
+    /// For a race between the library's work and its caller's next step.
+    WrongDataOrError,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -95,9 +105,9 @@ impl Expected {
             (Self::Hang(place), Symptom::Hung) => {
                 *place == report.last_call.filter(|_| report.inside_call)
             }
-            (Self::WrongData, Symptom::WrongData(_))
+            (Self::WrongData | Self::WrongDataOrError, Symptom::WrongData(_))
             | (Self::Crash, Symptom::Crashed { .. })
-            | (Self::Error, Symptom::CallFailed(_)) => true,
+            | (Self::Error | Self::WrongDataOrError, Symptom::CallFailed(_)) => true,
             _ => false,
         })
     }
@@ -125,7 +135,8 @@ impl Fault {
     /// Whether the case should set the fault off, on a library that composes these collectives from
     /// sends and receives.
     pub fn is_likely_in(&self, case: &Case, composes: impl Fn(Collective) -> bool) -> bool {
-        let Some(program) = case.program().filter(|_| case.layout.blocking) else { return false };
+        let has_kind = case.layout.blocking != matches!(self.hook, Hook::DoneTooSoon(_));
+        let Some(program) = case.program().filter(|_| has_kind) else { return false };
         (self.hint)(case, program)
             && match self.hook {
                 Hook::Call(is_due, _) => {

@@ -19,7 +19,7 @@ pub struct Scratch {
     base: Address,
     taken: Mutex<usize>,
     /// Has no ordering against the caller's streams.
-    pub side_stream: Stream,
+    side_stream: Stream,
 }
 
 impl Scratch {
@@ -41,10 +41,23 @@ impl Scratch {
         *taken = *taken % SLOTS + 1;
         Slot(self.base + *taken * SLOT_BYTES)
     }
+
+    /// What the span holds now, whatever the caller's streams have yet to put there.
+    pub fn read_now(&self, runtime: &dyn Runtime, span: Span) -> Option<Slot> {
+        let slot = self.slot();
+        Step::Save(span, slot).run(runtime, &self.side_stream).ok()?;
+        is_drained(runtime, &self.side_stream).ok()?.then_some(slot)
+    }
 }
 
 #[derive(Clone, Copy)]
 pub struct Slot(Address);
+
+impl Slot {
+    pub fn address(self) -> Address {
+        self.0
+    }
+}
 
 /// One thing that a fault does on a stream.
 pub enum Step {
@@ -85,6 +98,6 @@ impl Step {
     }
 }
 
-pub fn is_drained(runtime: &dyn Runtime, stream: &Stream) -> Result<bool> {
+fn is_drained(runtime: &dyn Runtime, stream: &Stream) -> Result<bool> {
     runtime.wait_for_stream(stream, PATIENCE)
 }

@@ -1,32 +1,42 @@
 //! The C entry points that stand in for a library's own.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::{c_int, c_uint, c_void};
 use std::sync::{Arc, OnceLock};
 
+use self::communicators::*;
 use super::layer::Layer;
+use super::span::Span;
+use super::watch::Watch;
 use super::{Fault, Hook};
 use crate::model::Function;
-use crate::native::abi::{self, Config, RawComm, RawStream, Status, Table, UniqueId};
+use crate::native::abi::{self, RawComm, RawStream, Status, Table, WaitDescriptor};
 use crate::native::request::{Pieces, RawRequest};
 use crate::native::runtime::Runtime;
 
 static LAYER: OnceLock<Layer> = OnceLock::new();
 
-/// The library with the fault in it. It has the same entry points as before. C functions carry no
-/// state, so a process can do this once.
-pub fn wrap(real: Table, runtime: Arc<dyn Runtime>, fault: &'static Fault) -> Table {
+/// The library with the fault in it, and the runtime to use with it. It has the same entry points
+/// as before. C functions carry no state, so a process can do this once.
+pub fn wrap(
+    real: Table,
+    runtime: Arc<dyn Runtime>,
+    fault: &'static Fault,
+) -> (Table, Arc<dyn Runtime>) {
     assert!(LAYER.set(Layer::new(real, runtime, fault)).is_ok(), "a fault is already planted");
     macro_rules! table {
         ($($required:ident)*; $($optional:ident)*) => {
             Table { $($required,)* $($optional: real.$optional.and(Some($optional)),)* ..real }
         };
     }
-    table!(
+    let table = table!(
         comm_init_rank comm_destroy comm_abort group_start group_end
         all_reduce reduce broadcast all_gather reduce_scatter;
         comm_init_all comm_init_rank_config comm_split comm_register comm_deregister
         bcast send recv gather scatter all_to_all all_to_all_v
-    )
+        comm_init_rank_scalable comm_shrink comm_grow comm_revoke comm_resume
+        put_signal signal wait_signal create_premul_sum
+    );
+    (table, Arc::new(Watch(layer())))
 }
 
 fn layer() -> &'static Layer {
@@ -44,6 +54,8 @@ macro_rules! forward {
         layer().real.$entry.map_or(abi::INTERNAL_ERROR, |real| unsafe { real($($argument),*) })
     };
 }
+
+mod communicators;
 
 fn blank(entry: Function, datatype: c_int, comm: RawComm, stream: RawStream) -> RawRequest {
     RawRequest::blank(entry, 0, datatype, comm as usize, stream as usize)
@@ -129,47 +141,61 @@ unsafe extern "C" fn group_end() -> Status {
     layer().close_group(forward!(group_end()))
 }
 
-unsafe extern "C" fn comm_init_rank(
-    comm: *mut RawComm,
-    ranks: c_int,
-    id: UniqueId,
-    rank: c_int,
+unsafe extern "C" fn put_signal(
+    input: Input,
+    count: usize,
+    datatype: c_int,
+    root: c_int,
+    window: *mut c_void,
+    offset: usize,
+    _signal: c_int,
+    _context: c_int,
+    _flags: c_uint,
+    comm: RawComm,
+    stream: RawStream,
 ) -> Status {
-    layer().before_init();
-    forward!(comm_init_rank(comm, ranks, id, rank))
+    let (input, window) = (input as usize, (window as usize, offset));
+    let blank = blank(Function::PutSignal, datatype, comm, stream);
+    layer().communicate(RawRequest { input, count, root, window, ..blank })
 }
 
-unsafe extern "C" fn comm_init_all(comms: *mut RawComm, ranks: c_int, on: *const c_int) -> Status {
-    layer().before_init();
-    forward!(comm_init_all?(comms, ranks, on))
+unsafe extern "C" fn signal(
+    root: c_int,
+    _signal: c_int,
+    _context: c_int,
+    _flags: c_uint,
+    comm: RawComm,
+    stream: RawStream,
+) -> Status {
+    layer().communicate(RawRequest { root, ..blank(Function::Signal, 0, comm, stream) })
 }
 
-unsafe extern "C" fn comm_init_rank_config(
-    comm: *mut RawComm,
-    ranks: c_int,
-    id: UniqueId,
-    rank: c_int,
-    config: *mut Config,
+unsafe extern "C" fn wait_signal(
+    count: c_int,
+    first: *mut WaitDescriptor,
+    comm: RawComm,
+    stream: RawStream,
 ) -> Status {
-    // SAFETY: the API demands a config or null.
-    match unsafe { config.as_ref() } {
-        Some(Config { blocking: 0, .. }) => layer().stand_aside(),
-        _ => layer().before_init(),
+    // SAFETY: the API demands so many descriptors.
+    let descriptors = unsafe { std::slice::from_raw_parts(first, count as usize) };
+    let waits = descriptors.iter().map(|it| (it.peer, it.count)).collect();
+    layer().communicate(RawRequest { waits, ..blank(Function::WaitSignal, 0, comm, stream) })
+}
+
+unsafe extern "C" fn create_premul_sum(
+    op: *mut c_int,
+    scalar: *mut c_void,
+    datatype: c_int,
+    residence: c_int,
+    comm: RawComm,
+) -> Status {
+    if let (Hook::ScalarReadEarly, abi::SCALAR_ON_DEVICE) = (layer().fault.hook, residence)
+        && let Some(bytes) = abi::datatype_of(datatype).map(|it| it.bytes() as usize)
+        && let Some(copy) = layer().read_now(Span { address: scalar as usize, bytes })
+    {
+        return forward!(create_premul_sum?(op, copy as _, datatype, abi::SCALAR_ON_HOST, comm));
     }
-    forward!(comm_init_rank_config?(comm, ranks, id, rank, config))
-}
-
-unsafe extern "C" fn comm_split(
-    parent: RawComm,
-    color: c_int,
-    key: c_int,
-    child: *mut RawComm,
-    config: *mut Config,
-) -> Status {
-    let key = if let Hook::SplitKey(change) = layer().fault.hook { change(key) } else { key };
-    // SAFETY: the library itself writes there when the group ends.
-    unsafe { layer().note_split(parent as usize, child) };
-    layer().settle(forward!(comm_split?(parent, color, key, child, config)))
+    forward!(create_premul_sum?(op, scalar, datatype, residence, comm))
 }
 
 unsafe extern "C" fn comm_register(
@@ -190,24 +216,4 @@ unsafe extern "C" fn comm_register(
 unsafe extern "C" fn comm_deregister(comm: RawComm, handle: *mut c_void) -> Status {
     layer().note_registration(comm as usize, handle as usize, None);
     forward!(comm_deregister?(comm, handle))
-}
-
-unsafe extern "C" fn comm_destroy(comm: RawComm) -> Status {
-    if let Hook::Destroy(act) = layer().fault.hook
-        && layer().place(comm as usize).is_some()
-    {
-        act();
-    }
-    layer().forget(comm as usize);
-    forward!(comm_destroy(comm))
-}
-
-unsafe extern "C" fn comm_abort(comm: RawComm) -> Status {
-    if let Hook::Abort(act) = layer().fault.hook
-        && layer().place(comm as usize).is_some()
-    {
-        act();
-    }
-    layer().forget(comm as usize);
-    forward!(comm_abort(comm))
 }

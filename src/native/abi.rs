@@ -42,7 +42,7 @@ pub struct Config {
     pub blocking: c_int,
     cga_cluster_size: c_int,
     min_ctas: c_int,
-    max_ctas: c_int,
+    pub max_ctas: c_int,
     net_name: *const c_char,
     split_share: c_int,
     traffic_class: c_int,

@@ -49,6 +49,13 @@ pub struct Event(pub(super) usize);
 #[derive(Debug)]
 pub struct Graph(pub(super) usize);
 
+impl Graph {
+    /// No other graph has it while this one lives.
+    pub fn id(&self) -> usize {
+        self.0
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Space {
     Device,

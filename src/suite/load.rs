@@ -8,11 +8,12 @@ use super::text::MAX_FILE_BYTES;
 use super::{Suite, SuiteError, parse};
 use crate::model::nearest;
 
-const BUILT_IN: [&str; 4] = ["default", "rccl", "msccl", "full"];
+const BUILT_IN: [&str; 5] = ["default", "quick", "rccl", "msccl", "full"];
 
 const DEFAULT: (&str, &str) = ("suites/default.yaml", include_str!("../../suites/default.yaml"));
 const CALLING: (&str, &str) = ("suites/calling.yaml", include_str!("../../suites/calling.yaml"));
 const FORCED: (&str, &str) = ("suites/forced.yaml", include_str!("../../suites/forced.yaml"));
+const QUICK: (&str, &str) = ("suites/quick.yaml", include_str!("../../suites/quick.yaml"));
 const RCCL: (&str, &str) = ("suites/rccl.yaml", include_str!("../../suites/rccl.yaml"));
 const MSCCL: (&str, &str) = ("suites/msccl.yaml", include_str!("../../suites/msccl.yaml"));
 const FULL: (&str, &str) = ("suites/full.yaml", include_str!("../../suites/full.yaml"));
@@ -22,6 +23,7 @@ pub fn load(source: &str) -> Result<Vec<Suite>, SuiteError> {
     let path = Path::new(source);
     let embedded: &[_] = match source.to_ascii_lowercase().as_str() {
         "default" => &[DEFAULT, CALLING, FORCED],
+        "quick" => &[QUICK],
         "rccl" => &[RCCL],
         "msccl" => &[MSCCL],
         "full" => &[DEFAULT, CALLING, FORCED, FULL],

@@ -80,9 +80,9 @@ fn load(setup: &Setup, equipment: &Equipment) -> Result<Backend, String> {
         .and_then(|()| xml.map_or(Ok(()), msccl::set_up))
         .map_err(|error| format!("cannot set up the library's log and files: {error}"))?;
     let loaded = loader::load(&setup.library, setup.runtime, equipment.reference)?;
-    let table = match &setup.plant {
-        Some(name) => faults::wrap(loaded.table, loaded.runtime.clone(), faults::find(name)?),
-        None => loaded.table,
+    let (table, runtime) = match &setup.plant {
+        Some(name) => faults::wrap(loaded.table, loaded.runtime, faults::find(name)?),
+        None => (loaded.table, loaded.runtime),
     };
     let library =
         Library::new(table, Observer { note_call: presence::note_call, reason: log::reason });
@@ -99,7 +99,7 @@ fn load(setup: &Setup, equipment: &Equipment) -> Result<Backend, String> {
     Ok(Backend {
         library,
         info,
-        runtime: loaded.runtime,
+        runtime,
         runtime_kind: loaded.runtime_kind,
         symbols: Box::new(symbols),
     })

@@ -7,6 +7,7 @@
  *   STAND_IN_VERSION     the version to claim
  *   STAND_IN_STRAY       an all-reduce leaves device 0 current
  *   STAND_IN_ONE_THREAD  only one thread may reduce
+ *   STAND_IN_ANY_DEVICE  a call makes its communicator's device current, and does not demand it
  *   STAND_IN_BLOCKING    see streams.c
  */
 #define _GNU_SOURCE
@@ -58,6 +59,7 @@ __attribute__((constructor)) static void load(void) {
     if (address && !(address = device_bytes(address, 0))) FAIL(INVALID_ARGUMENT, "bad buffer")
 #define CHECK_COMM                                                                               \
     if (!comm) FAIL(INVALID_ARGUMENT, "null communicator");                                      \
+    if (getenv("STAND_IN_ANY_DEVICE")) hipSetDevice(comm->device);                               \
     if (!is_current(comm->device, "communicator")) FAIL(INVALID_USAGE, "wrong device")
 #define CHECK_LAUNCH                                                                             \
     CHECK_COMM;                                                                                  \

@@ -52,7 +52,10 @@ pub struct SelftestArguments {
     /// How many faults to try side by side [default: 1 on a GPU, else 3]
     #[arg(long, value_name = "N")]
     pub jobs: Option<NonZeroUsize>,
-    /// Do not run the default suite without a fault first
+    /// The suite that must catch them [default: `default` and `msccl`]
+    #[arg(long, value_name = "NAME|FILE|DIR")]
+    pub suite: Option<String>,
+    /// Do not run the suite without a fault first
     #[arg(long)]
     pub skip_clean: bool,
     /// What all data follows from; random unless given [env: CCLCHECK_SEED]

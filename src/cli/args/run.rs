@@ -21,7 +21,7 @@ pub struct SelectionArguments {
     /// Only the cases whose id holds one of these
     #[arg(value_name = "FILTER")]
     pub filters: Vec<String>,
-    /// `default`, `rccl`, `msccl`, `full`, a file or a folder; repeatable [env: CCLCHECK_SUITE]
+    /// `default`, `quick`, `rccl`, `msccl`, `full`, a file or a folder; repeatable [env: CCLCHECK_SUITE]
     #[arg(long = "suite", value_name = "NAME|FILE|DIR")]
     pub suites: Vec<String>,
     /// Run MSCCL algorithm files, and prove that they ran; repeatable

@@ -1,6 +1,6 @@
 //! `cclcheck selftest`: shows that the default suite catches each fault that can be planted.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::ops::ControlFlow::{Break, Continue};
 use std::sync::{Mutex, mpsc};
 use std::time::Duration;
@@ -39,8 +39,8 @@ struct Trial<'a> {
     settings: &'a Settings,
     target: &'a Target,
     cases: &'a [Case],
-    /// The cases that did not pass without a fault, and so prove nothing.
-    unsound: HashSet<String>,
+    /// The cases that did not pass without a fault, and so prove nothing, each with the reason.
+    unsound: HashMap<String, String>,
 }
 
 pub fn run(arguments: SelftestArguments) -> Exit {
@@ -63,13 +63,14 @@ pub fn run(arguments: SelftestArguments) -> Exit {
     let default_jobs = if target.gpus().is_some() { 1 } else { JOBS_WITHOUT_GPU };
     let jobs = arguments.jobs.map_or(default_jobs, usize::from);
     settings.is_one_of_many = jobs > 1;
-    let suites = suite::for_selftest().map_err(|error| error.to_string())?;
+    let suites = arguments.suite.as_deref().map_or_else(suite::for_selftest, suite::load);
+    let suites = suites.map_err(|error| error.to_string())?;
     let plan = Plan::new(suites, &Selection::default(), target.gpus());
     let cases: Vec<Case> = plan.map_err(|error| error.to_string())?.cases().collect();
     print(&format!("{}\nseed {}\n", describe_target(&target), settings.seed))?;
 
     let mut trial =
-        Trial { settings: &settings, target: &target, cases: &cases, unsound: HashSet::new() };
+        Trial { settings: &settings, target: &target, cases: &cases, unsound: HashMap::new() };
     let clean = if arguments.skip_clean { None } else { Some(trial.run_clean()?) };
     // Other workers' device memory comes and goes, which would hide a leak of it.
     let (alone, together): (Vec<_>, Vec<_>) =
@@ -99,6 +100,13 @@ fn conclude(fates: &[Fate], clean: Option<bool>, elapsed: Duration) -> Exit {
     Ok(code as u8)
 }
 
+fn why_unsound(outcome: &Outcome) -> String {
+    match outcome {
+        Outcome::Skipped(reason) | Outcome::NotRun(reason) => reason.clone(),
+        _ => "its cases fail without it".to_owned(),
+    }
+}
+
 fn unless_interrupted() -> Result<(), String> {
     supervisor::interruption().map_or(Ok(()), |_| Err("interrupted".to_owned()))
 }
@@ -110,7 +118,7 @@ impl Trial<'_> {
             if let Event::Case(CaseResult { case, outcome, .. }) = event {
                 match outcome {
                     Outcome::Passed => passed += 1,
-                    _ => drop(self.unsound.insert(case.id.clone())),
+                    _ => drop(self.unsound.insert(case.id.clone(), why_unsound(outcome))),
                 }
                 if let Outcome::Failed(failure) = outcome {
                     failures.push(format!("  {}\n    {}", case.id, headline(failure)));
@@ -153,7 +161,10 @@ impl Trial<'_> {
         if likely.is_empty() && self.cases.iter().any(|case| fault.is_likely_in(case, |_| false)) {
             return Ok(Fate::Inapplicable("the library lacks the function".to_owned()));
         }
-        let reasons = likely.iter().map(|case| supervisor::skip_reason(case, self.target));
+        let reasons = likely.iter().map(|case| {
+            supervisor::skip_reason(case, self.target)
+                .or_else(|| self.unsound.get(&case.id).cloned())
+        });
         if let Some(reason) = reasons.collect::<Option<Vec<_>>>().and_then(|mut all| all.pop()) {
             return Ok(Fate::Inapplicable(reason));
         }
@@ -179,13 +190,19 @@ impl Trial<'_> {
                 settings.timeouts.start_up.get_or_insert(GPU_TEARDOWN_TIMEOUT);
             }
         }
-        let (mut fate, mut misses) = (Fate::Survived, 0);
-        let sound = cases.filter(|case| !self.unsound.contains(&case.id)).cloned();
+        let (mut fate, mut misses, mut has_run) = (Fate::Survived, 0, false);
+        let sound = cases.filter(|case| !self.unsound.contains_key(&case.id)).cloned();
         supervisor::run(sound, self.target, &settings, &mut |event| {
-            let Event::Case(CaseResult { case, outcome: Outcome::Failed(failure), .. }) = event
-            else {
-                return Continue(());
-            };
+            let Event::Case(CaseResult { case, outcome, .. }) = event else { return Continue(()) };
+            // Only by trying does one learn that a library declines some calls.
+            if let Outcome::Skipped(reason) = outcome {
+                if !has_run {
+                    fate = Fate::Inapplicable(reason.clone());
+                }
+            } else if !std::mem::replace(&mut has_run, true) {
+                fate = Fate::Survived;
+            }
+            let Outcome::Failed(failure) = outcome else { return Continue(()) };
             if fault.expected.is_met_by(failure, on_gpu) {
                 fate = Fate::Caught(case.id.clone(), headline(failure));
                 return Break(());

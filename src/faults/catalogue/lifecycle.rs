@@ -4,10 +4,10 @@ use std::os::fd::IntoRawFd;
 
 use super::super::Expected::{Broken, Crash, Error, Hang, Leak};
 use super::super::Resource::*;
-use super::{Fault, Hook, on_call};
+use super::{Fault, Hook, ends, on_call};
 use crate::model::Function::*;
 use crate::model::{
-    BadArgument, Case, Collective, Datatype, Function, LeakCheck, Op, Program, Promise,
+    BadArgument, Case, Collective, CommEnd, Datatype, Function, LeakCheck, Op, Program, Promise,
 };
 use crate::native::abi;
 use crate::native::runtime::{Runtime, Space};
@@ -170,14 +170,16 @@ pub const FAULTS: &[Fault] = &[
         Hang(Some(Function::Destroy)),
         Hook::Destroy(hang),
     )
-    .hinted(watches_communicators),
+    .hinted(|case, program| {
+        watches_communicators(case, program) || ends(program, CommEnd::Destroy)
+    }),
     Fault::new(
         "abort-hangs",
         "ncclCommAbort never returns",
         Hang(Some(Function::Abort)),
         Hook::Abort(hang),
     )
-    .hinted(watches_communicators),
+    .hinted(|case, program| watches_communicators(case, program) || ends(program, CommEnd::Abort)),
     on_call(
         "null-input-crashes",
         "A broadcast fails an assertion if a rank other than the root passes no input",

@@ -1,16 +1,32 @@
 //! The faults. Each is narrow, as those that ship are: it needs a certain call to show.
 
 mod arithmetic;
+mod calling;
+mod communicators;
+mod kernels;
 mod lifecycle;
+mod messages;
 mod placement;
 mod state;
 
+use super::intercept::head;
 use super::{Expected, Facts, Fault, Hook, Intercept};
-use crate::model::{Datatype, Op};
+use crate::model::{Action, Call, CommEnd, Datatype, Op, Program};
 use crate::native::abi;
 
 pub fn all() -> impl Iterator<Item = &'static Fault> + Clone {
-    [placement::FAULTS, arithmetic::FAULTS, state::FAULTS, lifecycle::FAULTS].into_iter().flatten()
+    [
+        placement::FAULTS,
+        arithmetic::FAULTS,
+        state::FAULTS,
+        calling::FAULTS,
+        messages::FAULTS,
+        kernels::FAULTS,
+        communicators::FAULTS,
+        lifecycle::FAULTS,
+    ]
+    .into_iter()
+    .flatten()
 }
 
 /// A fault that acts on the calls for which `is_due` holds.
@@ -22,6 +38,26 @@ const fn on_call(
     act: fn(&mut Intercept),
 ) -> Fault {
     Fault::new(name, summary, expected, Hook::Call(is_due, act))
+}
+
+/// The harm of a fault whose point is its condition.
+fn skip_line_if(call: &mut Intercept, holds: bool) {
+    if holds {
+        call.leave_unwritten(head(call.output, 128));
+    }
+}
+
+/// Whether a group has two calls of one collective in a row, of which `differ` holds.
+fn has_neighbours(program: &Program, differ: fn(&Call, &Call) -> bool) -> bool {
+    program.has(|action| {
+        let Action::Calls { calls, grouped: true } = action else { return false };
+        let mut pairs = program.calls[calls.clone()].windows(2);
+        pairs.any(|pair| pair[0].collective == pair[1].collective && differ(&pair[0], &pair[1]))
+    })
+}
+
+fn ends(program: &Program, how: CommEnd) -> bool {
+    program.has(|action| matches!(action, Action::EndComm { end, .. } if *end == how))
 }
 
 fn use_op(call: &mut Intercept, op: Op) {

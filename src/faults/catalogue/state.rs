@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::super::Expected::{Broken, Diagnosed, WrongData};
 use super::super::intercept::{Intercept, head, tail};
 use super::super::scratch::{SLOT_BYTES, Slot, Step};
-use super::{Fault, Hook, on_call};
+use super::{Fault, Hook, has_neighbours, on_call};
 use crate::model::Diagnosis::*;
 use crate::model::Function::*;
 use crate::model::{Action, Case, Colors, Making, Mode, Op, Program, Promise, StreamId, lock};
@@ -73,7 +73,7 @@ pub const FAULTS: &[Fault] = &[
             }
         },
     )
-    .hinted(|case, _| case.id.contains("/types/")),
+    .hinted(|_, program| has_neighbours(program, |a, b| a.datatype != b.datatype)),
     on_call(
         "group-first-op",
         "A reduce-scatter that follows another in a group takes its op",
@@ -86,7 +86,7 @@ pub const FAULTS: &[Fault] = &[
             }
         },
     )
-    .hinted(|case, _| case.id.contains("/ops/")),
+    .hinted(|_, program| has_neighbours(program, |a, b| a.op != b.op)),
     on_call(
         "group-overflow",
         "The 65th call of a group is lost if it is an all-gather",
@@ -160,7 +160,7 @@ pub const FAULTS: &[Fault] = &[
         WrongData,
         |f| f.is_plain(AllGather) && f.child && f.ranks > 1,
         |call| {
-            let slot = call.parent_rank.unwrap_or(call.rank) % call.facts.ranks;
+            let slot = call.history.making.parent_rank.unwrap_or(call.rank) % call.facts.ranks;
             call.copy(call.input, call.piece(call.output, slot));
         },
     ),
