@@ -1,8 +1,8 @@
-//! Programs that cannot run where their ranks are: on one GPU, or in processes of their own.
+//! Programs that cannot run in their layout, or on the GPUs that its ranks share.
 
 use std::collections::BTreeSet;
 
-use super::eligibility::need;
+use super::verdict::{Verdict, need};
 use crate::model::{Action, Layout, Making, Mode, Program, StreamId, Target};
 use crate::supervisor::placement::Placement;
 
@@ -14,7 +14,7 @@ pub fn check(
     layout: &Layout,
     target: &Target,
     placement: &Placement,
-) -> Result<(), String> {
+) -> Verdict {
     let in_one_process = layout.mode != Mode::Processes || layout.ranks == 1;
     let crowd = placement
         .crowds
@@ -34,6 +34,11 @@ pub fn check(
                 .to_owned()
         })?;
     }
+    need(
+        !layout.blocking
+            || !program.makings().any(|(_, it)| matches!(it, Making::Unfinished { .. })),
+        || "a blocking init never returns if a rank stays away; give `blocking: false`".to_owned(),
+    )?;
     need(!shares_a_context || program.calls().all(|call| call.stream != StreamId::Null), || {
         "ranks that share a GPU in one process share its default stream, and would wait for each other there".to_owned()
     })?;
@@ -41,14 +46,14 @@ pub fn check(
         matches!(action, Action::BeginCapture { .. })
             && program.streams_in(begin..program.captured_at(begin).end).len() > 1
     };
-    let is_crowded = shares_a_context && crowd > MOST_RANKS_WITH_OWN_QUEUES;
+    let is_crowded = layout.mode == Mode::Threads && crowd > MOST_RANKS_WITH_OWN_QUEUES;
     need(
         !(is_crowded
             && program.makings().next().is_some()
             && program.actions().enumerate().any(forks)),
         || {
             format!(
-                "{crowd} ranks in one context have too few hardware queues for a graph with several \
+                "{crowd} threads on one GPU have too few hardware queues for a graph with several \
              streams beside a second communicator, and would wait for each other"
             )
         },
