@@ -4,6 +4,7 @@ pipeline {
 
     parameters {
         string(name: 'LIBRARY', defaultValue: '/opt/rocm/lib/librccl.so.1', description: 'The library under test')
+        string(name: 'SUITE', defaultValue: 'default rccl msccl', description: 'The suites to run, separated by spaces; quick is for every commit')
         string(name: 'FILTER', defaultValue: '', description: 'Only the cases whose id holds this')
         string(name: 'EXPECTED_FAILURES', defaultValue: '', description: 'A file of failures to accept')
         string(name: 'AGENT_LABEL', defaultValue: 'gpu', description: 'An agent with GPUs and Rust')
@@ -16,6 +17,7 @@ pipeline {
     environment {
         // On a job's first build, parameters are not yet in the environment by themselves.
         LIBRARY = "${params.LIBRARY}"
+        SUITE = "${params.SUITE}"
         FILTER = "${params.FILTER}"
         EXPECTED_FAILURES = "${params.EXPECTED_FAILURES}"
     }

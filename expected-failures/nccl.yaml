@@ -64,7 +64,7 @@
   kind: tail never written
   may_pass: true
 
-- cases: "Leak.Calls/*/r1/*"
+- cases: ["Leak.Calls/*/r1/*", "Quick.Leaks/*/r1/*"]
   reason: on one rank, NCCL keeps 176 bytes of heap for each collective
   library: nccl
   from: 2.28.9

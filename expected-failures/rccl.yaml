@@ -33,7 +33,7 @@
   with: [an fp8 type, op avg or PreMulSum]
 
 - &anywhere
-  cases: "Leak.Calls/*/r1/*"
+  cases: ["Leak.Calls/*/r1/*", "Quick.Leaks/*/r1/*"]
   reason: on one rank, RCCL keeps 160 bytes of heap for each collective
   library: rccl
   from: 2.27.7

@@ -87,6 +87,15 @@ fn one_thread_launches_a_group_where_threads_share_a_gpu() {
 }
 
 #[test]
+fn a_fault_that_needs_another_current_device_is_caught_on_two_gpus() {
+    let (rocm, lenient) = (Rocm::new(6), [("STAND_IN_ANY_DEVICE", "1")]);
+    let ran = rocm.cclcheck(TWO, &lenient, "selftest other-device --skip-clean");
+    ran.exits(0).says("Calling.OtherDevice/").says("caught 1 of 1");
+    let usual = "run Calling.OtherThreads/threads --plant other-device";
+    rocm.cclcheck(TWO, &lenient, usual).exits(3).says("--plant other-device never struck");
+}
+
+#[test]
 fn an_old_library_gives_skips() {
     let words = "run --suite rccl --mode threads AllReduce. NonBlocking UserBuffer SplitComms";
     let ran = Rocm::new(5).cclcheck("gfx90a,gfx90a", &[], words);

@@ -16,6 +16,7 @@ mod loading;
 mod msccl_check;
 mod msccl_run;
 mod passing;
+mod quick;
 mod reports;
 mod reruns;
 mod sandbox;

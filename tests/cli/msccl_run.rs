@@ -179,7 +179,7 @@ fn state_shared_by_a_process_fails_threads_and_passes_processes() {
             .cclcheck(&format!("{words} --investigate-for 0s --ranks 2 --fail-fast --mode {mode}"))
     };
     planted("threads").exits(1);
-    planted("processes").exits(0);
+    assert_holds(&planted("processes").exits(3), &["--plant msccl-shared-state never struck"]);
 }
 
 #[test]

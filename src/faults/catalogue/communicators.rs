@@ -1,7 +1,7 @@
 //! Faults that depend on how a communicator was made, and on what it or its process went through.
 
 use super::super::Expected::{Broken, WrongData};
-use super::{Facts, Fault, ends, on_call, skip_line_if};
+use super::{Facts, Fault, ends, on_call, skip_line_if, store_under_parent_rank};
 use crate::model::Function::*;
 use crate::model::{
     Action, Call, Case, Collective, CommChange, CommEnd, ConfigField, Making, Program, Promise,
@@ -64,12 +64,7 @@ pub const FAULTS: &[Fault] = &[
         "After a shrink, an all-gather also stores a rank's data under its old number",
         WrongData,
         |f| f.is_plain(AllGather) && f.child,
-        |call| {
-            let old = call.history.making.parent_rank.filter(|_| call.history.is_made_by(Shrink));
-            if let Some(old) = old {
-                call.copy(call.input, call.piece(call.output, old % call.facts.ranks));
-            }
-        },
+        |call| store_under_parent_rank(call, Shrink),
     )
     .hinted(|_, program| makes(program, |it| matches!(it, Making::Shrink { .. }))),
     on_call(

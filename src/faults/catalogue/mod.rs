@@ -11,7 +11,7 @@ mod state;
 
 use super::intercept::head;
 use super::{Expected, Facts, Fault, Hook, Intercept};
-use crate::model::{Action, Call, CommEnd, Datatype, Op, Program};
+use crate::model::{Action, Call, CommEnd, Datatype, Function, Op, Program};
 use crate::native::abi;
 
 pub fn all() -> impl Iterator<Item = &'static Fault> + Clone {
@@ -58,6 +58,13 @@ fn has_neighbours(program: &Program, differ: fn(&Call, &Call) -> bool) -> bool {
 
 fn ends(program: &Program, how: CommEnd) -> bool {
     program.has(|action| matches!(action, Action::EndComm { end, .. } if *end == how))
+}
+
+/// Of an all-gather, on a communicator that this function made.
+fn store_under_parent_rank(call: &mut Intercept, maker: Function) {
+    if let Some(old) = call.history.making.parent_rank.filter(|_| call.history.is_made_by(maker)) {
+        call.copy(call.input, call.piece(call.output, old % call.facts.ranks));
+    }
 }
 
 fn use_op(call: &mut Intercept, op: Op) {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use super::super::Expected::{Broken, Diagnosed, WrongData};
 use super::super::intercept::{Intercept, head, tail};
 use super::super::scratch::{SLOT_BYTES, Slot, Step};
-use super::{Fault, Hook, has_neighbours, on_call};
+use super::{Fault, Hook, has_neighbours, on_call, store_under_parent_rank};
 use crate::model::Diagnosis::*;
 use crate::model::Function::*;
 use crate::model::{Action, Case, Colors, Making, Mode, Op, Program, Promise, StreamId, lock};
@@ -160,8 +160,7 @@ pub const FAULTS: &[Fault] = &[
         WrongData,
         |f| f.is_plain(AllGather) && f.child && f.ranks > 1,
         |call| {
-            let slot = call.history.making.parent_rank.unwrap_or(call.rank) % call.facts.ranks;
-            call.copy(call.input, call.piece(call.output, slot));
+            store_under_parent_rank(call, Split);
         },
     ),
     Fault::new(
