@@ -232,9 +232,9 @@ tests:
       - end_stream: s
       - &again [*checks, fill: a, *chain]
       - launch: graph
-      - &register [register: b, register: d, register: f]
+      - &register [register: b, register: c, register: d, register: e, register: f]
       - *again
-      - [deregister: b, deregister: d, deregister: f]
+      - [deregister: f, deregister: d, deregister: b, deregister: c, deregister: e]
       - *register
       - *again
 
@@ -317,7 +317,7 @@ tests:
       - fill: a
       - all_reduce: {comm: child, from: a, to: b}
       - broadcast: {comm: child, from: b, to: c, root: 1}
-      - all_gather: {comm: child, from: c, to: d}
+      - all_gather: {comm: child, from: a, to: d}
       - send_recv: {comm: child, from: a, to: e}
       - reduce: {from: a, to: f, root: last}
 
