@@ -252,10 +252,19 @@ impl Layer {
         }
     }
 
-    fn is_other_device_current(&self, comm: &Comm) -> bool {
+    /// The communicator's device and the current one, if they differ.
+    fn differing_devices(&self, comm: &Comm) -> Option<(u32, u32)> {
         // The host runtime has one device, whatever the library says.
-        self.runtime.device_count().is_ok_and(|count| count > 1)
-            && matches!(self.library.device(comm), Some(Ok(own)) if CURRENT_DEVICE.get() != Some(own))
+        self.runtime.device_count().ok().filter(|&count| count > 1)?;
+        let (own, current) = (self.library.device(comm)?.ok()?, CURRENT_DEVICE.get()?);
+        (own != current).then_some((own, current))
+    }
+
+    /// A runtime may answer only for a stream of the current device.
+    fn is_capturing(&self, stream: &Stream, devices: Option<(u32, u32)>) -> Result<bool> {
+        let Some((own, current)) = devices else { return self.runtime.is_capturing(stream) };
+        let answer = self.runtime.select(own).and_then(|()| self.runtime.is_capturing(stream));
+        self.runtime.select(current).and(answer)
     }
 
     fn intercept(
@@ -266,7 +275,8 @@ impl Layer {
     ) -> Option<Intercept<'_>> {
         let (scratch, (comm, stream)) = (self.scratch()?, handles_of(request));
         let mut facts = Facts::of(request, place)?;
-        facts.captured = self.runtime.is_capturing(&stream).ok()?;
+        let devices = self.differing_devices(&comm);
+        facts.captured = self.is_capturing(&stream, devices).ok()?;
         if !facts.captured {
             lock(&self.graphs).overtake(request.comm);
         }
@@ -289,7 +299,7 @@ impl Layer {
             rank: place.rank,
             history: member.history,
             is_in_group: is_in_group(),
-            is_other_device_current: self.is_other_device_current(&comm),
+            is_other_device_current: devices.is_some(),
             times_registered: member.registrations.get(&request.output).copied().unwrap_or(0),
             turn: member.turns,
             input,
