@@ -91,7 +91,7 @@ fn a_fault_that_needs_another_current_device_is_caught_on_two_gpus() {
     let (rocm, lenient) = (Rocm::new(6), [("STAND_IN_ANY_DEVICE", "1")]);
     let ran = rocm.cclcheck(TWO, &lenient, "selftest other-device --skip-clean");
     ran.exits(0).says("Calling.OtherDevice/").says("caught 1 of 1");
-    let usual = "run Calling.OtherThreads/threads --plant other-device";
+    let usual = "run Calling.OtherThreads/single --plant other-device";
     rocm.cclcheck(TWO, &lenient, usual).exits(3).says("--plant other-device never struck");
 }
 
