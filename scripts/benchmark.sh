@@ -3,8 +3,9 @@
 #
 #   scripts/benchmark.sh cpu            on the reference
 #   scripts/benchmark.sh gpu LIBRARY    4 ranks on the machine's GPUs
+#   scripts/benchmark.sh stand-in       8 GPUs of the stand-in for ROCm, which takes 5 s to start
 #
-# CCLCHECK names another binary than the release build.
+# CCLCHECK names another binary than the release build, and REFERENCE another libcclcheck.so.
 set -euo pipefail
 root=$(realpath "$(dirname "$0")/..")
 cclcheck=${CCLCHECK:-$root/target/release/cclcheck}
@@ -116,8 +117,23 @@ on_gpu() {
     default_suite 1
 }
 
+on_stand_in() {
+    local reference=${REFERENCE:-$root/target/release/libcclcheck.so}
+    local compile=(cc -shared -fPIC -pthread -DROCM=6 -DDEVICE_GIB=192 -L "$work")
+    cd "$root/tests/hip_stand_in"
+    "${compile[@]}" -o "$work/libamdhip64.so.5" devices.c streams.c
+    "${compile[@]}" -o "$work/librccl.so.1" "-DREFERENCE=\"$reference\"" rccl.c -l:libamdhip64.so.5 -ldl
+    export LD_LIBRARY_PATH=$work CCLCHECK_LIBRARY=$work/librccl.so.1 STAND_IN_START=5
+    export STAND_IN_DEVICES=gfx942,gfx942,gfx942,gfx942,gfx942,gfx942,gfx942,gfx942
+    # A busy machine may miss RegressionTiming's limit.
+    worst_accepted=1 measure run --suite rccl --investigate-for 0
+    echo "rccl suite, $(grep -c '^layout' "$work/log") layouts: $seconds s; $(tail -n 1 "$work/log")"
+    grep '^time:' "$work/log"
+}
+
 case ${1:-} in
 cpu) on_cpu ;;
 gpu) on_gpu "${2:-}" ;;
-*) sed -n '2,7s/^# \?//p' "$0" >&2 && exit 3 ;;
+stand-in) on_stand_in ;;
+*) sed -n '2,8s/^# \?//p' "$0" >&2 && exit 3 ;;
 esac

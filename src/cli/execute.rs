@@ -22,15 +22,17 @@ pub fn execute(
     notes: &[String],
     StartUp { settings, began, .. }: &StartUp,
     cases: impl Iterator<Item = Case>,
+    samples: impl Iterator<Item = Case>,
 ) {
     begin(reports, info, notes);
     let mut flaw = None;
     if reports.error().is_none() && (!settings.fail_fast || info.target.faulty_devices().is_empty())
     {
-        let ran = supervisor::run(cases, &info.target, settings, &mut |event| {
-            reports.event(&event);
-            reports.error().map_or(ControlFlow::Continue(()), |_| ControlFlow::Break(()))
-        });
+        let ran =
+            supervisor::run_with_forecast(cases, samples, &info.target, settings, &mut |event| {
+                reports.event(&event);
+                reports.error().map_or(ControlFlow::Continue(()), |_| ControlFlow::Break(()))
+            });
         let is_unharmed = reports.tally().is_some_and(|tally| {
             tally.counts.passed > 0 && tally.counts.passed == tally.counts.executed()
         });

@@ -24,6 +24,7 @@ pub fn exit_of(reports: &Reports) -> Exit {
 
 /// The last thing that a command does. Prints the reason, if there is one.
 pub fn exit_code(exit: Exit) -> u8 {
+    supervisor::await_probes_end();
     supervisor::end_strays();
     exit.unwrap_or_else(|reason| {
         let _ = writeln!(io::stderr(), "error: {}", indented(&reason));

@@ -151,8 +151,12 @@ impl Program {
 
     pub fn is_registered(&self, buffer: usize, comm: usize, step: usize) -> bool {
         let change = |earlier: &Step| match earlier.action {
-            Action::Register { buffer: own, comm: with } => ((own, with) == (buffer, comm)).then_some(true),
-            Action::Deregister { buffer: own, comm: with } => ((own, with) == (buffer, comm)).then_some(false),
+            Action::Register { buffer: own, comm: with } => {
+                ((own, with) == (buffer, comm)).then_some(true)
+            }
+            Action::Deregister { buffer: own, comm: with } => {
+                ((own, with) == (buffer, comm)).then_some(false)
+            }
             _ => None,
         };
         matches!(self.buffers[buffer].memory, Memory::Registered | Memory::Window)

@@ -34,6 +34,8 @@ pub use tuning::Tuning;
 use crate::model::{Case, Layout, case_key, derive_key};
 use crate::suite::{Suite, SuiteError, Test};
 
+const SAMPLES_OF_A_SLICE: usize = 4;
+
 #[derive(Debug, thiserror::Error)]
 pub enum PlanError {
     /// A fault of one test, with its place in the suite file.
@@ -150,6 +152,16 @@ impl Plan {
             })
         };
         (0..).zip(selected).filter_map(move |(position, case)| is_kept(position).then_some(case))
+    }
+
+    /// Enough of the cases, in their order, to tell which workers they are likely to need.
+    pub fn samples(&self) -> Box<dyn Iterator<Item = Case> + '_> {
+        // Only a case's position says which shard has it.
+        if self.shard.is_some() {
+            return Box::new(self.cases());
+        }
+        let slices = self.layouts.values().flat_map(|slices| slices.chunks(1));
+        Box::new(slices.flat_map(|slice| self.cases_of(slice).take(SAMPLES_OF_A_SLICE)))
     }
 
     /// Whether the selected types and ops have left no case at all, though there were some.

@@ -64,7 +64,8 @@ pub fn renumbered(program: &Program) -> Program {
         }
     }
     let position = |comm| comms.iter().position(|&old| old == comm).unwrap();
-    plain.configs = program.configs.iter().map(|(&comm, it)| (position(comm), it.clone())).collect();
+    plain.configs =
+        program.configs.iter().map(|(&comm, it)| (position(comm), it.clone())).collect();
     let seeds_nothing = |call: &&mut Call| !call.has_seeded_counts() && call.op != Op::PreMulHost;
     plain.calls.iter_mut().filter(seeds_nothing).for_each(|call| call.id = 0);
     plain
@@ -150,8 +151,12 @@ fn generated_programs_call_the_library_in_every_way() {
         ("scalable", |it| it.makings().any(|(_, it)| matches!(it, Making::Scalable { .. }))),
         ("shrink", |it| it.makings().any(|(_, it)| matches!(it, Making::Shrink { .. }))),
         ("grow", |it| it.makings().any(|(_, it)| matches!(it, Making::Grow { .. }))),
-        ("revoke", |it| it.has(|it| matches!(it, Action::ChangeComm { change: CommChange::Revoke, .. }))),
-        ("resume", |it| it.has(|it| matches!(it, Action::ChangeComm { change: CommChange::Resume, .. }))),
+        ("revoke", |it| {
+            it.has(|it| matches!(it, Action::ChangeComm { change: CommChange::Revoke, .. }))
+        }),
+        ("resume", |it| {
+            it.has(|it| matches!(it, Action::ChangeComm { change: CommChange::Resume, .. }))
+        }),
     ];
     let mut missing = Vec::from(kinds);
     for (_, program) in generated(3000) {

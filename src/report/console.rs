@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, IsTerminal, Write};
+use std::time::{Duration, Instant};
 
 use colored::{ColoredString, Colorize};
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use indicatif::{HumanDuration, ProgressBar, ProgressDrawTarget, ProgressState, ProgressStyle};
 
 use super::describe::STAND_IN;
 use super::tally::{Standing, Tally, TestTally, Verdict};
@@ -32,12 +33,14 @@ pub struct Console {
     progress: ProgressBar,
     failures_by_kind: HashMap<String, u32>,
     variables: BTreeMap<String, String>,
+    /// When the run had its plan, and its latest result.
+    span: Option<(Instant, Instant)>,
 }
 
 impl Console {
     pub fn new(options: ConsoleOptions) -> Self {
         let (failures_by_kind, variables) = Default::default();
-        Self { options, progress: ProgressBar::hidden(), failures_by_kind, variables }
+        Self { options, progress: ProgressBar::hidden(), failures_by_kind, variables, span: None }
     }
 
     fn print(&self, lines: &[String]) -> io::Result<()> {
@@ -48,12 +51,18 @@ impl Console {
     }
 
     fn start(&mut self, info: &RunInfo, planned: u64) -> Vec<String> {
+        // Stored runs have no command, and their times are not of this clock.
+        self.span = (!info.command.is_empty()).then(|| (Instant::now(), Instant::now()));
         // mpirun gives its tasks a terminal even when its own output goes to a file.
         if io::stdout().is_terminal() && !info.is_open_ended && info.target.tasks.is_empty() {
-            let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {elapsed} {wide_msg}");
+            let style = ProgressStyle::with_template(
+                "{bar:30} {pos}/{len} {elapsed}, {left} left {wide_msg}",
+            );
             self.progress =
                 ProgressBar::with_draw_target(Some(planned), ProgressDrawTarget::stdout())
-                    .with_style(style.expect("the template is valid"));
+                    .with_style(
+                        style.expect("the template is valid").with_key("left", write_time_left),
+                    );
         }
         let mut first = format!(
             "cclcheck {} on {}",
@@ -102,6 +111,7 @@ impl Console {
 
     fn case(&mut self, result: &CaseResult, tally: &Tally) -> Vec<String> {
         self.progress.inc(1);
+        self.span = self.span.map(|(planned, _)| (planned, Instant::now()));
         let id = || printable(&result.case.id);
         let mut lines = Vec::new();
         if let Outcome::Failed(failure) = &result.outcome {
@@ -160,17 +170,44 @@ impl Console {
                 [timing.startup, timing.library, timing.harness].map(|time| time.as_secs_f64());
             format!("{start_up:>10.3} {library:>10.3} {harness:>10.3}  {}", printable(name))
         };
+        let (outside, reruns) = self.time_outside_cases(tally);
+        let mut total = tally.timing;
+        total += outside;
+        let mut summary = format!("time: {}", describe::time_spent(&total));
+        summary.extend(reruns.map(|time| format!(", reruns {:.1} s", time.as_secs_f64())));
         match self.options.show_timing {
             Some(false) => Vec::new(),
-            None => vec![format!("time: {}", describe::time_spent(&tally.timing))],
+            None => vec![summary],
             Some(true) => {
                 let header =
                     format!("{:>10} {:>10} {:>10}  (seconds)", "start-up", "library", "harness");
                 let rows = tally.tests.iter().map(|test| row(&test.name, &test.timing));
-                [header].into_iter().chain(rows).chain([row("total", &tally.timing)]).collect()
+                let last =
+                    [row("(before and between cases)", &outside), row("total", &total), summary];
+                [header].into_iter().chain(rows).chain(last).collect()
             }
         }
     }
+
+    /// The rest of the wall time. The probe and the plan count as start-up, and what lies between
+    /// the cases as the harness's. The second part went into looking into failures.
+    fn time_outside_cases(&self, tally: &Tally) -> (Timing, Option<Duration>) {
+        let Some((planned, latest)) = self.span else { return Default::default() };
+        let rest = tally.ending.elapsed.saturating_sub(tally.timing.total());
+        let startup = tally.ending.elapsed.saturating_sub(planned.elapsed()).min(rest);
+        let reruns = (!tally.findings.is_empty()).then(|| latest.elapsed().min(rest - startup));
+        let harness = rest - startup - reruns.unwrap_or_default();
+        (Timing { startup, harness, ..Timing::default() }, reruns)
+    }
+}
+
+/// By the pace of the whole run, as the latest cases say little about the next layout's.
+fn write_time_left(state: &ProgressState, text: &mut dyn std::fmt::Write) {
+    let left = state.len().unwrap_or(0).saturating_sub(state.pos()) as f64 / state.pos() as f64;
+    let _ = match Duration::try_from_secs_f64(state.elapsed().as_secs_f64() * left) {
+        Ok(time) => write!(text, "about {:#}", HumanDuration(time)),
+        Err(_) => write!(text, "?"),
+    };
 }
 
 fn paint(code: ErrCode) -> ColoredString {

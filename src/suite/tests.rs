@@ -158,7 +158,8 @@ fn oversized_input_is_refused_by_its_limit() {
 
 #[test]
 fn scalars_keep_their_text() {
-    let text = "{collective: barrier, env: {A: 0x10, B: 1.50, C: True}, requires: {min_version: 2.20}}";
+    let text =
+        "{collective: barrier, env: {A: 0x10, B: 1.50, C: True}, requires: {min_version: 2.20}}";
     let case = cases_of(vec![inline(text).unwrap()]).remove(0);
     assert_eq!(case.id, "Inline.Case/single/r2/A=0x10/B=1.50/C=True");
     assert_eq!(case.requires.min_version, Some(Version(2, 20, 0)));

@@ -15,8 +15,8 @@ mod workers;
 
 pub use interrupt::{catch_interrupts, interruption};
 pub use pool::deadlines::Timeouts;
-pub use probe::{Depth, probe};
-pub use run::runner::run;
+pub use probe::{Depth, await_probes_end, probe};
+pub use run::runner::{run, run_with_forecast};
 pub use settings::Settings;
 pub use skip::eligibility::{can_place, skip_reason};
 pub use strays::end_strays;

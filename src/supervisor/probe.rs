@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
+use std::sync::Mutex;
 use std::thread::JoinHandle;
 
 use sha2::{Digest, Sha256};
@@ -13,9 +14,19 @@ use super::settings::Settings;
 use super::switches::TO_START;
 use crate::model::{
     Device, DeviceStatus, Failure, Fp8Encoding, LibraryChoice, Named, Phase,
-    REFERENCE_FP8_VARIABLE, RuntimeKind, Target, counted,
+    REFERENCE_FP8_VARIABLE, RuntimeKind, Target, counted, lock,
 };
 use crate::wire::{Reply, Role, Setup, Survey};
+
+const ROOM_BESIDE_THE_PROBE: u64 = 12 << 30;
+
+/// The probe's worker, if it has been killed but not waited for.
+static LEAVING: Mutex<Option<Pool>> = Mutex::new(None);
+
+/// Due before the first case, and before the program ends.
+pub fn await_probes_end() {
+    *lock(&LEAVING) = None;
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Depth {
@@ -168,7 +179,8 @@ impl Probe<'_> {
         let mut on_gpu = settings.library != LibraryChoice::Reference
             && settings.runtime != Some(RuntimeKind::Host);
         loop {
-            match (pool.next(&Deadlines::new(settings.timeouts, on_gpu))?.1, &mut self.target) {
+            let (_, reply) = pool.next(&Deadlines::new(settings.timeouts, on_gpu), &mut || ())?;
+            match (reply, &mut self.target) {
                 (Reply::Unusable(reason), _) => return Ok(Err(reason)),
                 (Reply::Loaded { library, runtime, devices }, target) => {
                     (self.devices, on_gpu) = (devices, runtime != RuntimeKind::Host);
@@ -193,8 +205,25 @@ impl Probe<'_> {
                 (Reply::Encoding(architecture, found), _) => {
                     self.encodings.push((architecture, found));
                 }
-                _ => return Ok(Ok(())),
+                _ => break,
             }
         }
+        if self.may_leave_aside() {
+            pool.kill();
+            *lock(&LEAVING) = Some(pool);
+        }
+        Ok(Ok(()))
+    }
+
+    /// Whether the first workers can start while the driver is still letting go of the probe.
+    fn may_leave_aside(&self) -> bool {
+        let has_room = |device: &Device| {
+            device.properties.admits_many_processes && device.free_bytes >= ROOM_BESIDE_THE_PROBE
+        };
+        let is_roomy =
+            |target: &Target| target.gpus().is_some() && target.usable_devices().all(has_room);
+        self.depth == Depth::ToRun
+            && !self.settings.fresh
+            && self.target.as_ref().is_some_and(is_roomy)
     }
 }

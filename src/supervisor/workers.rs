@@ -1,6 +1,9 @@
 //! The workers of one layout, and the conversation that runs cases on them.
 
+pub mod transit;
+
 use std::collections::{BTreeSet, HashSet, VecDeque};
+use std::time::Duration;
 
 use super::placement::Placement;
 use super::pool::blame::{self, Causes};
@@ -32,39 +35,19 @@ pub struct Workers {
 /// root, the peers, and the size to a power of two.
 type Connection = (Collective, Option<Making>, u32, Route, Option<u32>);
 
-/// Workers on their way up. No deadline runs until they are waited for.
-pub struct StartingWorkers(Workers);
-
-impl StartingWorkers {
-    pub fn await_ready(self) -> Result<Workers, PoolError> {
-        let Self(mut workers) = self;
-        let deadlines = workers.deadlines;
-        match workers.pool.next(&deadlines)? {
-            (_, Reply::Id(_)) if workers.pool.size() == 1 => {}
-            (_, Reply::Id(id)) => workers.pool.broadcast(&Command::Id(id)),
-            (number, reply) => return Err(workers.out_of_turn(number, reply)),
-        }
-        workers.hear_all(&deadlines, |reply| matches!(reply, Reply::Ready))?;
-        Ok(workers)
-    }
-}
-
 impl Workers {
-    pub fn start(
+    /// Whether two cases that may share workers would also start them in the same way.
+    pub fn are_alike(one: &Case, other: &Case, placement: &Placement, settings: &Settings) -> bool {
+        choices::are_logged(one, placement) == choices::are_logged(other, placement)
+            && (settings.sabotage.is_empty() || one.id == other.id)
+    }
+
+    fn spawn(
         first: &Case,
         placement: &Placement,
         target: &Target,
         settings: &Settings,
     ) -> Result<Self, PoolError> {
-        Self::spawn(first, placement, target, settings)?.await_ready()
-    }
-
-    pub fn spawn(
-        first: &Case,
-        placement: &Placement,
-        target: &Target,
-        settings: &Settings,
-    ) -> Result<StartingWorkers, PoolError> {
         let layout = &first.layout;
         let size = if layout.mode == Mode::Processes { 1 } else { layout.ranks };
         let spec = |first_rank: u32| {
@@ -102,16 +85,24 @@ impl Workers {
         } else {
             Deadlines::new(settings.timeouts, target.runtime != RuntimeKind::Host)
         };
-        Ok(StartingWorkers(Self {
-            pool,
-            deadlines,
-            history: VecDeque::new(),
-            routes: HashSet::new(),
-        }))
+        Ok(Self { pool, deadlines, history: VecDeque::new(), routes: HashSet::new() })
     }
 
     pub fn worker_names(&self) -> Vec<String> {
         self.pool.names()
+    }
+
+    pub fn resident_bytes(&self) -> Option<u64> {
+        self.pool.resident_bytes()
+    }
+
+    /// Has them leave without a teardown.
+    pub fn cancel(&self) {
+        self.pool.cancel();
+    }
+
+    pub fn have_ended(&self) -> bool {
+        self.pool.all_ended_within(Duration::ZERO)
     }
 
     /// How many cases may be sent before the first is answered.
@@ -145,17 +136,14 @@ impl Workers {
     }
 
     /// Waits for the oldest case sent. It passes only if every worker says so.
-    pub fn await_case(&mut self, case: &Case) -> Result<Pass, PoolError> {
-        let (mut pass, may_connect) = (Pass::default(), self.may_connect(case));
-        let heard =
-            self.hear_all(&self.deadlines.for_case(case, may_connect), |reply| match reply {
-                Reply::Passed(part) => {
-                    pass.merge(std::mem::take(part));
-                    true
-                }
-                _ => false,
-            });
-        heard.map_err(|error| self.with_awaited_groups(error, case))?;
+    pub fn await_case(
+        &mut self,
+        case: &Case,
+        meanwhile: &mut dyn FnMut(),
+    ) -> Result<Pass, PoolError> {
+        let may_connect = self.may_connect(case);
+        let heard = self.hear_all(&self.deadlines.for_case(case, may_connect), meanwhile);
+        let pass = heard.map_err(|error| self.with_awaited_groups(error, case))?;
         if !pass.failures.iter().all(|(_, symptom)| symptom.leaves_library_sound()) {
             return Err(self.pool.fail_passed_case(pass.failures.into_iter().collect()));
         }
@@ -193,32 +181,23 @@ impl Workers {
         error
     }
 
-    /// Gives what the library warned of meanwhile.
-    pub fn finish(&mut self) -> Result<BTreeSet<String>, PoolError> {
-        self.pool.broadcast(&Command::Finish);
-        let (deadlines, mut warnings) = (self.deadlines, BTreeSet::new());
-        self.hear_all(&deadlines, |reply| {
-            let Reply::Finished(own) = reply else { return false };
-            warnings.append(own);
-            true
-        })?;
-        self.pool.await_exit(&deadlines).map(|()| warnings)
-    }
-
-    /// Takes one reply from each worker.
+    /// Takes one pass from each worker.
     fn hear_all(
         &mut self,
         deadlines: &Deadlines,
-        mut accept: impl FnMut(&mut Reply) -> bool,
-    ) -> Result<(), PoolError> {
-        let mut heard = vec![false; self.pool.size()];
+        meanwhile: &mut dyn FnMut(),
+    ) -> Result<Pass, PoolError> {
+        let (mut pass, mut heard) = (Pass::default(), vec![false; self.pool.size()]);
         while heard.contains(&false) {
-            let (number, mut reply) = self.pool.next(deadlines)?;
-            if std::mem::replace(&mut heard[number], true) || !accept(&mut reply) {
-                return Err(self.out_of_turn(number, reply));
+            match self.pool.next(deadlines, meanwhile)? {
+                (number, Reply::Passed(part)) if !heard[number] => {
+                    heard[number] = true;
+                    pass.merge(part);
+                }
+                (number, other) => return Err(self.out_of_turn(number, other)),
             }
         }
-        Ok(())
+        Ok(pass)
     }
 
     fn out_of_turn(&mut self, number: usize, reply: Reply) -> PoolError {

@@ -15,6 +15,7 @@ mod lasting;
 mod loading;
 mod msccl_check;
 mod msccl_run;
+mod overlap;
 mod passing;
 mod reports;
 mod reruns;

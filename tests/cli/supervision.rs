@@ -86,7 +86,7 @@ fn between_layouts(flags: &str, code: i32) -> (Vec<String>, String) {
     (sandbox.statuses(), text)
 }
 
-const OVERLAP: &str = "workers were starting while another's were ending";
+const OVERLAP: &str = "other workers were there at the time";
 
 #[test]
 fn a_mishap_between_layouts_is_pinned_on_its_own() {

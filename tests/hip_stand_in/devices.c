@@ -8,7 +8,10 @@
 #include "stand_in.h"
 
 #define MOST_DEVICES 16
-#define DEVICE_BYTES ((size_t)4 << 30)
+#ifndef DEVICE_GIB
+#define DEVICE_GIB 4
+#endif
+#define DEVICE_BYTES ((size_t)DEVICE_GIB << 30)
 
 static struct {
     char architecture[32], condition[32];

@@ -7,10 +7,12 @@
  *   STAND_IN_VERSION     the version to claim
  *   STAND_IN_STRAY       an all-reduce leaves device 0 current
  *   STAND_IN_ONE_THREAD  only one thread may reduce
+ *   STAND_IN_START       the seconds that a process takes to make its first communicator
  *   STAND_IN_BLOCKING    see streams.c
  */
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -89,7 +91,11 @@ const char *ncclGetLastError(comm_t *comm) {
     return own_error && !(*inner && strstr(own_error, "iommu")) ? own_error : inner;
 }
 
+static void load_kernels(void) { sleep(atoi(getenv("STAND_IN_START") ?: "0")); }
+
 static comm_t *new_comm(int device) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_kernels);
     comm_t *comm = calloc(1, sizeof *comm);
     comm->device = device;
     return comm;

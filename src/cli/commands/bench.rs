@@ -36,7 +36,7 @@ pub fn bench(arguments: &BenchArguments, reports: &mut Reports) -> Exit {
     };
     let tests = arguments.collectives.iter().filter_map(count).collect();
     let info = run_info("bench", &start.settings, &target, tests, arguments.words(counts, modes));
-    execute(reports, &info, &[], &start, cases.into_iter());
+    execute(reports, &info, &[], &start, cases.into_iter(), std::iter::empty());
     exit_of(reports)
 }
 

@@ -53,7 +53,7 @@ pub fn explore(arguments: &ExploreArguments, reports: &mut Reports) -> Exit {
     let runnable = layouts.iter().take_while(|_| Instant::now() < end);
     let cases = runnable
         .flat_map(|layout| programs(layout, start.settings.seed, end.min(Instant::now() + turn)));
-    execute(reports, &info, &notes, &start, cases);
+    execute(reports, &info, &notes, &start, cases, std::iter::empty());
 
     if let Some(tally) = reports.tally().filter(|tally| !tally.findings.is_empty()) {
         match save(&tally.findings, &path) {

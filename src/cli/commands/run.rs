@@ -51,7 +51,7 @@ pub fn run(arguments: &RunArguments, reports: &mut Reports) -> Exit {
         Case { round: round.wrapping_add(first).wrapping_add(own), ..case }
     };
     let cases = (0..repeats).flat_map(|round| plan.cases().map(move |case| in_round(case, round)));
-    execute(reports, &info, &notes, &job.start, cases);
+    execute(reports, &info, &notes, &job.start, cases, plan.samples());
     exit_of(reports)
 }
 

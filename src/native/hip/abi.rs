@@ -138,7 +138,8 @@ impl PropertyLayout {
         let name = Some(text(self.name).trim().to_owned()).filter(|name| !name.is_empty());
         DeviceProperties {
             bus_id: String::new(),
-            admits_many_processes: false,
+            // AMD's GPUs have no exclusive compute mode.
+            admits_many_processes: true,
             name: name.unwrap_or_else(|| "AMD GPU".to_owned()),
             architecture,
             total_bytes: u64::from_ne_bytes(std::array::from_fn(|i| bytes[self.total_bytes + i])),

@@ -32,7 +32,7 @@ pub trait RemoteHost {
 }
 
 /// No method blocks. Dropping a worker kills it.
-pub trait Worker {
+pub trait Worker: Send {
     /// `process 4711`, with the task and the host if it is elsewhere.
     fn name(&self) -> String;
     fn is_remote(&self) -> bool;
@@ -45,6 +45,9 @@ pub trait Worker {
     fn signal(&self, signal: Signal);
     /// Due every few milliseconds: passes on what it has printed, and frees what is old.
     fn tend_log(&mut self) {}
+    fn resident_bytes(&self) -> Option<u64> {
+        None
+    }
     fn log_tail(&self) -> String;
     /// Of a worker that has ended: where its rank in this seat had crashed or been stuck.
     fn stack(&self, seat: usize) -> Vec<String>;

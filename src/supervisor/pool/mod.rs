@@ -27,13 +27,13 @@ use handle::{Life, Mail, RemoteHost, Worker};
 use limits::NO_WORKER;
 use process::Process;
 
-const TICK: Duration = Duration::from_millis(20);
+pub const TICK: Duration = Duration::from_millis(20);
 /// After the first failure, ranks that are still checking get this long to add theirs.
 const TIME_TO_TESTIFY: Duration = Duration::from_millis(300);
 /// Only a thread that blocks signals or is stuck in the kernel takes this long.
 const TIME_FOR_STACKS: Duration = Duration::from_secs(1);
 /// NCCL needs up to 0.6 s to abort a waiting kernel.
-const TIME_TO_ABORT: Duration = Duration::from_millis(1000);
+pub const TIME_TO_ABORT: Duration = Duration::from_millis(1000);
 const TIME_AFTER_TERM: Duration = Duration::from_millis(200);
 /// A GPU driver can take seconds to let go of a killed process.
 const TIME_AFTER_KILL: Duration = Duration::from_secs(10);
@@ -123,6 +123,18 @@ impl Pool {
         self.members.iter().for_each(|member| member.process.send(command.clone()));
     }
 
+    pub fn cancel(&self) {
+        self.members.iter().for_each(|member| member.process.cancel());
+    }
+
+    pub fn kill(&self) {
+        self.members.iter().for_each(|member| member.process.signal(Signal::KILL));
+    }
+
+    pub fn resident_bytes(&self) -> Option<u64> {
+        self.members.iter().map(|member| member.process.resident_bytes()).sum()
+    }
+
     /// As they were when the workers were last looked at.
     pub fn last_statuses(&self) -> &[Status] {
         &self.watch.statuses
@@ -132,36 +144,57 @@ impl Pool {
         self.members.iter().flat_map(|member| member.process.statuses()).collect()
     }
 
+    pub fn restart_deadline(&mut self) {
+        self.watch.restart();
+    }
+
     /// The next reply of any worker. After an error, the workers are gone.
-    pub fn next(&mut self, deadlines: &Deadlines) -> Result<(usize, Reply), PoolError> {
+    pub fn next(
+        &mut self,
+        deadlines: &Deadlines,
+        meanwhile: &mut dyn FnMut(),
+    ) -> Result<(usize, Reply), PoolError> {
         self.watch.restart();
         loop {
-            let mail = self.mail.recv_timeout(TICK);
-            self.tend_logs();
-            match mail {
-                Ok((_, Some(Reply::Failed(causes)))) => {
-                    return Err(self.fail(causes.into_iter().collect()));
-                }
-                Ok((number, Some(reply))) => {
-                    self.members[number].finished |= matches!(reply, Reply::Finished(_));
-                    self.stop_if_interrupted()?;
-                    return Ok((number, reply));
-                }
-                Ok((number, None)) if !self.members[number].finished => {
-                    let causes = self.causes_of_silence(number);
-                    return Err(self.fail(causes));
-                }
-                Ok(_) | Err(_) => self.keep_watch(deadlines)?,
+            match self.poll(deadlines, TICK)? {
+                Some(reply) => return Ok(reply),
+                None => meanwhile(),
             }
         }
     }
 
-    /// Waits for workers that have all said `Finished` to exit, which they must do with status 0.
-    pub fn await_exit(&mut self, deadlines: &Deadlines) -> Result<(), PoolError> {
-        self.watch.restart();
-        while !self.all_ended_within(TICK) {
+    /// The same, if one comes within `patience`.
+    pub fn poll(
+        &mut self,
+        deadlines: &Deadlines,
+        patience: Duration,
+    ) -> Result<Option<(usize, Reply)>, PoolError> {
+        let mail = self.mail.recv_timeout(patience);
+        self.tend_logs();
+        match mail {
+            Ok((_, Some(Reply::Failed(causes)))) => Err(self.fail(causes.into_iter().collect())),
+            Ok((number, Some(reply))) => {
+                self.members[number].finished |= matches!(reply, Reply::Finished(_));
+                self.watch.restart();
+                self.stop_if_interrupted().map(|()| Some((number, reply)))
+            }
+            Ok((number, None)) if !self.members[number].finished => {
+                let causes = self.causes_of_silence(number);
+                Err(self.fail(causes))
+            }
+            Ok(_) | Err(_) => self.keep_watch(deadlines).map(|()| None),
+        }
+    }
+
+    /// Whether workers that have all said `Finished` have exited, which they must do with status 0.
+    pub fn poll_exit(
+        &mut self,
+        deadlines: &Deadlines,
+        patience: Duration,
+    ) -> Result<bool, PoolError> {
+        if !self.all_ended_within(patience) {
             self.tend_logs();
-            self.keep_watch(deadlines)?;
+            return self.keep_watch(deadlines).map(|()| false);
         }
         let clean = Life::Ended(Symptom::Exited { code: 0 });
         let unclean = (0..self.size()).filter(|&number| {
@@ -169,7 +202,7 @@ impl Pool {
             process.life() != clean || process.log_tail().lines().any(is_sanitizer_report)
         });
         let causes: Causes = unclean.flat_map(|number| self.causes_of_silence(number)).collect();
-        if causes.is_empty() { Ok(()) } else { Err(self.fail(causes)) }
+        if causes.is_empty() { Ok(true) } else { Err(self.fail(causes)) }
     }
 
     fn tend_logs(&mut self) {
@@ -335,7 +368,7 @@ impl Pool {
     /// The ladder: cooperative abort, TERM, KILL. Says what did not go to plan.
     fn shut_down(&mut self) -> Vec<String> {
         let processes = || self.members.iter().map(|member| &member.process);
-        processes().for_each(|process| process.cancel());
+        self.cancel();
         wait_until(TIME_TO_ABORT, || processes().all(|process| process.life() != Life::Running));
         let mut notes = Vec::new();
         let aborting: Vec<u32> = (0..)
@@ -359,14 +392,14 @@ impl Pool {
         notes
     }
 
-    fn all_ended_within(&self, time: Duration) -> bool {
+    pub fn all_ended_within(&self, time: Duration) -> bool {
         wait_until(time, || self.members.iter().all(|member| member.process.has_ended()))
     }
 }
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        self.members.iter().for_each(|member| member.process.signal(Signal::KILL));
+        self.kill();
         self.all_ended_within(TIME_AFTER_KILL);
     }
 }

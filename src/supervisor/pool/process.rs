@@ -141,6 +141,11 @@ impl Worker for Process {
         self.log.tend();
     }
 
+    fn resident_bytes(&self) -> Option<u64> {
+        let sizes = std::fs::read_to_string(format!("/proc/{}/statm", self.child.id())).ok()?;
+        Some(sizes.split(' ').nth(1)?.parse::<u64>().ok()? * rustix::param::page_size() as u64)
+    }
+
     fn log_tail(&self) -> String {
         self.log.tail()
     }

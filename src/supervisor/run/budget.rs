@@ -178,6 +178,13 @@ impl FailureBudget {
         }
     }
 
+    /// For a teardown, which says nothing about the layout whose turn it is by now.
+    pub fn failed_in_earlier_layout(&mut self, result: &CaseResult, census: &mut Census) {
+        let present = std::mem::take(&mut self.layout);
+        self.lost_workers(result, false, census);
+        self.layout = present;
+    }
+
     /// Adds the failure to the nearest pattern that can take it, or starts one.
     fn was_foretold(
         &mut self,

@@ -1,8 +1,12 @@
 //! Takes a run's cases through their workers, and decides when to stop.
 
+mod backstage;
 mod budget;
-mod head_start;
+mod forecast;
 mod judge;
 mod observed;
+mod outbox;
+mod room;
 mod rounds;
 pub mod runner;
+mod sets;

@@ -1,35 +1,34 @@
 //! Runs a stream of cases, one layout after another.
 
+mod state;
+mod waiting;
+
 use std::collections::VecDeque;
 use std::iter::Peekable;
 use std::ops::ControlFlow::{self, Break, Continue};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::budget::FailureBudget;
-use super::head_start::HeadStart;
-use super::judge::Judge;
+use super::forecast::{Forecast, need_of};
 use super::observed::Observed;
-use super::rounds::Rounds;
+use super::outbox::Entry;
+use super::sets::{CAVEAT, needs_quiet};
 use crate::model::{
-    Case, CaseResult, Event, Failure, Layout, Outcome, Program, Symptom, Target, Timing, Work,
+    Case, CaseResult, Event, Failure, Layout, Outcome, Promise, Symptom, Target, Timing, Work,
 };
-use crate::program::test_inline;
 use crate::stack_size;
 use crate::supervisor::interrupt::interruption;
 use crate::supervisor::placement::Placement;
-use crate::supervisor::pool::PoolError;
-use crate::supervisor::pool::limits;
+use crate::supervisor::pool::{PoolError, limits};
 use crate::supervisor::settings::{Settings, Sink};
 use crate::supervisor::skip::eligibility;
 use crate::supervisor::skip::refusals::Refusals;
 use crate::supervisor::switches::{self, Registration};
-use crate::supervisor::triage::census::Census;
-use crate::supervisor::triage::groups::Failures;
 use crate::supervisor::triage::reruns::investigate;
 use crate::supervisor::triage::trial::{Trial, Trials, is_in_teardown};
 use crate::supervisor::workers::Workers;
 use crate::wire::Pass;
+use state::{LastCase, Runner};
 
 /// Longer than any deadline, which the workers have anyway.
 const TIME_FOR_A_TEARDOWN: Duration = Duration::from_secs(24 * 3600);
@@ -41,20 +40,18 @@ pub fn run(
     settings: &Settings,
     sink: Sink,
 ) -> Result<(), String> {
-    let mut runner = Runner {
-        target,
-        settings,
-        sink,
-        judge: Judge::new(target, &settings.expected_failures),
-        budget: FailureBudget::new(settings.failure_budget),
-        rounds: Rounds::new(settings),
-        census: Census::default(),
-        failures: Failures::default(),
-        refusals: Refusals::default(),
-        head_start: HeadStart::new(target, settings),
-        has_miscalculated: false,
-        flaw: Ok(()),
-    };
+    run_with_forecast(cases, std::iter::empty(), target, settings, sink)
+}
+
+/// `samples` are some cases of each layout, in order. They tell which workers to start early.
+pub fn run_with_forecast(
+    cases: impl Iterator<Item = Case>,
+    samples: impl Iterator<Item = Case>,
+    target: &Target,
+    settings: &Settings,
+    sink: Sink,
+) -> Result<(), String> {
+    let mut runner = Runner::new(Forecast::new(samples, target), target, settings, sink);
     let mut cases = switches::gathered(cases, target);
     let mut is_whole = true;
     while is_whole
@@ -63,11 +60,13 @@ pub fn run(
     {
         is_whole = runner.run_layout(&first, &mut cases).is_continue();
     }
-    drop(runner.head_start);
+    runner.wind_down();
+    let (notes, sink) = (std::mem::take(&mut runner.backstage.notes), runner.outbox.sink);
+    drop(runner.backstage);
     let idle =
         runner.judge.idle_entries().into_iter().filter(|_| is_whole && runner.rounds.cover_plan());
-    for note in idle.chain(runner.rounds.notes()) {
-        let _ = (runner.sink)(Event::Note(&note));
+    for note in idle.chain(runner.rounds.notes()).chain(notes) {
+        let _ = sink(Event::Note(&note));
     }
     let flaw = runner.flaw.and(target.library.check_unchanged());
     let settings = match flaw {
@@ -82,24 +81,8 @@ pub fn run(
         };
         group.runs = (runs > group.ids.len() as u64).then_some(runs.max(group.cases));
     }
-    let _ = investigate(&groups, &runner.census, target, settings, runner.sink);
+    let _ = investigate(&groups, &runner.census, target, settings, sink);
     flaw
-}
-
-struct Runner<'a> {
-    target: &'a Target,
-    settings: &'a Settings,
-    sink: Sink<'a>,
-    judge: Judge<'a>,
-    budget: FailureBudget,
-    rounds: Rounds,
-    census: Census,
-    failures: Failures,
-    refusals: Refusals,
-    head_start: HeadStart<'a>,
-    /// From then on, wrong data of that sort no longer costs the workers.
-    has_miscalculated: bool,
-    flaw: Result<(), String>,
 }
 
 /// One layout's cases on their way through its workers.
@@ -147,13 +130,15 @@ impl Runner<'_> {
             before_failure: Vec::new(),
             without_teardown: None,
         };
+        self.backstage.begin_turn(need_of(first, self.target));
         self.budget.next_layout();
         self.refusals = Refusals::default();
         self.fill_queue(&mut run, 1)?;
         if let (Ok(placement), false) = (&run.placement, run.queue.is_empty()) {
-            (self.sink)(Event::Layout(&run.layout, &placement.variables))?;
+            self.outbox.send(Entry::Layout(run.layout.clone(), placement.variables.clone()))?;
         }
         while !run.queue.is_empty() {
+            self.await_late_teardowns()?;
             self.run_next(&mut run)?;
             if run.workers.is_none() {
                 // What has just happened may settle the cases that were waiting.
@@ -165,31 +150,24 @@ impl Runner<'_> {
             }
             self.fill_queue(&mut run, 1)?;
         }
-        self.try_teardown(run)
+        self.backstage.end_turn(run.cases.peek().filter(|_| !self.rounds.are_over()));
+        self.try_teardown(run)?;
+        for (case, failure) in std::mem::take(&mut self.backstage.unclaimed) {
+            let placement = Placement::for_case(&case, self.target);
+            self.report_extra(case, failure, &placement)?;
+        }
+        Continue(())
     }
 
     /// A failure here is reported for the case whose command reproduces it, a second time.
     fn try_teardown(&mut self, run: LayoutRun<impl Iterator<Item = Case>>) -> ControlFlow<()> {
         let Some(last) = run.without_teardown else { return Continue(()) };
+        self.await_backstage(|backstage| backstage.quieten())?;
         let mut trials = Trials::new(self.target, self.settings, TIME_FOR_A_TEARDOWN);
         let Trial::Failed(failure) = trials.teardown(&last, run.last_passed.as_ref()) else {
             return Continue(());
         };
-        self.check_machine(Some(&failure))?;
-        let case = run.last_passed.unwrap_or(last);
-        let result =
-            CaseResult { is_extra: true, ..self.judge.result(case, Some(failure), &run.placement) };
-        if let Outcome::Failed(failure) = &result.outcome {
-            self.census.note(&result.case, false);
-            self.failures.note(&mut self.census, &result, failure, Vec::new());
-        }
-        self.report(result)
-    }
-
-    fn check_machine(&mut self, failure: Option<&Failure>) -> ControlFlow<()> {
-        self.flaw =
-            self.target.library.check_unchanged().and(failure.map_or(Ok(()), limits::check));
-        if self.flaw.is_ok() { Continue(()) } else { Break(()) }
+        self.report_extra(run.last_passed.unwrap_or(last), failure, &run.placement)
     }
 
     /// Takes cases until `wanted` are queued.
@@ -254,59 +232,70 @@ impl Runner<'_> {
     fn run_next(&mut self, run: &mut LayoutRun<impl Iterator<Item = Case>>) -> ControlFlow<()> {
         let (case, start) = (run.queue[0].clone(), Instant::now());
         let (mut timing, starts_workers) = (Timing::default(), run.workers.is_none());
-        let attempt = self.attempt(run, &case, &mut timing)?;
+        let mut attempt = self.attempt(run, &case, &mut timing)?;
+        let at_start = run.workers.is_none();
+        if starts_workers && attempt.is_ok() {
+            self.check_machine(None)?;
+        }
+        // The last case of a set of workers also answers for their teardown, so that its command
+        // reproduces a failure there. That would take the place of a failure of its own.
+        let is_last = self.settings.fresh || run.queue.is_empty();
+        let ending = run.workers.take_if(|_| is_last || attempt.is_err());
+        if let (Some(workers), Ok(pass)) = (ending, &mut attempt)
+            && pass.failures.is_empty()
+        {
+            self.backstage.end(workers);
+            if run.queue.is_empty() {
+                self.backstage.end_turn(run.cases.peek().filter(|_| !self.rounds.are_over()));
+            }
+            if self.can_defer_teardown() {
+                let (pass, placement) = (std::mem::take(pass), run.placement.clone());
+                run.without_teardown = None;
+                self.defer(LastCase { case, pass, timing, placement });
+                return Continue(());
+            }
+            let start = Instant::now();
+            let (teardown, earlier) = self.await_teardown()?;
+            timing.startup += start.elapsed();
+            match teardown {
+                Ok(warnings) => pass.warnings.extend(warnings),
+                Err(error) => (attempt, run.before_failure) = (Err(error), earlier),
+            }
+        }
+        if run.workers.is_none() {
+            self.backstage.forget_workers();
+        }
         let (lost_workers, placement) = (attempt.is_err(), run.placement.as_ref().ok());
-        let at_start = lost_workers && run.workers.take().is_none();
-        let Observed { failure, unproven, measurement, warnings, choices } = match attempt {
+        let observed = match attempt {
             Ok(pass) => {
                 self.budget.kept_workers();
                 Observed::in_pass(pass, &case, placement)
             }
             Err(PoolError::Interrupted) => return Break(()),
             Err(PoolError::Failed(failure)) => {
-                timing.library = start.elapsed().saturating_sub(timing.startup);
+                timing.library = start.elapsed().saturating_sub(timing.startup + timing.harness);
                 run.sent = 0;
                 Observed::in_failure(failure, placement)
             }
         };
-        if starts_workers || failure.is_some() {
-            self.check_machine(failure.as_ref())?;
+        let failure = observed.failure.as_ref();
+        if failure.is_some() {
+            self.check_machine(failure)?;
         }
-        let ended_early = !at_start && failure.as_ref().is_some_and(|it| !is_in_teardown(it));
-        self.has_miscalculated |= failure.as_ref().is_some_and(is_miscalculation);
-        let judged = match unproven {
-            Some(reason) => CaseResult::new(case, Outcome::Skipped(reason)),
-            None => self.judge.result(case, failure, &run.placement),
-        };
-        let result = CaseResult { timing, measurement, warnings, choices, ..judged };
+        let ended_early = !at_start && failure.is_some_and(|it| !is_in_teardown(it));
+        self.has_miscalculated |= failure.is_some_and(is_miscalculation);
+        let result = self.verdict(case, observed, timing, &run.placement);
         run.note(&result, ended_early);
-        self.learn_from(&result, lost_workers, at_start, std::mem::take(&mut run.before_failure));
+        self.refusals.note(&result);
+        self.note_for_triage(&result, std::mem::take(&mut run.before_failure));
+        if lost_workers {
+            self.budget.lost_workers(&result, at_start, &mut self.census);
+            self.backstage.keep_spare_for(Some(&result.case).filter(|_| !at_start));
+        }
         self.report(result)
     }
 
-    /// Keeps what decides the fate of later cases, and what the triage will need.
-    fn learn_from(
-        &mut self,
-        result: &CaseResult,
-        lost_workers: bool,
-        at_start: bool,
-        mut earlier: Vec<Case>,
-    ) {
-        self.refusals.note(result);
-        if !matches!(result.outcome, Outcome::Skipped(_)) {
-            self.census.note(&result.case, matches!(result.outcome, Outcome::Passed));
-        }
-        if lost_workers {
-            self.budget.lost_workers(result, at_start, &mut self.census);
-        }
-        if let Outcome::Failed(failure) = &result.outcome {
-            earlier.retain(|case| *case != result.case);
-            self.failures.note(&mut self.census, result, failure, earlier);
-        }
-    }
-
-    /// Takes the oldest case off the queue and runs it. The last case of a set of workers also
-    /// answers for their teardown, so that its command reproduces a failure there.
+    /// Takes the oldest case off the queue and runs it.
     fn attempt(
         &mut self,
         run: &mut LayoutRun<impl Iterator<Item = Case>>,
@@ -316,7 +305,7 @@ impl Runner<'_> {
         let settings = self.settings;
         if let (None, Ok(placement)) = (&run.workers, &run.placement) {
             let start = Instant::now();
-            let started = self.head_start.workers_for(case, placement);
+            let started = self.await_workers(case, placement)?;
             timing.startup = start.elapsed();
             match started {
                 Ok(workers) => {
@@ -337,60 +326,50 @@ impl Runner<'_> {
         if settings.interactive {
             pause(case, workers);
         }
-        let unsent = run.queue.iter().take(window).skip(run.sent);
-        let goes_on = self.has_miscalculated;
-        run.sent += unsent.inspect(|case| workers.send(case, goes_on)).count();
+        let mut is_held_up = false;
+        for next in run.queue.iter().take(window).skip(run.sent) {
+            if run.sent == 0 {
+                let start = Instant::now();
+                self.await_backstage(|backstage| backstage.clear_for(next))?;
+                timing.startup += start.elapsed();
+            } else if !self.backstage.is_clear_for(next) {
+                is_held_up = true;
+                break;
+            }
+            workers.send(next, self.has_miscalculated);
+            run.sent += 1;
+        }
+        let may_start_more = !is_held_up && !run.queue.iter().take(run.sent).any(needs_quiet);
         run.queue.pop_front();
         run.sent -= 1;
-        let is_last = settings.fresh || run.queue.is_empty();
-        self.head_start.note(case);
-        let ran = workers.await_case(case).and_then(|mut pass| {
-            *timing += pass.timing;
-            if provokes_warnings(case) {
-                pass.warnings.clear();
+        let (had_company, mut flow) = (self.backstage.has_company(), self.tend(may_start_more));
+        let mut ran = workers.await_case(case, &mut || {
+            if flow.is_continue() {
+                flow = self.tend(may_start_more);
             }
-            // A failure in teardown would take the place of the case's own.
-            if is_last && pass.failures.is_empty() {
-                let start = Instant::now();
-                let next = run.cases.peek().filter(|_| !self.rounds.are_over());
-                let finished = self.head_start.finish(workers, next);
-                timing.startup += start.elapsed();
-                pass.warnings.extend(finished?);
-            }
-            Ok(pass)
         });
+        flow?;
+        match &mut ran {
+            Ok(pass) => {
+                *timing += pass.timing;
+                pass.warnings.retain(|_| !provokes_warnings(case));
+            }
+            Err(PoolError::Failed(failure)) if had_company && may_be_crowded_out(failure) => {
+                failure.notes.push(CAVEAT.to_owned());
+            }
+            Err(_) => {}
+        }
         if !ran.as_ref().is_ok_and(|pass| pass.failures.is_empty()) {
             run.before_failure = workers.history.clone().into();
         }
-        if is_last && ran.is_ok() {
-            run.workers = None;
-        }
         Continue(ran)
     }
+}
 
-    fn report(&mut self, mut result: CaseResult) -> ControlFlow<()> {
-        let failed = matches!(result.outcome, Outcome::Failed(_));
-        self.rounds.note(&result);
-        // Only the first failure of each group is saved, so the others need their text.
-        let is_unsaved = self.settings.is_exploring() && !(failed && self.settings.fail_fast);
-        if let (Outcome::Failed(_) | Outcome::ExpectedFailure(..), Some(program), true) =
-            (&result.outcome, result.case.program(), is_unsaved)
-        {
-            let key = Some(result.case.key(self.settings.seed));
-            result.inline =
-                Some(test_inline(&result.case.layout, &Program { key, ..program.clone() }));
-        }
-        if self.settings.preludes.contains(&result.case.id) {
-            if !failed {
-                return Continue(());
-            }
-            result.is_extra = true;
-        }
-        self.judge.note(&result.case);
-        (self.sink)(Event::Case(&result))?;
-        let stops = (failed && self.settings.fail_fast) || interruption().is_some();
-        if stops { Break(()) } else { Continue(()) }
-    }
+fn may_be_crowded_out(failure: &Failure) -> bool {
+    let is_slow =
+        |it: &Symptom| matches!(it, Symptom::Broken { promise: Promise::IsFastEnough, .. });
+    limits::shortage(failure).is_some() || failure.causes().any(|(_, it)| is_slow(it))
 }
 
 fn is_miscalculation(failure: &Failure) -> bool {

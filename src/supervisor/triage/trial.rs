@@ -50,7 +50,7 @@ impl<'a> Trials<'a> {
             return Trial::Unknown;
         }
         match self.run(last) {
-            Trial::Passed if with_teardown && let Some((_, mut workers)) = self.workers.take() => {
+            Trial::Passed if with_teardown && let Some((_, workers)) = self.workers.take() => {
                 outcome(workers.finish())
             }
             trial => trial,
@@ -63,7 +63,7 @@ impl<'a> Trials<'a> {
             (Some(passed), _) => self.afresh(&[passed], true),
             (None, Ok(placement)) => {
                 let workers = Workers::start(case, &placement, self.target, &self.settings);
-                outcome(workers.and_then(|mut workers| workers.finish()))
+                outcome(workers.and_then(Workers::finish))
             }
             (None, Err(_)) => Trial::Unknown,
         }
@@ -84,7 +84,7 @@ impl<'a> Trials<'a> {
         };
         outcome(workers.and_then(|mut workers| {
             workers.send(case, false);
-            let failure = workers.await_case(case)?.failure(case.layout.ranks);
+            let failure = workers.await_case(case, &mut || ())?.failure(case.layout.ranks);
             self.workers = Some((needs, workers));
             failure.map_or(Ok(()), |failure| Err(PoolError::Failed(failure)))
         }))
