@@ -125,8 +125,11 @@ on_stand_in() {
     "${compile[@]}" -o "$work/librccl.so.1" "-DREFERENCE=\"$reference\"" rccl.c -l:libamdhip64.so.5 -ldl
     export LD_LIBRARY_PATH=$work CCLCHECK_LIBRARY=$work/librccl.so.1 STAND_IN_START=5
     export STAND_IN_DEVICES=gfx942,gfx942,gfx942,gfx942,gfx942,gfx942,gfx942,gfx942
+    # A CPU would spend longer on the large cases than on all the starts.
+    local skips
+    mapfile -t skips < <("$cclcheck" list --suite rccl | grep -oE '/n[0-9]{5,}' | sort -u | sed 's/^/--skip=/')
     # A busy machine may miss RegressionTiming's limit.
-    worst_accepted=1 measure run --suite rccl --investigate-for 0
+    worst_accepted=1 measure run --suite rccl --investigate-for 0 "${skips[@]}"
     echo "rccl suite, $(grep -c '^layout' "$work/log") layouts: $seconds s; $(tail -n 1 "$work/log")"
     grep '^time:' "$work/log"
 }
