@@ -16,6 +16,7 @@ mod lasting;
 mod loading;
 mod msccl_check;
 mod msccl_run;
+mod overlap;
 mod passing;
 mod quick;
 mod reports;
