@@ -33,7 +33,7 @@
   message: has no transport
   reason: after a refusal in a group, NCCL never connects the peers that the group was first to use
   library: nccl
-  from: 2.32.3
+  from: 2.28.3
   before: 2.32.4
   kind: library error 3
   phase: enqueue
@@ -67,7 +67,39 @@
 - cases: ["Leak.Calls/*/r1/*", "Quick.Leaks/*/r1/*"]
   reason: on one rank, NCCL keeps 176 bytes of heap for each collective
   library: nccl
-  from: 2.28.9
+  from: 2.28.3
   before: 2.28.10
   kind: leak
+  may_pass: true
+
+- cases: "*/NCCL_ALGO=*Tree/*"
+  with: a group of calls
+  reason: in a tree all-reduce, a grouped call can take the scalar or the min or max of its neighbour
+  library: nccl
+  from: 2.28.3
+  before: 2.28.10
+  phase: check
+  may_pass: true
+
+- cases: "*/nonblocking*"
+  reason: on a non-blocking communicator, a call can return success while it is still in progress
+  library: nccl
+  from: 2.18.3
+  before: 2.24.3
+  may_pass: true
+
+- cases: Lifecycle.AbortAndStartAgain
+  reason: ncclCommAbort hangs if the peer of a call in flight has closed its socket
+  library: nccl
+  from: 2.23.4
+  before: 2.23.5
+  kind: hung in phase destroy
+  may_pass: true
+
+- cases: "*"
+  with: a group of calls
+  reason: a group with sends and receives beside other calls accesses illegal addresses or loses data
+  library: nccl
+  from: 2.18.3
+  before: 2.18.4
   may_pass: true

@@ -314,3 +314,20 @@ fn full_adds_huge_buffers_and_all_suites_run_together() {
     let all: Vec<_> = Plan::new(suites, &huge, None).unwrap().cases().collect();
     assert!(programs(&all).any(|(_, program)| program.calls[0].count > 1 << 32));
 }
+
+#[test]
+fn an_older_library_on_one_gpu_gets_a_sample_of_every_test_as_processes() {
+    let selection = Selection { shares_only_across_processes: true, ..Selection::default() };
+    let plan = Plan::new(crate::suite::load("default").unwrap(), &selection, Some(1)).unwrap();
+    let shared = Vec::from_iter(plan.cases().filter(|case| case.layout.ranks > 1));
+    let apart = Vec::from_iter(shared.iter().filter(|case| case.layout.mode == Mode::Processes));
+    let sampled: HashSet<_> = apart.iter().map(|case| case.test()).collect();
+    let left: BTreeSet<_> =
+        shared.iter().map(Case::test).filter(|it| !sampled.contains(it)).collect();
+    // One is about threads, and the other takes 4,200 calls.
+    assert_eq!(Vec::from_iter(left), ["Communicator.OtherThread", "Timing.Counters"]);
+    let is_large_group =
+        |id: &str| id.starts_with("Forced.TreeGroups/") && id.contains("/n524309/");
+    assert_eq!(apart.iter().filter(|case| is_large_group(&case.id)).count(), 4);
+    assert!(apart.len() < 5000, "{}", apart.len());
+}

@@ -61,7 +61,9 @@ impl<'a> Expander<'a> {
                 {
                     let mut whole = Vec::new();
                     self.add_sweep(test, sweep, &base, &mut whole)?;
-                    slices.extend(whole.into_iter().map(Slice::into_sample));
+                    slices.extend(
+                        whole.into_iter().map(Slice::into_sample).filter(|it| it.size() > 0),
+                    );
                 }
                 if slices.is_empty() && (wanted.usual || !bases.is_empty()) {
                     slices.push(self.impossible(test, sweep, source, bases));

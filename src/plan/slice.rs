@@ -8,8 +8,8 @@ use crate::model::{Case, Layout, Program, Requirements, Work};
 use crate::suite::{Chosen, Key, Setting, Space, Template};
 
 const MOST_IN_A_SAMPLE: u64 = 24;
-/// A sample that has two cases stops at this many calls, where a call also counts once for each MiB.
-const WORK_OF_A_SAMPLE: u64 = 400;
+/// A sample takes cases until they make so many calls, and none that makes twice as many alone.
+const CALLS_OF_A_SAMPLE: u64 = 200;
 
 #[derive(Clone, Debug)]
 pub struct Slice {
@@ -136,13 +136,21 @@ impl Slice {
         let picks = Vec::from_iter(spread.filter(|&pick| seen.insert(pick)).take(wanted));
         let found =
             Vec::from_iter(self.programs(String::new(), |position| seen.contains(&position)));
-        let mut work = 0;
+        let mut so_far = 0;
         let in_turn = picks.iter().map(|pick| found[seen.range(..pick).count()].clone());
-        let sample = in_turn.enumerate().take_while(|(turn, (_, program))| {
-            work += (program.calls.len() as u64 + (program.bytes_counted() >> 20))
-                * u64::from(program.repeats);
-            *turn < 2 || work <= WORK_OF_A_SAMPLE
-        });
-        Self { content: Content::Steps(sample.map(|(_, case)| case).collect()), ..self }
+        let sample = in_turn
+            .filter(|(_, program)| calls_in(program) <= 2 * CALLS_OF_A_SAMPLE)
+            .take_while(|(_, program)| {
+                let has_room = so_far < CALLS_OF_A_SAMPLE;
+                so_far += calls_in(program);
+                has_room
+            });
+        Self { content: Content::Steps(sample.collect()), ..self }
     }
+}
+
+/// A MiB takes about as long as a call, and a leak check makes a hundred runs.
+fn calls_in(program: &Program) -> u64 {
+    let runs = program.leak_check.map_or(program.repeats, |_| program.repeats.max(100));
+    (program.calls.len() as u64 + (program.bytes_counted() >> 20)) * u64::from(runs)
 }

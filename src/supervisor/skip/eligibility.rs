@@ -221,7 +221,7 @@ pub fn declined(case: &Case, failure: &Failure, placement: &Placement) -> Option
             .iter()
             .any(|words| message.contains(words))
         {
-            return Some(format!("the library offers no one-sided calls here: {error}"));
+            return Some(refusals::NO_ONE_SIDED.to_owned());
         }
         let no_sharing = placement.may_be_refused
             && error.code == status::INVALID_USAGE

@@ -1,4 +1,4 @@
-//! Algorithms that a library does not offer. Each refusal costs a set of workers, so those of a
+//! Algorithms and calls that a library does not offer. Each refusal costs a set of workers, so those of a
 //! layout are remembered.
 
 use std::collections::BTreeSet;
@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use crate::model::{Case, CaseResult, Collective, Datatype, Op, Outcome};
 
 pub const NOT_OFFERED: &str = "the library does not offer this algorithm and protocol here";
+pub const NO_ONE_SIDED: &str = "the library offers no one-sided calls on this layout";
 /// After this many refused types and ops of a collective and no pass, only its plainest is tried.
 const ENOUGH: usize = 3;
 
@@ -22,6 +23,7 @@ fn kinds(case: &Case) -> BTreeSet<Kind> {
 pub struct Refusals {
     refused: Vec<BTreeSet<Kind>>,
     passed: BTreeSet<(Collective, usize)>,
+    lacks_one_sided: bool,
     /// Why no further case can run.
     of_all: Option<String>,
 }
@@ -36,6 +38,7 @@ impl Refusals {
             Outcome::Skipped(reason) if super::msccl::ends_layout(reason) => {
                 self.of_all = Some(reason.clone())
             }
+            Outcome::Skipped(reason) if reason == NO_ONE_SIDED => self.lacks_one_sided = true,
             Outcome::Passed => self.passed.extend(kinds.iter().map(|kind| (kind.0, kind.1))),
             _ => {}
         }
@@ -44,6 +47,11 @@ impl Refusals {
     pub fn check(&self, case: &Case) -> Result<(), String> {
         if let Some(reason) = &self.of_all {
             return Err(reason.clone());
+        }
+        if self.lacks_one_sided
+            && case.program().is_some_and(|it| it.calls().any(|call| call.is_one_sided()))
+        {
+            return Err(NO_ONE_SIDED.to_owned());
         }
         if self.refused.is_empty() {
             return Ok(());
