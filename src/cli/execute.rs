@@ -22,20 +22,24 @@ pub fn execute(
     notes: &[String],
     StartUp { settings, began, .. }: &StartUp,
     cases: impl Iterator<Item = Case>,
+    samples: impl Iterator<Item = Case>,
 ) {
     begin(reports, info, notes);
     let mut flaw = None;
     if reports.error().is_none() && (!settings.fail_fast || info.target.faulty_devices().is_empty())
     {
-        let ran = supervisor::run(cases, &info.target, settings, &mut |event| {
-            reports.event(&event);
-            reports.error().map_or(ControlFlow::Continue(()), |_| ControlFlow::Break(()))
-        });
+        let ran =
+            supervisor::run_with_forecast(cases, samples, &info.target, settings, &mut |event| {
+                reports.event(&event);
+                reports.error().map_or(ControlFlow::Continue(()), |_| ControlFlow::Break(()))
+            });
         let is_unharmed = reports.tally().is_some_and(|tally| {
             tally.counts.passed > 0 && tally.counts.passed == tally.counts.executed()
         });
         let idle = settings.sabotage.first().filter(|_| is_unharmed);
-        flaw = ran.err().or(idle.map(|idle| format!("--sabotage {idle} never struck")));
+        let unseen = settings.plant.as_ref().filter(|_| is_unharmed);
+        let unseen = unseen.map(|it| format!("--plant {it} never struck, or no case noticed"));
+        flaw = ran.err().or(idle.map(|idle| format!("--sabotage {idle} never struck"))).or(unseen);
     }
     let (elapsed, interrupted) = (began.elapsed(), supervisor::interruption());
     reports.event(&Event::Finished(&Ending { elapsed, interrupted, flaw }));

@@ -51,7 +51,7 @@ pub fn bench(arguments: &BenchArguments, reports: &mut Reports) -> Exit {
         if is_by_task { arguments.words(None, None) } else { arguments.words(counts, modes) };
     let info = run_info("bench", &start.settings, &target, tests, words);
     let notes = Vec::from_iter((sweep.check == 0).then(|| "-c 0: no data was checked".to_owned()));
-    execute(reports, &info, &notes, &start, cases.into_iter());
+    execute(reports, &info, &notes, &start, cases.into_iter(), std::iter::empty());
     exit_of(reports)
 }
 

@@ -25,6 +25,7 @@ use crate::supervisor::{self, Settings, Timeouts};
 
 pub fn main(program: Result<PerfProgram, String>) -> ExitCode {
     let ended = program.or_stop(Code::Unimplemented).and_then(parse_and_run);
+    supervisor::await_probes_end();
     supervisor::end_strays();
     let code = ended.as_ref().map_or_else(Stop::exit_code, |()| 0);
     if let Err(Stop { reason, .. }) = &ended {
