@@ -63,8 +63,7 @@ pub fn perf_program() -> Option<Result<PerfProgram, String>> {
 #[derive(Parser)]
 #[command(args_override_self = true, infer_long_args = true)]
 #[command(after_help = "Example: all_reduce_perf -b 8 -e 128M -f 2 -g 8")]
-#[command(mut_arg("expected_failures", hidden), mut_arg("known_defects", hidden))]
-#[command(mut_arg("failure_budget", hidden), mut_arg("git_bisect", hidden))]
+#[command(mut_args = hide_if_refused)]
 pub struct PerfArguments {
     /// What the data follows from; random unless given
     #[arg(long, value_name = "N", value_parser = parse_number)]
@@ -75,8 +74,9 @@ pub struct PerfArguments {
     pub target: TargetArguments,
 }
 
-fn hidden(argument: clap::Arg) -> clap::Arg {
-    argument.hide(true)
+fn hide_if_refused(argument: clap::Arg) -> clap::Arg {
+    let refused = ["expected_failures", "known_defects", "failure_budget", "git_bisect"];
+    if refused.contains(&argument.get_id().as_str()) { argument.hide(true) } else { argument }
 }
 
 impl PerfArguments {

@@ -21,7 +21,7 @@ const TICK: Duration = Duration::from_millis(10);
 
 enum News {
     Order(io::Result<Order>),
-    Mail(Mail),
+    Mail(Box<Mail>),
 }
 
 /// Serves the leader until the job ends, and gives the job's exit code.
@@ -43,8 +43,9 @@ pub fn follow(
         std::thread::Builder::new().spawn(move || {
             while for_orders.send(News::Order(read_frame(&mut orders))).is_ok() {}
         })?;
-        std::thread::Builder::new()
-            .spawn(move || letters.iter().all(|mail| sender.send(News::Mail(mail)).is_ok()))?;
+        std::thread::Builder::new().spawn(move || {
+            letters.iter().all(|mail| sender.send(News::Mail(Box::new(mail))).is_ok())
+        })?;
         spawn_writer(leader.try_clone()?, Report::Ping)
     };
     let reports = connect().map_err(|error| format!("task {}: {error}", launch.task))?;
@@ -69,7 +70,8 @@ pub fn follow(
                     describe_loss(&error, silence)
                 ));
             }
-            Ok(News::Mail((serial, reply))) => {
+            Ok(News::Mail(mail)) => {
+                let (serial, reply) = *mail;
                 // The leader reads the board when it gets the mail, so the board goes first.
                 follower.show();
                 let _ = follower.reports.send(Report::Mail { serial, reply });
