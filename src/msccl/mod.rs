@@ -2,6 +2,7 @@
 
 mod algorithm;
 mod check;
+mod claims;
 mod files;
 mod generate;
 mod markup;
@@ -13,7 +14,8 @@ mod read_tests;
 mod write;
 
 pub use algorithm::*;
-pub use check::{Executor, Finding, Severity, check};
+pub use check::{Executor, Finding, Severity, check, deadlock_on, objections};
+pub use claims::{Claims, Stretch};
 pub use files::{files, read_bytes, read_file};
 pub use generate::{Options, Pattern, generate};
 #[cfg(test)]

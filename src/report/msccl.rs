@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::json::FORMAT_VERSION;
-use crate::model::{ErrCode, Named, counted, named_enum, printable};
+use crate::model::{Collective, ErrCode, Named, counted, named_enum, printable};
 
 named_enum! {
     /// In rising order of badness.
@@ -108,8 +108,49 @@ impl CheckedFile {
     }
 }
 
+/// An overlap or a gap between the files of a folder. It changes no verdict.
+#[derive(Serialize)]
+pub struct FolderNote {
+    pub folder: String,
+    pub collective: Collective,
+    pub ranks: u32,
+    pub in_place: bool,
+    pub min_bytes: u64,
+    /// `None` if there is no end.
+    pub max_bytes: Option<u64>,
+    /// Empty for a gap.
+    pub files: Vec<String>,
+}
+
+impl FolderNote {
+    fn kind(&self) -> &'static str {
+        if self.files.is_empty() { "gap" } else { "overlap" }
+    }
+
+    pub fn text(&self) -> String {
+        let Self { folder, collective, min_bytes, .. } = self;
+        let sizes = match self.max_bytes {
+            None => format!("{min_bytes} bytes and more"),
+            Some(max_bytes) if max_bytes == *min_bytes => format!("exactly {min_bytes} bytes"),
+            Some(max_bytes) => format!("{min_bytes} to {max_bytes} bytes"),
+        };
+        let claim = match self.files.split_last() {
+            None => format!("no file claims {sizes}"),
+            Some((last, others)) => format!("{} and {last} claim {sizes}", others.join(", ")),
+        };
+        let (kind, ranks) = (self.kind(), counted(self.ranks.into(), "rank"));
+        let placement = if self.in_place { "in place" } else { "out of place" };
+        printable(&format!("{folder}: note[{kind}]: {collective}, {ranks}, {placement}: {claim}"))
+    }
+
+    fn json(&self) -> Value {
+        json!({"event": "note", "message": self.text(), self.kind(): self})
+    }
+}
+
 pub struct Verdicts {
     pub files: Vec<CheckedFile>,
+    pub notes: Vec<FolderNote>,
     pub target: Option<&'static str>,
 }
 
@@ -150,7 +191,8 @@ impl Verdicts {
             "not_reached": 0,
             "seconds": self.elapsed().as_secs_f64(),
         });
-        [start].into_iter().chain(self.files.iter().map(CheckedFile::json)).chain([end])
+        let (cases, notes) = (self.files.iter().map(CheckedFile::json), self.notes.iter());
+        [start].into_iter().chain(cases).chain(notes.map(FolderNote::json)).chain([end])
     }
 
     pub(super) fn junit(&self) -> TestSuite {
@@ -158,6 +200,10 @@ impl Verdicts {
         suite
             .set_time(self.elapsed())
             .add_test_cases(self.files.iter().map(CheckedFile::test_case));
+        if !self.notes.is_empty() {
+            suite
+                .set_system_out(Vec::from_iter(self.notes.iter().map(FolderNote::text)).join("\n"));
+        }
         suite
     }
 }

@@ -133,3 +133,60 @@ fn a_custom_file_is_unproved_until_its_collective_is_named_and_copy_is_ignored()
     sandbox.write("a.xml", &BROADCAST.replacen("<tb", "<copy i_off=\"0\" o_off=\"0\"/><tb", 1));
     assert_holds(&sandbox.cclcheck("msccl check a.xml").exits(0), &["executors ignore <copy>"]);
 }
+
+#[test]
+fn without_a_target_a_sound_file_names_the_executors_that_would_refuse_it() {
+    let sandbox = with_files();
+    let text = sandbox.cclcheck("msccl check files").exits(1);
+    assert_holds(
+        &text,
+        &["good.xml:1: note[not-portable]: microsoft would refuse the file: it never"],
+    );
+    assert_eq!(text.matches("not-portable").count(), 1, "{text}");
+    let text = sandbox.cclcheck("msccl check files/good.xml --target rccl").exits(0);
+    assert!(!text.contains("not-portable"), "{text}");
+
+    sandbox.write("bare.xml", &BROADCAST.replace(r#" minBytes="0" maxBytes="0""#, ""));
+    let text = sandbox.cclcheck("msccl check bare.xml").exits(0);
+    assert_holds(&text, &["rccl would refuse", "azure would", "(and 1 more; see --target azure)"]);
+    assert!(!text.contains("microsoft"), "{text}");
+}
+
+#[test]
+fn overlaps_and_gaps_are_noted_among_rivals_and_change_no_verdict() {
+    let sandbox = Sandbox::new();
+    std::fs::create_dir_all(sandbox.path("files/apart")).unwrap();
+    let sized = |min: u32, max: u32| {
+        let range = format!(r#"minBytes="{min}" maxBytes="{max}""#);
+        BROADCAST.replace(r#"minBytes="0" maxBytes="0""#, &range)
+    };
+    for (name, min, max) in [
+        ("a", 8, 64),
+        ("b", 64, 99),
+        ("c", 100, 199),
+        ("d", 300, 0),
+        ("e", 400, 0),
+        ("apart/f", 0, 0),
+    ] {
+        sandbox.write(&format!("files/{name}.xml"), &sized(min, max));
+    }
+    let in_place = sized(0, 0).replace(r#""0" outofplace="1""#, r#""1" outofplace="0""#);
+    sandbox.write("files/in_place.xml", &in_place);
+    let words = "msccl check files ./files/c.xml --json run.jsonl --junit junit.xml";
+    let text = sandbox.cclcheck(words).exits(0);
+    let expected = [
+        ("overlap", "a.xml and b.xml claim exactly 64 bytes"),
+        ("gap", "no file claims 200 to 299 bytes"),
+        ("overlap", "d.xml and e.xml claim 400 bytes and more"),
+    ]
+    .map(|(kind, claim)| format!("files: note[{kind}]: broadcast, 2 ranks, out of place: {claim}"));
+    assert_eq!(Vec::from_iter(text.lines().filter(|line| line.starts_with("files: "))), expected);
+    assert_holds(&sandbox.read("junit.xml"), &[&expected[1]]);
+    assert_eq!(sandbox.events("note")[1]["gap"]["max_bytes"], 299);
+    assert_eq!(sandbox.statuses(), ["success"; 8]);
+    sandbox.cclcheck("compare run.jsonl run.jsonl").exits(0);
+
+    // This executor's ranges stop short of `maxBytes`.
+    let text = sandbox.cclcheck("msccl check files/a.xml files/b.xml --target microsoft").exits(0);
+    assert!(!text.contains("note["), "{text}");
+}

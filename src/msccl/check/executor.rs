@@ -34,7 +34,7 @@ impl Executor {
         }
     }
 
-    pub(super) fn sizes(self, algorithm: &Algorithm) -> RangeInclusive<u64> {
+    pub fn sizes(self, algorithm: &Algorithm) -> RangeInclusive<u64> {
         match (self, algorithm.max_bytes) {
             (Self::Microsoft, Some(end @ 1..)) => *algorithm.sizes().start()..=end - 1,
             _ => algorithm.sizes(),
