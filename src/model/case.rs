@@ -6,7 +6,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Flavor, Fp8Encoding, MscclFile, Program, Stopwatch, Version, case_key, named_enum};
+use super::{
+    Flavor, Fp8Encoding, MscclDeadlock, MscclFile, Program, Stopwatch, Version, case_key,
+    named_enum,
+};
 
 /// The most ranks a case may have.
 pub const MAX_RANKS: u32 = 1024;
@@ -140,6 +143,8 @@ pub enum Work {
     Impossible(String),
     /// Stands for the probe of a GPU that turned out to be faulty.
     Probe,
+    /// Stands for the calls that would hang in the layout's MSCCL file. Needs no ranks.
+    Deadlock(MscclDeadlock),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

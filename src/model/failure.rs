@@ -22,6 +22,7 @@ named_enum! {
         HasMsccl = "no MSCCL",
         RunsItsFile = "MSCCL fallback",
         KeepsFileToItsCalls = "MSCCL file ran outside its conditions",
+        FileCanFinish = "MSCCL file deadlocks",
         SatisfiesSanitizers = "sanitizer report",
         GpuWorks = "faulty GPU",
         PassesUserTest = "test function failed",

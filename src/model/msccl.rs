@@ -32,6 +32,20 @@ pub struct MscclFile {
     pub xml: Vec<u8>,
 }
 
+/// Where the checker proves that a file hangs at a size that it admits. The executors' messages
+/// differ in size, so one may hang where the other does not.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MscclDeadlock {
+    pub on_rccl: Option<String>,
+    pub on_azure: Option<String>,
+}
+
+impl MscclDeadlock {
+    pub fn on(&self, flavor: Flavor) -> Option<&String> {
+        if flavor == Flavor::Msccl { self.on_azure.as_ref() } else { self.on_rccl.as_ref() }
+    }
+}
+
 impl MscclFile {
     /// The elements that its sizes and chunks refer to, for each element of a call's count.
     pub fn elements_per_count(&self) -> u64 {

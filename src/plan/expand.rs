@@ -10,6 +10,7 @@ use super::{Selection, id, msccl, pairwise, steps};
 use crate::model::{Layout, Mode, MscclFile, Work};
 use crate::suite::{
     Job, Key, Layouts, MscclSource, RankCount, Setting, Space, SuiteError, Sweep, Template, Test,
+    msccl_deadlock,
 };
 
 const MAX_CASES: u64 = 20_000_000;
@@ -201,17 +202,23 @@ impl<'a> Expander<'a> {
     }
 
     fn contents(&mut self, job: &Job, base: &Layout) -> Result<Vec<Content>, String> {
+        let mut contents = Vec::new();
         let jobs: Vec<_> = match (job, &base.msccl) {
             (Job::Programs(test), Some(file)) if !test.open.is_empty() => {
+                // The derived sizes may all lie below the hang.
+                contents.extend(msccl_deadlock(file).map(Work::Deadlock).map(Content::One));
                 msccl::derive(test, file).into_iter().map(|it| Job::Programs(it.into())).collect()
             }
             _ => vec![job.clone()],
         };
         if jobs.is_empty() {
             let reason = "no call that cclcheck can make has the file's placement and sizes";
-            return Ok(vec![Content::One(Work::Impossible(reason.into()))]);
+            contents.push(Content::One(Work::Impossible(reason.into())));
         }
-        jobs.iter().map(|job| self.content(job, base.ranks)).collect()
+        for job in &jobs {
+            contents.push(self.content(job, base.ranks)?);
+        }
+        Ok(contents)
     }
 
     fn content(&mut self, job: &Job, ranks: u32) -> Result<Content, String> {

@@ -25,6 +25,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use expand::Expander;
+pub use id::assignment;
 use selection::Matcher;
 pub use selection::Selection;
 pub use single::{file_case, inline_case, only_case};

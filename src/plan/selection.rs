@@ -111,6 +111,9 @@ impl Filters {
 }
 
 fn calls(case: &Case, collective: Collective) -> bool {
+    if let (Work::Deadlock(_), Some(file)) = (&case.work, &case.layout.msccl) {
+        return file.collective == collective;
+    }
     case.program().is_some_and(|program| program.calls().any(|it| it.collective == collective))
 }
 

@@ -77,7 +77,8 @@ impl Slice {
             round: 0,
         };
         if let Content::One(work) = &self.content {
-            return Box::new([case(self.id_prefix.clone(), work.clone())].into_iter());
+            let token = if matches!(work, Work::Deadlock(_)) { "/deadlock" } else { "" };
+            return Box::new([case(self.id_prefix.clone() + token, work.clone())].into_iter());
         }
         Box::new(self.programs(self.id_prefix.clone(), |_| true).map(move |(mut id, program)| {
             id.extend(id::falls_back(&self.layout, &program).then_some("/fallback"));

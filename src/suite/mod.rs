@@ -28,7 +28,7 @@ use std::sync::Arc;
 pub use expected::{expected_failures, known_defects};
 pub use keys::{Key, Setting};
 pub use load::{files_in, for_selftest, load};
-pub use msccl::{MscclSource, msccl_suite};
+pub use msccl::{MscclSource, msccl_deadlock, msccl_file, msccl_suite};
 pub use number::{parse_duration, parse_number};
 pub use read::{function_test, inline, parse};
 pub use schema::suite_schema;

@@ -5,8 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::{DISABLED, Suite, SuiteError, parse};
-use crate::model::{Collective, MscclFile, Named, Protocol};
-use crate::msccl::{self, Options, Pattern};
+use crate::model::{Collective, MscclDeadlock, MscclFile, Named, Protocol};
+use crate::msccl::{self, Executor, Options, Pattern};
 use crate::program::quote;
 
 const OWN: &str = "own:";
@@ -35,7 +35,7 @@ impl MscclSource {
             return own(words);
         }
         let paths = msccl::files(&folder.join(text)).map_err(|error| error.to_string())?;
-        paths.iter().map(|path| file(path).map(|file| Self::File(Arc::new(file)))).collect()
+        paths.iter().map(|path| msccl_file(path).map(|file| Self::File(Arc::new(file)))).collect()
     }
 
     pub fn name(&self) -> String {
@@ -89,7 +89,7 @@ fn own(text: &str) -> Result<Vec<MscclSource>, String> {
     Ok(collectives.into_iter().map(source).collect())
 }
 
-fn file(path: &Path) -> Result<MscclFile, String> {
+pub fn msccl_file(path: &Path) -> Result<MscclFile, String> {
     let xml = msccl::read_bytes(path).map_err(|error| error.to_string())?;
     let whole = std::path::absolute(path).ok().and_then(|whole| Some(whole.to_str()?.to_owned()));
     let source = whole.ok_or_else(|| format!("{}: the path is not UTF-8", path.display()))?;
@@ -119,6 +119,19 @@ fn describe(name: String, source: String, xml: Vec<u8>) -> Result<MscclFile, Str
             .unwrap_or(0),
         xml,
     })
+}
+
+pub fn msccl_deadlock(file: &MscclFile) -> Option<MscclDeadlock> {
+    // Our own are sound, and slow to check at high rank counts.
+    if file.source.starts_with(OWN) {
+        return None;
+    }
+    let algorithm = msccl::read(&file.source, &file.xml).expect("it has been read before");
+    let [on_rccl, on_azure] = [Executor::Rccl, Executor::Azure].map(|executor| {
+        let msccl::Finding { place, message, .. } = msccl::deadlock_on(&algorithm, executor)?;
+        Some(format!("{}:{}: {place}: {message}", file.name, place.line))
+    });
+    (on_rccl.is_some() || on_azure.is_some()).then_some(MscclDeadlock { on_rccl, on_azure })
 }
 
 /// What `--msccl` runs: a test for each file.

@@ -4,7 +4,7 @@ use crate::sandbox::*;
 
 /// A file for two ranks, each with one block whose steps `steps(rank)` gives as
 /// `type source destination count`.
-fn file(header: &str, steps: impl Fn(u32) -> Vec<String>) -> String {
+pub fn file(header: &str, steps: impl Fn(u32) -> Vec<String>) -> String {
     let gpu = |rank: u32| {
         let step = |(index, text): (usize, &String)| {
             let [kind, from, to, count] = text.split(' ').collect::<Vec<_>>()[..] else { panic!() };
@@ -25,10 +25,10 @@ fn file(header: &str, steps: impl Fn(u32) -> Vec<String>) -> String {
     format!("<algo ngpus=\"2\" nchannels=\"1\" {header}>\n{}{}</algo>\n", gpu(0), gpu(1))
 }
 
-const LIMITED: &str =
+pub const LIMITED: &str =
     r#"proto="LL" nchunksperloop="4" outofplace="1" minBytes="64" maxBytes="4096""#;
 
-fn all_reduce(receive: &str) -> String {
+pub fn all_reduce(receive: &str) -> String {
     let header = format!(r#"coll="allreduce" inplace="0" {LIMITED}"#);
     file(&header, |_| vec!["s i0 o0 4".into(), format!("{receive} i0 o0 4")])
 }
@@ -168,6 +168,23 @@ fn a_file_hangs_once_its_messages_outnumber_the_fifo_and_an_abort_ends_it() {
     let log = sandbox.suite("--timeout 1s --verbose").env("NCCL_DEBUG", "INFO").exits(2);
     assert_eq!(sandbox.statuses(), ["success", "timeout"]);
     assert_eq!(log.matches("nranks 2 - Abort COMPLETE").count().min(2), 2, "{log}");
+}
+
+#[test]
+fn a_proved_deadlock_fails_without_a_hang_but_only_inside_the_range() {
+    let eager = |range: &str| {
+        let header =
+            format!(r#"coll="allreduce" proto="LL" nchunksperloop="9" inplace="0" {range}"#);
+        let xml = file(&header, |_| vec!["s i0 o0 9".into(), "rrc i0 o0 9".into()]);
+        xml.replace("_chunks=\"8\"", "_chunks=\"9\"")
+    };
+    let (sandbox, id) = (Sandbox::new(), "Msccl.a_b/threads/r2/deadlock/msccl=a%20b.xml");
+    for words in ["--mode threads --fail-fast --collectives all_reduce", &format!("--exact {id}")] {
+        let text = run(&sandbox, &eager(r#"maxBytes="0""#), words).exits(1);
+        assert_holds(&text, &["MSCCL file deadlocks: a b.xml:4", "calls above 73728 bytes"]);
+        assert_eq!(ids_with(&sandbox, "fail"), [id]);
+    }
+    run(&sandbox, &eager(r#"maxBytes="73728""#), "--mode threads").exits(0);
 }
 
 #[test]

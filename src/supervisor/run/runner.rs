@@ -22,6 +22,7 @@ use crate::supervisor::placement::Placement;
 use crate::supervisor::pool::{PoolError, limits};
 use crate::supervisor::settings::{Settings, Sink};
 use crate::supervisor::skip::eligibility;
+use crate::supervisor::skip::msccl::proved_deadlock;
 use crate::supervisor::skip::refusals::Refusals;
 use crate::supervisor::switches::{self, Registration};
 use crate::supervisor::triage::reruns::investigate;
@@ -197,6 +198,9 @@ impl Runner<'_> {
         case: Case,
     ) -> ControlFlow<()> {
         let Self { target, settings, .. } = *self;
+        if let Some(failure) = proved_deadlock(&case, &target.library) {
+            return self.report(self.judge.result(case, Some(failure), &run.placement));
+        }
         let eligible = eligibility::check(&case, target, &run.placement);
         let is_listed = |reason: &str| self.judge.lists(&case, reason);
         let lacks_memory =

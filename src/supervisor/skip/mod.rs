@@ -2,7 +2,7 @@
 
 pub mod choices;
 pub mod eligibility;
-mod msccl;
+pub mod msccl;
 pub mod refusals;
 mod sharing;
 mod verdict;

@@ -1,8 +1,8 @@
 //! When a case with an MSCCL file is skipped.
 
 use crate::model::{
-    Case, Collective, Feature, Flavor, LibraryInfo, Mode, Promise, RCCL_WITH_MSCCL_THREADS,
-    Symptom, Version,
+    Case, Collective, Failure, Feature, Flavor, LibraryInfo, Mode, Phase, Promise,
+    RCCL_WITH_MSCCL_THREADS, Symptom, Version, Work,
 };
 use crate::supervisor::placement::users_variable;
 use crate::supervisor::switches::MSCCL_THREADS;
@@ -13,8 +13,19 @@ const FIRST_RCCL_TO_LOG_RUNS: Version = Version(2, 18, 0);
 const DOES_NOTHING: &str = "the library has no MSCCL: its MSCCL functions do nothing";
 const LACKS_STEPS: &str = "the library's MSCCL cannot run fused steps (rcs, rrs, rrc, rrcs)";
 
+/// Comes before any skip: the file is at fault even where this library would not run it.
+pub fn proved_deadlock(case: &Case, library: &LibraryInfo) -> Option<Failure> {
+    let Work::Deadlock(deadlock) = &case.work else { return None };
+    let detail = deadlock.on(library.flavor)?.clone();
+    let symptom = Symptom::Broken { promise: Promise::FileCanFinish, detail };
+    Some(Failure::without_workers(Phase::Load, symptom))
+}
+
 pub fn check(case: &Case, library: &LibraryInfo) -> Result<(), String> {
     let Some(file) = &case.layout.msccl else { return Ok(()) };
+    if matches!(case.work, Work::Deadlock(_)) {
+        return Err("the file deadlocks only with another executor's message sizes".into());
+    }
     if !library.has(Feature::Msccl) {
         return Err(
             "the library has no MSCCL whose runs can be proven: it lacks mscclLoadAlgo".into()
@@ -98,6 +109,18 @@ mod tests {
         assert_eq!(modes(Flavor::Rccl, Version(2, 20, 5)), [Mode::Processes]);
         assert_eq!(modes(Flavor::Msccl, Version(2, 23, 4)), [Mode::Processes]);
         assert_eq!(modes(Flavor::Rccl, Version(2, 21, 5)).len(), 3);
+    }
+
+    #[test]
+    fn a_deadlock_fails_only_on_the_executor_that_has_it() {
+        let deadlock =
+            crate::model::MscclDeadlock { on_rccl: Some("hangs".into()), on_azure: None };
+        let case = Case { work: Work::Deadlock(deadlock), ..cases().remove(0) };
+        let mut target = rccl(Version(2, 27, 7), 4);
+        assert!(proved_deadlock(&case, &target.library).is_some());
+        target.library.flavor = Flavor::Msccl;
+        assert!(proved_deadlock(&case, &target.library).is_none());
+        assert!(skip_reason(&case, &target).unwrap().contains("another executor's"));
     }
 
     #[test]
