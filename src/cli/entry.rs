@@ -79,7 +79,7 @@ fn dispatch(cli: Cli, reports: &mut Reports) -> Exit {
         Some(Subcommand::Run(arguments)) => run::run(&arguments, reports),
         Some(Subcommand::List(arguments)) => list::cases(&arguments),
         Some(Subcommand::Explore(arguments)) => explore::explore(&arguments, reports),
-        Some(Subcommand::Bench(arguments)) => bench::bench(&arguments, reports),
+        Some(Subcommand::Bench(arguments)) => bench::bench(*arguments, reports),
         Some(Subcommand::Links { folder }) => links::make(&folder),
         Some(Subcommand::Export(arguments)) => export::export(&arguments),
         Some(Subcommand::Compare(arguments)) => results::compare(&arguments),

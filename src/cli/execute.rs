@@ -10,7 +10,7 @@ use crate::model::{
     Case, CaseResult, Device, Ending, Event, Failure, Layout, LibraryChoice, Mode, Named, Outcome,
     Phase, Promise, Provenance, RunInfo, Site, Symptom, Target, Work, host_name,
 };
-use crate::report::Reports;
+use crate::report::{Contest, Reports};
 use crate::supervisor::{self, Settings};
 
 pub const PROBE_TEST: &str = "Devices.Probe";
@@ -20,9 +20,22 @@ pub fn execute(
     reports: &mut Reports,
     info: &RunInfo,
     notes: &[String],
+    start: &StartUp,
+    cases: impl Iterator<Item = Case>,
+    samples: impl Iterator<Item = Case>,
+) {
+    execute_reviewed(reports, info, notes, start, cases, samples, None);
+}
+
+/// A contest sees every result, and has its say before the run ends.
+pub fn execute_reviewed(
+    reports: &mut Reports,
+    info: &RunInfo,
+    notes: &[String],
     StartUp { settings, began, .. }: &StartUp,
     cases: impl Iterator<Item = Case>,
     samples: impl Iterator<Item = Case>,
+    mut contest: Option<Contest>,
 ) {
     begin(reports, info, notes);
     let mut flaw = None;
@@ -30,6 +43,9 @@ pub fn execute(
     {
         let ran =
             supervisor::run_with_forecast(cases, samples, &info.target, settings, &mut |event| {
+                if let (Event::Case(result), Some(contest)) = (&event, &mut contest) {
+                    contest.note(result);
+                }
                 reports.event(&event);
                 reports.error().map_or(ControlFlow::Continue(()), |_| ControlFlow::Break(()))
             });
@@ -40,6 +56,10 @@ pub fn execute(
         let unseen = settings.plant.as_ref().filter(|_| is_unharmed);
         let unseen = unseen.map(|it| format!("--plant {it} never struck, or no case noticed"));
         flaw = ran.err().or(idle.map(|idle| format!("--sabotage {idle} never struck"))).or(unseen);
+    }
+    if let Some(contest) = contest {
+        contest.lines().iter().for_each(|line| reports.event(&Event::Note(line)));
+        flaw = flaw.or(contest.flaw());
     }
     let (elapsed, interrupted) = (began.elapsed(), supervisor::interruption());
     reports.event(&Event::Finished(&Ending { elapsed, interrupted, flaw }));

@@ -16,7 +16,9 @@ pub fn of(cli: &Cli) -> Files {
         None => return files_of_run(&cli.run),
         Some(Subcommand::Run(arguments)) => return files_of_run(arguments),
         Some(Subcommand::Explore(it)) => (inputs_of_target(&it.target), &it.reports),
-        Some(Subcommand::Bench(it)) => (inputs_of_target(&it.target), &it.reports),
+        Some(Subcommand::Bench(it)) => {
+            ([inputs_of_target(&it.target), algorithms(it.msccl.as_slice())].concat(), &it.reports)
+        }
         Some(Subcommand::Report(it)) => {
             // `report --json *.jsonl` means the first of them as an input.
             let meant = it.reports.json.iter().filter(|path| is_original_result(path));

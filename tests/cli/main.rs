@@ -14,6 +14,7 @@ mod gtest;
 mod html;
 mod lasting;
 mod loading;
+mod msccl_bench;
 mod msccl_check;
 mod msccl_run;
 mod overlap;

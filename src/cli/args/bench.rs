@@ -1,6 +1,7 @@
 //! The flags of `bench`, besides those of nccl-tests.
 
 use clap::Args;
+use clap::builder::ArgPredicate::IsPresent;
 
 use super::shared::{List, ReportArguments, TargetArguments};
 use super::sweep::SweepArguments;
@@ -11,6 +12,13 @@ use crate::suite::parse_number;
 #[derive(Args)]
 #[command(after_help = "Example: cclcheck bench all_reduce -b 8 -e 128M -f 2 -g 8")]
 #[command(args_override_self = true)]
+// These values leave the choice to the MSCCL file.
+#[command(
+    mut_arg("collectives", |it| it.default_value_if("msccl", IsPresent, "all")),
+    mut_arg("root", |it| it.default_value_if("msccl", IsPresent, "all")),
+    mut_arg("minbytes", |it| it.default_value_if("msccl", IsPresent, "0")),
+    mut_arg("stepbytes", |it| it.default_value_if("msccl", IsPresent, "0"))
+)]
 pub struct BenchArguments {
     /// One collective, a list, or `all`
     #[arg(default_value = "all_reduce", value_parser = config::names::<Collective>)]
@@ -24,6 +32,9 @@ pub struct BenchArguments {
     /// Also time one checked run against the host-device copies that it needs
     #[arg(long)]
     pub overhead: bool,
+    /// Time this MSCCL file beside the library's own algorithm, at the file's ranks and sizes
+    #[arg(long, value_name = "FILE")]
+    pub msccl: Option<String>,
     /// Only the row with this id
     #[arg(long, value_name = "ID")]
     pub exact: Option<String>,

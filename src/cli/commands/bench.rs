@@ -1,8 +1,9 @@
 //! `cclcheck bench`: a sweep over sizes.
 
+use super::bench_msccl;
 use crate::cli::args::BenchArguments;
 use crate::cli::cluster;
-use crate::cli::execute::{execute, run_info};
+use crate::cli::execute::{as_value, execute_reviewed, run_info};
 use crate::cli::exit::{Exit, exit_of};
 use crate::cli::start_up::{Purpose, StartUp};
 use crate::cli::sweep::{DEFAULT_BYTES, Stage, limit_rows, list};
@@ -11,7 +12,8 @@ use crate::report::Reports;
 
 const WARM_UPS: u32 = 5;
 
-pub fn bench(arguments: &BenchArguments, reports: &mut Reports) -> Exit {
+pub fn bench(mut arguments: BenchArguments, reports: &mut Reports) -> Exit {
+    let file = bench_msccl::adopt_file(&mut arguments)?;
     let sweep = &arguments.sweep;
     let mut start = StartUp::new(Purpose::Bench, &arguments.target, arguments.seed)?;
     arguments.check()?;
@@ -39,6 +41,7 @@ pub fn bench(arguments: &BenchArguments, reports: &mut Reports) -> Exit {
     for layout in layouts {
         arguments.add_cases(&Stage::new(sweep.complete(layout, &target)?), &sizes, &mut cases)?;
     }
+    let contest = file.map(|file| bench_msccl::pair_up(&file, &mut cases, &target)).transpose()?;
     cases.retain(|case| arguments.exact.as_ref().is_none_or(|id| *id == case.id));
     cluster::assemble(&mut start.settings, &mut target, cases.iter().cloned())?;
     let count = |collective: &Collective| {
@@ -51,7 +54,16 @@ pub fn bench(arguments: &BenchArguments, reports: &mut Reports) -> Exit {
         if is_by_task { arguments.words(None, None) } else { arguments.words(counts, modes) };
     let info = run_info("bench", &start.settings, &target, tests, words);
     let notes = Vec::from_iter((sweep.check == 0).then(|| "-c 0: no data was checked".to_owned()));
-    execute(reports, &info, &notes, &start, cases.into_iter(), std::iter::empty());
+    let contest = contest.filter(|_| arguments.exact.is_none());
+    execute_reviewed(
+        reports,
+        &info,
+        &notes,
+        &start,
+        cases.into_iter(),
+        std::iter::empty(),
+        contest,
+    );
     exit_of(reports)
 }
 
@@ -86,7 +98,8 @@ impl BenchArguments {
         }
         text.extend(modes.map(|modes| format!(" --mode {}", list(&modes))));
         text.extend(self.overhead.then_some(" --overhead"));
-        text.split(' ').map(str::to_owned).collect()
+        let file = self.msccl.iter().flat_map(|path| ["--msccl".to_owned(), as_value(path)]);
+        text.split(' ').map(str::to_owned).chain(file).collect()
     }
 
     fn add_cases(&self, stage: &Stage, sizes: &[u64], cases: &mut Vec<Case>) -> Result<(), String> {

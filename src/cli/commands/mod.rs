@@ -1,6 +1,7 @@
 //! What each command does.
 
 pub mod bench;
+mod bench_msccl;
 pub mod completions;
 pub mod explore;
 pub mod export;
