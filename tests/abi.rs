@@ -125,7 +125,7 @@ fn in_processes(ranks: c_int, variables: &[(&str, &str)], body: fn(c_int, Comm))
 #[test]
 fn the_library_names_itself_and_has_both_spellings() {
     let mut version = 0;
-    assert_eq!((nccl!(ncclGetVersion(&mut version => *mut c_int)), version), (0, 22907));
+    assert_eq!((nccl!(ncclGetVersion(&mut version => *mut c_int)), version), (0, 22803));
     assert_eq!(nccl!(cclcheckReference()), 1);
     for name in ["ncclAlltoAll", "ncclAllToAll", "ncclAlltoAllv", "ncclAllToAllv"] {
         // SAFETY: the symbol is not used.

@@ -78,11 +78,11 @@ fn expected_failures_apply_only_where_they_say() {
         sandbox.faulty(fault, "--mode threads --expected-failures known.yaml").exits(code)
     };
     assert_holds(
-        &with("from: 2.29, before: 2.30", "wrong", 0),
+        &with("from: 2.28, before: 2.29", "wrong", 0),
         &["1 failed as expected: known <bug>"],
     );
     assert_eq!(sandbox.statuses(), ["success", "expected_fail", "success"]);
-    with("from: 2.30", "wrong", 1);
+    with("from: 2.29", "wrong", 1);
     with("library: nccl", "wrong", 1);
     with("kind: library error 3", "error", 0);
     with("kind: library error 3", "wrong", 1);
