@@ -18,6 +18,7 @@ mod msccl_check;
 mod msccl_run;
 mod overlap;
 mod passing;
+mod perf;
 mod quick;
 mod reports;
 mod reruns;
