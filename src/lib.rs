@@ -10,6 +10,7 @@ mod cli;
 mod config;
 mod export;
 mod faults;
+mod health;
 mod model;
 mod msccl;
 mod native;

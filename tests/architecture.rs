@@ -14,6 +14,7 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ("program", &[]),
     ("oracle", &["program"]),
     ("export", &["oracle", "program"]),
+    ("health", &[]),
     ("native", &[]),
     ("msccl", &[]),
     ("wire", &[]),

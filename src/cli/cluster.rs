@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::exit::{self, Exit};
 use crate::config;
-use crate::model::{Case, Launch, Mode, Target};
+use crate::model::{Case, HOST_ID_VARIABLE, Launch, Mode, Target};
 use crate::supervisor::cluster::{self, Cluster, Readiness};
 use crate::supervisor::{Settings, Timeouts};
 
@@ -64,7 +64,8 @@ pub fn assemble(
     cases: impl Iterator<Item = Case>,
 ) -> Result<(), String> {
     let Some(launch) = LAUNCH.get() else { return Ok(()) };
-    let own = Ok(Readiness { target: target.clone(), plan: digest(cases) });
+    let host_id = std::env::var(HOST_ID_VARIABLE).ok().filter(|id| !id.is_empty());
+    let own = Ok(Readiness { target: target.clone(), plan: digest(cases), host_id });
     if is_follower() {
         CLUSTER.get_or_init(Arc::default);
         let exit = cluster::follow(launch, own, settings.timeouts, settings.echo_logs);

@@ -6,7 +6,9 @@ use std::sync::atomic::AtomicBool;
 use clap::Parser;
 
 use super::args::{self, Cli, Subcommand};
-use super::commands::{bench, completions, explore, export, list, msccl, results, run, selftest};
+use super::commands::{
+    bench, completions, explore, export, health, list, msccl, results, run, selftest,
+};
 use super::exit::{Exit, cannot_print, code_of_error, exit_code};
 use super::{cluster, files, functions, outputs, rerun};
 use crate::report::{self, Reports, could_not_run_code};
@@ -58,6 +60,7 @@ fn join_launcher(cli: &Cli) -> Result<(), String> {
         Some(Subcommand::Run(arguments)) => &arguments.target,
         Some(Subcommand::Explore(arguments)) => &arguments.target,
         Some(Subcommand::Bench(arguments)) => &arguments.target,
+        Some(Subcommand::Health(arguments)) => &arguments.target,
         Some(Subcommand::Selftest(_)) => return cluster::refuse("selftest"),
         Some(_) => return Ok(()),
     };
@@ -75,13 +78,14 @@ fn dispatch(cli: Cli, reports: &mut Reports) -> Exit {
         Some(Subcommand::List(arguments)) => list::cases(&arguments),
         Some(Subcommand::Explore(arguments)) => explore::explore(&arguments, reports),
         Some(Subcommand::Bench(arguments)) => bench::bench(&arguments, reports),
+        Some(Subcommand::Health(arguments)) => health::health(&arguments, reports),
         Some(Subcommand::Export(arguments)) => export::export(&arguments),
         Some(Subcommand::Compare(arguments)) => results::compare(&arguments),
         Some(Subcommand::Report(arguments)) => results::merge(&arguments, reports),
         Some(Subcommand::Completions { shell }) => completions::for_shell(shell),
         Some(Subcommand::Schema) => completions::suite_schema(),
         Some(Subcommand::Algorithms(arguments)) => list::algorithms(&arguments),
-        Some(Subcommand::Devices(arguments)) => list::devices(&arguments),
+        Some(Subcommand::Devices(arguments)) => list::devices(&arguments, reports),
         Some(Subcommand::Selftest(arguments)) => selftest::run(arguments),
         Some(Subcommand::Msccl(command)) => msccl::run(&command, reports),
     }

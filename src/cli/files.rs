@@ -17,6 +17,14 @@ pub fn of(cli: &Cli) -> Files {
         Some(Subcommand::Run(arguments)) => return files_of_run(arguments),
         Some(Subcommand::Explore(it)) => (inputs_of_target(&it.target), &it.reports),
         Some(Subcommand::Bench(it)) => (inputs_of_target(&it.target), &it.reports),
+        Some(Subcommand::Health(it)) => (
+            inputs_of_target(&it.target).into_iter().chain(it.baseline.clone()).collect(),
+            &it.reports,
+        ),
+        Some(Subcommand::Devices(it)) => (
+            inputs_of_target(&it.target),
+            &ReportArguments { json: it.json.clone(), ..ReportArguments::default() },
+        ),
         Some(Subcommand::Report(it)) => {
             // `report --json *.jsonl` means the first of them as an input.
             let meant = it.reports.json.iter().filter(|path| is_original_result(path));
@@ -75,10 +83,9 @@ pub fn spoil_after_usage_error(reason: &str) {
     let words = args::with_gtest_variables();
     let words = Vec::from_iter(words.iter().skip(1).map(|word| word.to_string_lossy()));
     let command = words.first().and_then(|word| args::subcommand_near(word));
-    if command
-        .as_ref()
-        .is_some_and(|it| !["run", "explore", "bench", "msccl", "report"].contains(&&it[..]))
-    {
+    if command.as_ref().is_some_and(|it| {
+        !["run", "explore", "bench", "health", "devices", "msccl", "report"].contains(&&it[..])
+    }) {
         return;
     }
     let mut parts = words.iter().flat_map(|word| word.splitn(2, '='));

@@ -23,7 +23,7 @@ const POINT_TO_A_LIBRARY: [&str; 7] = [
     "GTEST_FILTER",
 ];
 
-/// These mean nothing to `bench` and `explore`, which make their own cases.
+/// These mean nothing to `bench`, `explore` and `health`, which make their own cases.
 const SELECT_CASES: [&str; 6] = [
     "CCLCHECK_SUITE",
     "UT_DATATYPES",
@@ -38,6 +38,7 @@ pub enum Purpose {
     Run,
     Explore,
     Bench,
+    Health,
     Selftest,
     List,
     Devices,
@@ -114,7 +115,11 @@ impl StartUp {
     /// The target as it is, usable or not.
     pub fn probe(&self) -> Result<Target, String> {
         let depth = match self.purpose {
-            Purpose::Run | Purpose::Explore | Purpose::Bench | Purpose::Selftest => {
+            Purpose::Run
+            | Purpose::Explore
+            | Purpose::Bench
+            | Purpose::Health
+            | Purpose::Selftest => {
                 supervisor::catch_interrupts(config::launchers_variable())
                     .map_err(|error| format!("cannot catch signals: {error}"))?;
                 Depth::ToRun
@@ -164,6 +169,7 @@ fn warn_of_idle_variables(purpose: Purpose) {
     let command = match purpose {
         Purpose::Explore => "explore",
         Purpose::Bench => "bench",
+        Purpose::Health => "health",
         _ => return,
     };
     for name in SELECT_CASES.into_iter().filter(|name| is_set(name)) {

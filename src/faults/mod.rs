@@ -9,6 +9,7 @@ mod intercept;
 mod layer;
 mod scratch;
 mod shims;
+mod sickness;
 mod span;
 #[cfg(test)]
 mod tests;
@@ -26,6 +27,7 @@ use intercept::Intercept;
 
 pub use catalogue::all;
 pub use shims::wrap;
+pub use sickness::{plant_name, to_plant};
 
 pub struct Fault {
     pub name: &'static str,

@@ -105,6 +105,10 @@ pub enum Work {
     Program(Arc<Program>),
     /// A program of one call, checked and then timed.
     Timed(Arc<Program>, Stopwatch),
+    /// Fills and then calls, each of which is timed.
+    Laps(Arc<Program>),
+    /// Stands for some of what `health` has done or found.
+    Survey,
     /// Reads the stack size of each kernel from the library's code objects. Needs no ranks.
     StackSize,
     Check(Check),
@@ -152,7 +156,7 @@ impl Case {
 
     pub fn program(&self) -> Option<&Program> {
         match &self.work {
-            Work::Program(program) | Work::Timed(program, _) => Some(program),
+            Work::Program(program) | Work::Timed(program, _) | Work::Laps(program) => Some(program),
             _ => None,
         }
     }

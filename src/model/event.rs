@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use super::{CaseResult, Choice, Layout, Provenance, Target};
+use super::{CaseResult, Choice, Layout, Provenance, Suspect, Target, Timings};
 
 pub enum Event<'a> {
     Started(&'a RunInfo),
@@ -16,6 +16,8 @@ pub enum Event<'a> {
     /// Something that every report should say, though it is no result.
     Note(&'a str),
     Finding(&'a Finding),
+    Timings(&'a Timings),
+    Suspect(&'a Suspect),
     Finished(&'a Ending),
 }
 

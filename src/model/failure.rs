@@ -24,6 +24,7 @@ named_enum! {
         KeepsFileToItsCalls = "MSCCL file ran outside its conditions",
         SatisfiesSanitizers = "sanitizer report",
         GpuWorks = "faulty GPU",
+        PartIsSound = "suspect part",
         PassesUserTest = "test function failed",
     }
 }

@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::Device;
 
+/// Names a host to the library, in place of the host's own name.
+pub const HOST_ID_VARIABLE: &str = "NCCL_HOSTID";
+
 /// This process's place in the job.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Launch {
@@ -34,6 +37,8 @@ pub struct Rendezvous {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Task {
     pub host: String,
+    #[serde(default)]
+    pub host_id: Option<String>,
     pub device: Device,
     /// Those that it sees.
     #[serde(default)]

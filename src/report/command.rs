@@ -20,6 +20,11 @@ pub fn rerun(info: &RunInfo, result: &CaseResult, recurrence: Option<&Recurrence
         return run_inline(&info, "{collective: barrier}");
     }
     let mut words = set_up(info);
+    if case.work == Work::Survey {
+        words.extend(["--seed".to_owned(), info.seed.to_string()]);
+        words.extend(info.suite_words.iter().map(|word| quote(word)));
+        return words.join(" ");
+    }
     let (earlier, rounds) = match recurrence {
         Some(Recurrence::NeedsEarlierCases { earlier, rounds }) => (&earlier[..], *rounds),
         _ => (&[][..], 0),

@@ -143,7 +143,12 @@ impl Console {
         lines.push(String::new());
         lines.extend(reasons.iter().map(|(reason, cases)| printable(&format!("{cases} {reason}"))));
         lines.extend(describe::notes(tally));
+        lines.extend(tally.timings.iter().filter_map(describe::timings));
         lines.extend(self.timing(tally));
+        for suspect in &tally.suspects {
+            lines.push(format!("\n{} {}", "SUSPECT".red().bold(), printable(&suspect.title())));
+            lines.extend(suspect.evidence.iter().map(|line| format!("  {}", printable(line))));
+        }
         for finding in &tally.findings {
             let mut described = describe::finding(finding, &tally.info);
             described[0] = format!("\n{}", described[0].bold());
@@ -203,7 +208,7 @@ fn last_line(tally: &Tally) -> String {
     if tally.info.stand_in {
         line += &format!("; {}", STAND_IN.yellow());
     }
-    if tally.findings.is_empty() { line } else { format!("\n{line}") }
+    if tally.findings.is_empty() && tally.suspects.is_empty() { line } else { format!("\n{line}") }
 }
 
 impl Output for Console {
@@ -220,7 +225,9 @@ impl Output for Console {
                 self.progress.set_message("looking into the failures");
                 vec![printable(&format!("on fresh workers, {id} is {recurrence}"))]
             }
-            Event::Finding(_) | Event::Note(_) => Vec::new(),
+            Event::Finding(_) | Event::Note(_) | Event::Timings(_) | Event::Suspect(_) => {
+                Vec::new()
+            }
             Event::Finished(_) => self.finish(tally),
         };
         self.print(&lines)

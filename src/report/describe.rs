@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use super::command;
 use super::tally::{Tally, TestTally};
 use crate::model::{
-    Case, CaseResult, DeviceStatus, ErrCode, Failure, Finding, Outcome, RankReport, RankState,
-    RunInfo, Symptom, Timing, WrongData, counted, indented, percentage, printable, rank_list,
+    Case, CaseResult, DeviceStatus, ErrCode, Failure, Finding, Gauge, Outcome, RankReport,
+    RankState, RunInfo, Symptom, Timing, Timings, WrongData, byte_size, counted, indented,
+    percentage, printable, rank_list,
 };
 
 /// Beyond this many ranks with wrong data, the rest are only named.
@@ -232,6 +233,16 @@ pub fn provenance(info: &RunInfo) -> Vec<(&'static str, String)> {
         facts.extend((!variables.is_empty()).then_some(("variables", variables)));
     }
     facts.into_iter().map(|(name, value)| (name, printable(&value))).collect()
+}
+
+/// The range of one gauge's times.
+pub fn timings(timings: &Timings) -> Option<String> {
+    let mut times = Vec::from_iter(timings.paths.iter().map(|path| path.median_us));
+    times.sort_by(f32::total_cmp);
+    let (least, most, median) = (times.first()?, times.last()?, times[times.len() / 2]);
+    let place = if timings.gauge == Gauge::Own { "within a GPU" } else { "on a link" };
+    let size = byte_size(timings.bytes);
+    Some(format!("{size} {place}: {least:.1} to {most:.1} us, with a median of {median:.1} us"))
 }
 
 pub fn time_spent(timing: &Timing) -> String {

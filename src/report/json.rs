@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::tally::Tally;
 use super::{Message, Output, ReportFile, command, describe};
 use crate::model::{
-    CaseResult, Ending, ErrCode, Event, Failure, Finding, Outcome, RankReport, RankState,
-    Recurrence, RunInfo,
+    CaseResult, Ending, ErrCode, Event, Failure, Finding, LibraryInfo, Outcome, RankReport,
+    RankState, Recurrence, RunInfo, Target, host_name,
 };
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -21,6 +21,7 @@ impl Output for JsonLines {
         match message {
             Message::Run(event, tally) => write(line(event, tally)),
             Message::Checked(verdicts) => verdicts.json().try_for_each(write),
+            Message::Devices(target) => write(devices(target)),
             Message::CouldNotRun(reason, exit_code) => {
                 write(json!({"event": "error", "message": reason, "exit_code": exit_code}))
             }
@@ -40,8 +41,38 @@ fn line(event: &Event, tally: &Tally) -> Value {
         }
         Event::Note(note) => json!({"event": "note", "message": note}),
         Event::Finding(group) => finding(group, &tally.info),
+        Event::Timings(timings) => tagged("timings", json!(timings)),
+        Event::Suspect(suspect) => tagged("suspect", json!(suspect)),
         Event::Finished(ending) => end(ending, tally),
     }
+}
+
+fn tagged(event: &str, fields: Value) -> Value {
+    let fields = fields.as_object().cloned().unwrap_or_default();
+    Value::Object([("event".to_owned(), json!(event))].into_iter().chain(fields).collect())
+}
+
+fn library(library: &LibraryInfo) -> Value {
+    json!({
+        "name": library.flavor,
+        "path": library.path,
+        "version": library.version.to_string(),
+        "features": library.features,
+    })
+}
+
+fn devices(target: &Target) -> Value {
+    json!({
+        "event": "devices",
+        "format": FORMAT_VERSION,
+        "cclcheck": env!("CARGO_PKG_VERSION"),
+        "host": host_name(),
+        "library": library(&target.library),
+        "runtime": target.runtime,
+        "fp8": target.fp8,
+        "fp8_doubt": target.fp8_doubt,
+        "devices": target.devices,
+    })
 }
 
 fn end(ending: &Ending, tally: &Tally) -> Value {
@@ -62,19 +93,14 @@ fn end(ending: &Ending, tally: &Tally) -> Value {
 }
 
 fn start(info: &RunInfo, planned: u64) -> Value {
-    let (target, library) = (&info.target, &info.target.library);
+    let target = &info.target;
     let tests = info.tests.iter().map(|(name, cases)| (name.clone(), json!(cases)));
     json!({
         "event": "start",
         "format": FORMAT_VERSION,
         "merged": info.command.is_empty(),
         "cclcheck": env!("CARGO_PKG_VERSION"),
-        "library": {
-            "name": library.flavor,
-            "path": library.path,
-            "version": library.version.to_string(),
-            "features": library.features,
-        },
+        "library": library(&target.library),
         "stand_in": info.stand_in,
         "runtime": target.runtime,
         "fp8": target.fp8,

@@ -62,6 +62,8 @@ pub fn merge(paths: &[PathBuf], reports: &mut Reports) -> Result<(), String> {
                 }));
             }
             Line::Note { message } => reports.event(&Event::Note(&message)),
+            Line::Timings(timings) => reports.event(&Event::Timings(&timings)),
+            Line::Suspect(suspect) => reports.event(&Event::Suspect(&suspect)),
             Line::End(end) => ending.elapsed += time(end.seconds),
             _ => {}
         }

@@ -33,7 +33,7 @@ pub use merge::merge;
 pub use stored::{Line, Status, read_lines};
 pub use tally::{Tally, Verdict};
 
-use crate::model::Event;
+use crate::model::{Event, Target};
 
 /// What an output can be told.
 pub enum Message<'a> {
@@ -41,6 +41,8 @@ pub enum Message<'a> {
     Run(&'a Event<'a>, &'a Tally),
     /// The result of `msccl check`, which has no library and so no tally.
     Checked(&'a msccl::Verdicts),
+    /// What `devices` has found.
+    Devices(&'a Target),
     /// Why the command could not start or could not be reported, and its exit code.
     CouldNotRun(&'a str, u8),
 }

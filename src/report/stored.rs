@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::json::FORMAT_VERSION;
 use crate::model::{
     Choice, Collective, Datatype, Device, Feature, Flavor, Fp8Encoding, Function, Layout,
-    Measurement, Part, Phase, Provenance, RuntimeKind, Symptom, Task, WorkerLog,
+    Measurement, Part, Phase, Provenance, RuntimeKind, Suspect, Symptom, Task, Timings, WorkerLog,
 };
 
 const CUT_SHORT: &str = "ended before its last case";
@@ -34,6 +34,8 @@ pub enum Line {
     Note {
         message: String,
     },
+    Timings(Timings),
+    Suspect(Suspect),
     End(End),
     Error {
         message: String,

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::choices::Coverage;
 use crate::model::{
-    CaseResult, Ending, ErrCode, Event, Finding, Outcome, Recurrence, RunInfo, Timing,
+    CaseResult, Ending, ErrCode, Event, Finding, Outcome, Recurrence, RunInfo, Suspect, Timing,
+    Timings,
 };
 
 const FAILURES_KEPT_FOR_A_TEST: usize = 20;
@@ -168,6 +169,8 @@ pub struct Tally {
     pub unexpected_passes: u64,
     pub recurrences: HashMap<String, Recurrence>,
     pub findings: Vec<Finding>,
+    pub suspects: Vec<Suspect>,
+    pub timings: Vec<Timings>,
     pub notes: Vec<String>,
     /// Warnings that differ only in numbers share an entry: the first, and how many passes had one.
     pub warnings: BTreeMap<String, (String, u64)>,
@@ -194,6 +197,8 @@ impl Tally {
             unexpected_passes: 0,
             recurrences: HashMap::new(),
             findings: Vec::new(),
+            suspects: Vec::new(),
+            timings: Vec::new(),
             notes: Vec::new(),
             warnings: BTreeMap::new(),
             ending: Ending::default(),
@@ -221,6 +226,8 @@ impl Tally {
             }
             Event::Note(note) => self.notes.push((*note).to_owned()),
             Event::Finding(finding) => self.findings.push((*finding).clone()),
+            Event::Timings(timings) => self.timings.push((*timings).clone()),
+            Event::Suspect(suspect) => self.suspects.push((*suspect).clone()),
             Event::Finished(ending) => self.ending = (*ending).clone(),
             Event::Started(_) | Event::Layout(..) => {}
         }
@@ -264,6 +271,7 @@ impl Tally {
         let has_gap = self.unreached() + self.counts.not_run > 0 || self.ending.flaw.is_some();
         match (self.ending.interrupted, self.counts.code()) {
             (Some(signal), _) => Verdict::Interrupted(signal),
+            _ if !self.suspects.is_empty() => Verdict::Ran(ErrCode::Fail),
             _ if has_gap && self.counts.failed + self.counts.timed_out == 0 => Verdict::Incomplete,
             (_, Some(code)) => Verdict::Ran(code),
             (_, None) => Verdict::NothingRan,

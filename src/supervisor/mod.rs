@@ -17,6 +17,7 @@ pub use interrupt::{catch_interrupts, interruption};
 pub use pool::deadlines::Timeouts;
 pub use probe::{Depth, probe};
 pub use run::runner::run;
+pub use run::session::{Halted, Session};
 pub use settings::Settings;
 pub use skip::eligibility::{can_place, skip_reason};
 pub use strays::end_strays;

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use super::switches::{self, Registration};
 use crate::model::{
-    ALGORITHM_VARIABLE, CHANNEL_VARIABLES, Case, Device, Failure, Flavor, Layout, Mode,
-    PROTOCOL_VARIABLE, Phase, Site, Symptom, Target, counted, host_name,
+    ALGORITHM_VARIABLE, CHANNEL_VARIABLES, Case, Device, Failure, Flavor,
+    HOST_ID_VARIABLE as HOST_ID, Layout, Mode, PROTOCOL_VARIABLE, Phase, Site, Symptom, Target,
+    counted, host_name,
 };
 
 const SHARING_SWITCH: &str = "NCCL_MULTI_RANK_GPU_ENABLE";
-const HOST_ID: &str = "NCCL_HOSTID";
 /// In a host id, it stands for the rank.
 const RANK: &str = "{rank}";
 

@@ -26,6 +26,8 @@ pub struct Workers {
     /// The latest cases that these workers passed.
     pub history: VecDeque<Case>,
     routes: HashSet<Connection>,
+    /// For a run that expects a sick part, and not a library that has lost track of its work.
+    pub outlive_wrong_data: bool,
 }
 
 /// What a library's connections depend on: the collective, how the communicator was made, the
@@ -107,6 +109,7 @@ impl Workers {
             deadlines,
             history: VecDeque::new(),
             routes: HashSet::new(),
+            outlive_wrong_data: false,
         }))
     }
 
@@ -156,7 +159,11 @@ impl Workers {
                 _ => false,
             });
         heard.map_err(|error| self.with_awaited_groups(error, case))?;
-        if !pass.failures.iter().all(|(_, symptom)| symptom.leaves_library_sound()) {
+        let is_outlived = |it: &Symptom| {
+            it.leaves_library_sound()
+                || (self.outlive_wrong_data && matches!(it, Symptom::WrongData(_)))
+        };
+        if !pass.failures.iter().all(|(_, symptom)| is_outlived(symptom)) {
             return Err(self.pool.fail_passed_case(pass.failures.into_iter().collect()));
         }
         let dissenters = blame::dissenters(&pass.digests);

@@ -81,7 +81,7 @@ fn load(setup: &Setup, equipment: &Equipment) -> Result<Backend, String> {
         .map_err(|error| format!("cannot set up the library's log and files: {error}"))?;
     let loaded = loader::load(&setup.library, setup.runtime, equipment.reference)?;
     let table = match &setup.plant {
-        Some(name) => faults::wrap(loaded.table, loaded.runtime.clone(), faults::find(name)?),
+        Some(name) => faults::wrap(loaded.table, loaded.runtime.clone(), faults::to_plant(name)?),
         None => loaded.table,
     };
     let library =

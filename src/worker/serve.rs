@@ -82,6 +82,11 @@ impl Server {
                 Work::Timed(program, watch) => {
                     measure::time_program(Run::new(driver, case, program)?, *watch)?
                 }
+                Work::Laps(program) => {
+                    let mut run = Run::new(driver, case, program)?;
+                    run.goes_on = *goes_on;
+                    measure::time_each_launch(run)?
+                }
                 Work::Function => run_function(driver, self.functions, case.test())?,
                 Work::Check(check) => interpret::run_check(driver, *check)?,
                 _ => return Err(unexpected(driver, &command)),

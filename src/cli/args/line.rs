@@ -6,6 +6,7 @@ use clap::Parser;
 
 use super::bench::BenchArguments;
 use super::export::ExportArguments;
+use super::health::{DevicesArguments, HealthArguments};
 use super::others::{
     CompareArguments, ExploreArguments, MergeArguments, MscclCommand, SelftestArguments,
 };
@@ -48,6 +49,8 @@ pub enum Subcommand {
     Export(Box<ExportArguments>),
     /// Time a collective over a range of sizes, checking the data at each
     Bench(Box<BenchArguments>),
+    /// Accept a node or a cluster, or name its sick GPU, link or host
+    Health(Box<HealthArguments>),
     /// Show what changed between two runs, from their --json files
     #[command(after_help = "Example: cclcheck compare before.jsonl after.jsonl --strict")]
     Compare(CompareArguments),
@@ -56,7 +59,7 @@ pub enum Subcommand {
     Report(MergeArguments),
     /// Show the library found, and each GPU with its status
     #[command(after_help = "Example: cclcheck devices --library /opt/rocm/lib/librccl.so.1")]
-    Devices(TargetArguments),
+    Devices(DevicesArguments),
     /// List the algorithms that --algo can choose
     #[command(after_help = "Example: cclcheck algorithms --library reference")]
     Algorithms(TargetArguments),

@@ -2,6 +2,7 @@
 
 mod bench;
 mod export;
+mod health;
 mod line;
 mod others;
 mod run;
@@ -10,6 +11,7 @@ mod tuning;
 
 pub use bench::*;
 pub use export::*;
+pub use health::*;
 pub use line::*;
 pub use others::*;
 pub use run::*;

@@ -54,8 +54,8 @@ pub struct TargetArguments {
     /// Make a rank hang, crash, exit, stop or be killed, to try out the supervisor: hang:init:1
     #[arg(long, value_name = "MISHAP:PHASE:RANK[:FILTER]")]
     pub sabotage: Vec<Sabotage>,
-    /// Lay one of the faults of `selftest --list` over the library
-    #[arg(long, value_name = "NAME", value_parser = crate::faults::name)]
+    /// Lay one of the faults of `selftest --list` over the library, or sick-gpu:RANK, slow-link:SENDER:RECEIVER or slow-host:HOST
+    #[arg(long, value_name = "NAME", value_parser = crate::faults::plant_name)]
     pub plant: Option<String>,
 }
 

@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 use std::io::{self, BufWriter, ErrorKind, Write};
 
-use crate::cli::args::{Algorithm, ReportArguments, RunArguments, TargetArguments, algorithms_of};
+use crate::cli::args::{
+    Algorithm, DevicesArguments, ReportArguments, RunArguments, TargetArguments, algorithms_of,
+};
 use crate::cli::exit::{Exit, cannot_print, print, warn};
 use crate::cli::job::Job;
 use crate::cli::start_up::{Purpose, StartUp};
 use crate::model::{DeviceStatus, ErrCode, Flavor, LibraryChoice, printable};
-use crate::report::{could_not_run_code, describe_target};
+use crate::report::{Message, Reports, could_not_run_code, describe_target};
 
 pub fn cases(arguments: &RunArguments) -> Exit {
     let job = Job::new(Purpose::List, arguments)?;
@@ -27,8 +29,8 @@ pub fn cases(arguments: &RunArguments) -> Exit {
     }
 }
 
-pub fn devices(arguments: &TargetArguments) -> Exit {
-    let start = StartUp::new(Purpose::Devices, arguments, None)?;
+pub fn devices(arguments: &DevicesArguments, reports: &mut Reports) -> Exit {
+    let start = StartUp::new(Purpose::Devices, &arguments.target, None)?;
     let (target, settings) = (start.probe()?, &start.settings);
     if settings.library == LibraryChoice::Found
         && settings.runtime.is_none()
@@ -39,6 +41,8 @@ pub fn devices(arguments: &TargetArguments) -> Exit {
         )?;
     }
     print(&describe_target(&target))?;
+    reports.send(&Message::Devices(&target));
+    reports.error().map_or(Ok(()), |error| Err(error.to_owned()))?;
     let has = |status| target.devices.iter().any(|device| device.status == status);
     if !target.faulty_devices().is_empty() {
         return Ok(ErrCode::Fail as u8);

@@ -4,6 +4,7 @@ pub mod bench;
 pub mod completions;
 pub mod explore;
 pub mod export;
+pub mod health;
 pub mod list;
 pub mod msccl;
 pub mod results;

@@ -6,6 +6,7 @@
 mod charts;
 mod failures;
 mod grids;
+mod health;
 mod parts;
 mod plot;
 mod summary;
@@ -70,6 +71,7 @@ impl Output for Html {
             Message::Run(Event::Finished(_), tally) => {
                 let sections = html! {
                     (summary::verdict(tally))
+                    (health::section(tally))
                     (summary::set_up(tally))
                     (failures::section(tally))
                     (self.charts.section(tally))
@@ -80,7 +82,7 @@ impl Output for Html {
                 self.write(&tally.verdict().to_string(), sections)
             }
             Message::CouldNotRun(reason, _) => self.no_result("COULD NOT RUN", reason),
-            Message::Run(..) | Message::Checked(_) => Ok(()),
+            Message::Run(..) | Message::Checked(_) | Message::Devices(_) => Ok(()),
         }
     }
 }

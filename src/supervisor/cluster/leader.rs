@@ -72,7 +72,8 @@ fn agree(own: &Greeting, others: &[Greeting]) -> Result<Vec<Task>, String> {
             .nth(greeting.local_task as usize)
             .ok_or(format!("{name} has no device"))?;
         let faulty = theirs.target.devices.iter().filter(|it| it.is_faulty()).cloned().collect();
-        Ok(Task { host: greeting.host.clone(), device: device.clone(), faulty })
+        let (host, host_id) = (greeting.host.clone(), theirs.host_id.clone());
+        Ok(Task { host, host_id, device: device.clone(), faulty })
     };
     let (tasks, problems): (Vec<_>, Vec<_>) =
         [own].into_iter().chain(others).map(task_of).partition(Result::is_ok);

@@ -19,6 +19,7 @@ pub struct Readiness {
     pub target: Target,
     /// Differs if any case does.
     pub plan: String,
+    pub host_id: Option<String>,
 }
 
 /// The one message whose shape must never change, so that any two versions can tell they differ.
@@ -53,7 +54,7 @@ impl Greeting {
 /// How a task's job differs from the leader's, if both can run.
 pub fn difference(own: &Greeting, other: &Greeting) -> Option<String> {
     let (ours, theirs) = (own.readiness.as_ref().ok()?, other.readiness.as_ref().ok()?);
-    let facts = |greeting: &Greeting, Readiness { target, plan }: &Readiness| {
+    let facts = |greeting: &Greeting, Readiness { target, plan, .. }: &Readiness| {
         let (library, runtime, fp8) = (&target.library, target.runtime, target.fp8);
         // Another host may have another build of the same release.
         let file = library.sha256.clone().filter(|_| own.host == other.host);

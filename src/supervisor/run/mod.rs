@@ -6,3 +6,4 @@ mod judge;
 mod observed;
 mod rounds;
 pub mod runner;
+pub mod session;

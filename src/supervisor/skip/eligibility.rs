@@ -269,7 +269,7 @@ mod tests {
         let task = |bus_id: &str| {
             let mut device = target.devices[0].clone();
             device.properties.bus_id = bus_id.to_owned();
-            Task { host: "node".to_owned(), device, faulty: Vec::new() }
+            Task { host: "node".to_owned(), host_id: None, device, faulty: Vec::new() }
         };
         target.tasks = vec![task("a"), task("b"), task("b")];
         let reason = |min_gpus| {

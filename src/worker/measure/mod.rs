@@ -1,9 +1,11 @@
 //! The ways to run a program: so many times, against a time limit, watched for leaks, or timed.
 
 mod heap;
+mod laps;
 mod leak;
 mod stopwatch;
 
+pub use laps::time_each_launch;
 pub use stopwatch::time_program;
 
 use std::time::Duration;
