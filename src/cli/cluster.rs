@@ -65,7 +65,8 @@ pub fn assemble(
 ) -> Result<(), String> {
     let Some(launch) = LAUNCH.get() else { return Ok(()) };
     let host_id = std::env::var(HOST_ID_VARIABLE).ok().filter(|id| !id.is_empty());
-    let own = Ok(Readiness { target: target.clone(), plan: digest(cases), host_id });
+    let boot_id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
+    let own = Ok(Readiness { target: target.clone(), plan: digest(cases), host_id, boot_id });
     if is_follower() {
         CLUSTER.get_or_init(Arc::default);
         let exit = cluster::follow(launch, own, settings.timeouts, settings.echo_logs);

@@ -22,6 +22,7 @@ const MOST_LINKS_VISITED_ALONE: usize = 32;
 const ENOUGH_CALLS: u64 = 760;
 /// Without a duration, no pass begins after this, even if there have been too few calls.
 const USUAL_LIMIT: Duration = Duration::from_secs(30);
+const FOR_FAST_PATHS: Duration = Duration::from_secs(8);
 /// One is not timed, as it waits for the peer to arrive.
 const LARGE_CALLS: u32 = 6;
 const FEWEST_SMALL_CALLS: u32 = 10;
@@ -100,9 +101,8 @@ impl<'a> Exam<'a> {
         let mut outcome = Outcome::new(self.lags, &self.harms, self.roster, self.baseline);
         let calls = counted(self.checked_calls, "small call");
         let mut extent = format!("at least {calls} checked on each path and of each collective");
-        if self.checked_calls < ENOUGH_CALLS && outcome.suspects.is_empty() {
-            extent +=
-                ", which may miss a fault that strikes 1 call in 100; a longer --for has more";
+        if self.checked_calls < ENOUGH_CALLS {
+            extent += ", which may miss a fault that strikes 1 call in 100";
         }
         outcome.notes.push(extent);
         outcome.notes.extend(why_it_ended.map(|why| format!("the run ended early, as {why}")));
@@ -127,6 +127,32 @@ impl<'a> Exam<'a> {
             .try_for_each(|_| self.sweep(machine, gauges, has_failed, &mut repeat))?;
         self.visit_alone(machine, &first.confirmed_by(self.judge(&repeat)), &mut repeat)?;
         self.lags = first.confirmed_by(self.judge(&repeat));
+        if self.lags.has_any() && self.checked_calls < ENOUGH_CALLS {
+            self.check_fast_paths(machine)?;
+        }
+        Some(())
+    }
+
+    /// A slow part keeps every probe short, which must not hide another that spoils data.
+    fn check_fast_paths(&mut self, machine: &mut impl Machine) -> Option<()> {
+        let slow = self.lags.paths();
+        let probe = |round: &Round| {
+            let fast = round.paths().filter(|path| !slow.contains(path));
+            let round = Round { senders: fast.map(|(from, _)| from).collect(), ..round.clone() };
+            let is_empty = round.senders.is_empty();
+            let probe = Probe { calls: MOST_SMALL_CALLS, ..self.messages(Gauge::Small, round) };
+            (!is_empty).then_some(probe)
+        };
+        let (probes, start) =
+            (Vec::from_iter(self.rounds.iter().filter_map(probe)), machine.elapsed());
+        let sweeps = ENOUGH_CALLS.div_ceil(MOST_SMALL_CALLS.into()) as usize;
+        for probe in std::iter::repeat_n(&probes, sweeps).flatten() {
+            // A whole class of paths may be slow too.
+            if machine.elapsed() < start + FOR_FAST_PATHS {
+                self.take(machine, probe, &mut Survey::new())?;
+            }
+        }
+        machine.end_sweep();
         Some(())
     }
 

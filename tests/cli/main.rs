@@ -11,6 +11,7 @@ mod export;
 mod failing;
 mod files;
 mod gtest;
+mod health;
 mod html;
 mod lasting;
 mod loading;

@@ -1,1 +1,6 @@
+//! Holds the exam to synthetic machines, which cost no time.
 
+mod schedule;
+mod sick;
+mod sound;
+mod synthetic;

@@ -63,7 +63,9 @@ fn agree(own: &Greeting, others: &[Greeting]) -> Result<Vec<Task>, String> {
         if let Some(difference) = difference(own, greeting) {
             return Err(difference);
         }
-        if ours.target.library.flavor == Flavor::Reference && greeting.host != own.host {
+        let is_near =
+            greeting.host == own.host || (ours.boot_id.is_some() && ours.boot_id == theirs.boot_id);
+        if ours.target.library.flavor == Flavor::Reference && !is_near {
             return Err(format!("{name}: the reference needs all ranks on one machine"));
         }
         let devices = theirs.target.usable_devices();

@@ -20,6 +20,8 @@ pub struct Readiness {
     /// Differs if any case does.
     pub plan: String,
     pub host_id: Option<String>,
+    /// The same in all containers of one machine, whatever their host names.
+    pub boot_id: Option<String>,
 }
 
 /// The one message whose shape must never change, so that any two versions can tell they differ.
