@@ -22,23 +22,31 @@ pub fn execute(
     notes: &[String],
     StartUp { settings, began, .. }: &StartUp,
     cases: impl Iterator<Item = Case>,
+    samples: impl Iterator<Item = Case>,
 ) {
     begin(reports, info, notes);
     let mut flaw = None;
     if reports.error().is_none() && (!settings.fail_fast || info.target.faulty_devices().is_empty())
     {
-        let ran = supervisor::run(cases, &info.target, settings, &mut |event| {
-            reports.event(&event);
-            reports.error().map_or(ControlFlow::Continue(()), |_| ControlFlow::Break(()))
-        });
+        let ran =
+            supervisor::run_with_forecast(cases, samples, &info.target, settings, &mut |event| {
+                reports.event(&event);
+                reports.error().map_or(ControlFlow::Continue(()), |_| ControlFlow::Break(()))
+            });
         let is_unharmed = reports.tally().is_some_and(|tally| {
             tally.counts.passed > 0 && tally.counts.passed == tally.counts.executed()
         });
-        let idle = settings.sabotage.first().filter(|_| is_unharmed);
-        flaw = ran.err().or(idle.map(|idle| format!("--sabotage {idle} never struck")));
+        flaw = ran.err().or(unnoticed_harm(settings).filter(|_| is_unharmed));
     }
     let (elapsed, interrupted) = (began.elapsed(), supervisor::interruption());
     reports.event(&Event::Finished(&Ending { elapsed, interrupted, flaw }));
+}
+
+/// Why a run in which nothing failed is no pass.
+pub fn unnoticed_harm(settings: &Settings) -> Option<String> {
+    let plant = settings.plant.as_ref();
+    let unseen = plant.map(|it| format!("--plant {it} never struck, or no case noticed"));
+    settings.sabotage.first().map(|idle| format!("--sabotage {idle} never struck")).or(unseen)
 }
 
 /// The events that come before the first case.

@@ -58,7 +58,7 @@ impl Roster {
     pub fn bar(&self, gauge: Gauge, usual_us: f32) -> f32 {
         let (factor, least_excess_us) = match (gauge, self.hardware) {
             (Gauge::Small, Hardware::Cpu) => (3.0, 50.0),
-            (_, Hardware::Cpu) => (4.0, 400.0),
+            (_, Hardware::Cpu) => (4.0, 200.0),
             (Gauge::Small, _) => (2.0, 20.0),
             (_, _) => (1.3, 20.0),
         };

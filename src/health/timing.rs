@@ -9,6 +9,8 @@ use super::roster::Roster;
 use super::{Path, classes};
 use crate::model::{Gauge, PathTime, Timings};
 
+/// The slowest message shows rare stalls, and the other shows frequent ones on a busy host too.
+const TAILS: [f32; 2] = [1.0, 0.96];
 const STALL_FACTOR: f32 = 4.0;
 /// More than the turn that a busy host gives another process.
 const LEAST_STALL_US: f32 = 10_000.0;
@@ -17,7 +19,8 @@ const LEAST_STALL_US: f32 = 10_000.0;
 #[derive(Clone, Copy, Debug)]
 pub struct Visit {
     pub median_us: f32,
-    pub worst_us: f32,
+    /// At each of [`TAILS`].
+    pub tails_us: [f32; 2],
 }
 
 impl Visit {
@@ -27,7 +30,7 @@ impl Visit {
             let of = |laps: &[f32]| quantile(laps.iter().copied(), share);
             Some(of(sender)?.max(of(receiver)?))
         };
-        Some(Self { median_us: slower(0.5)?, worst_us: slower(1.0)? })
+        Some(Self { median_us: slower(0.5)?, tails_us: [slower(TAILS[0])?, slower(TAILS[1])?] })
     }
 }
 
@@ -59,28 +62,32 @@ pub fn quantile(values: impl Iterator<Item = f32>, share: f32) -> Option<f32> {
 }
 
 pub fn compare(gauge: Gauge, visits: &Visits, roster: &Roster) -> Comparison {
-    let of_visits = |path: &Path, time: fn(&Visit) -> f32, share| {
+    let of_visits = |path: &Path, time: &dyn Fn(&Visit) -> f32, share| {
         quantile(visits[path].iter().map(time), share).unwrap_or_default()
     };
     let medians = BTreeMap::from_iter(
-        visits.keys().map(|path| (*path, of_visits(path, |visit| visit.median_us, 0.0))),
+        visits.keys().map(|path| (*path, of_visits(path, &|visit| visit.median_us, 0.0))),
     );
     let (compared, mut paths, mut outliers) =
         (roster.can_compare_times(), Vec::new(), BTreeMap::new());
     for (class, members) in (0..).zip(classes::of(&medians, roster)) {
         // Not the median, since one slow host of two has half of the paths.
         let usual_us = quantile(members.iter().map(|path| medians[path]), 0.2).unwrap_or_default();
-        let worst = members.iter().map(|path| of_visits(path, |visit| visit.worst_us, 1.0));
-        let usual_worst_us = quantile(worst, 0.4).unwrap_or_default();
-        let stall_us = (usual_worst_us * STALL_FACTOR).max(usual_worst_us + LEAST_STALL_US);
+        let tail_of =
+            |path: &Path, tail: usize, share| of_visits(path, &|it| it.tails_us[tail], share);
+        let usual_tails_us = [0, 1].map(|tail| {
+            quantile(members.iter().map(|path| tail_of(path, tail, 1.0)), 0.4).unwrap_or_default()
+        });
         for path @ (from, to) in members {
-            let (median_us, tail_us) = (medians[&path], of_visits(&path, |it| it.worst_us, 0.5));
-            let outlier = if median_us > roster.bar(gauge, usual_us) {
-                Some(Outlier { lag: Lag::Slow, time_us: median_us, usual_us })
-            } else if tail_us > stall_us {
-                Some(Outlier { lag: Lag::Stalls, time_us: tail_us, usual_us: usual_worst_us })
-            } else {
-                None
+            let (median_us, tail_us) = (medians[&path], tail_of(&path, 0, 0.5));
+            let stalls = |(tail, usual_us): (usize, f32)| {
+                let time_us = tail_of(&path, tail, 0.5);
+                let bar = (usual_us * STALL_FACTOR).max(usual_us + LEAST_STALL_US);
+                (time_us > bar).then_some(Outlier { lag: Lag::Stalls, time_us, usual_us })
+            };
+            let outlier = match median_us > roster.bar(gauge, usual_us) {
+                true => Some(Outlier { lag: Lag::Slow, time_us: median_us, usual_us }),
+                false => usual_tails_us.into_iter().enumerate().find_map(stalls),
             };
             outliers.extend(outlier.filter(|_| compared).map(|outlier| (path, outlier)));
             paths.push(PathTime { from, to, median_us, tail_us, class, slow: false });

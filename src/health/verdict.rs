@@ -83,9 +83,9 @@ impl Lags {
                 (_, Part::Link(_)) => String::new(),
                 _ => format!(" on {}", counted(all.len() as u64, "link")),
             };
-            let which = if lag == Lag::Slow { "a" } else { "the slowest" };
+            let which = if lag == Lag::Slow { "a" } else { "a stalled" };
             format!(
-                "{which} message of {size}{place} takes {time_us:.0} us, and {usual_us:.0} us \
+                "{which} message of {size}{place} takes {time_us:.0} us, against {usual_us:.0} us \
                  for its peers"
             )
         };

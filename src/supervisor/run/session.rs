@@ -8,6 +8,7 @@ use crate::model::{Case, CaseResult, Laps, Layout, Outcome, Site, Target, Timing
 use crate::supervisor::interrupt::interruption;
 use crate::supervisor::placement::Placement;
 use crate::supervisor::pool::{PoolError, limits};
+use crate::supervisor::probe::await_probes_end;
 use crate::supervisor::settings::Settings;
 use crate::supervisor::skip::eligibility;
 use crate::supervisor::workers::Workers;
@@ -69,10 +70,11 @@ impl<'a> Session<'a> {
             Some(workers) => workers,
             None => Workers::start(case, self.placement(), self.target, self.settings)?,
         };
+        await_probes_end();
         let startup = start.elapsed();
         workers.outlive_wrong_data = true;
         workers.send(case, true);
-        let mut pass = workers.await_case(case)?;
+        let mut pass = workers.await_case(case, &mut || ())?;
         pass.timing.startup += startup;
         self.workers = Some(workers);
         Ok(pass)
@@ -80,7 +82,7 @@ impl<'a> Session<'a> {
 
     /// Ends the workers, and gives the outcome as that of `case`. The next case starts new ones.
     pub fn finish(&mut self, case: Case) -> Option<Result<CaseResult, Halted>> {
-        let (mut workers, start) = (self.workers.take()?, Instant::now());
+        let (workers, start) = (self.workers.take()?, Instant::now());
         let finished = workers.finish().map(|warnings| {
             let timing = Timing { startup: start.elapsed(), ..Timing::default() };
             Pass { warnings, timing, ..Pass::default() }

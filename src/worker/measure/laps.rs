@@ -36,9 +36,12 @@ fn launch_all(run: &mut Run) -> Result<(), Stop> {
         events.push(own.collect::<Result<_, _>>()?);
         Ok(())
     })?;
+    let mut in_calls = Vec::new();
     driver.enter(Phase::Enqueue);
     for (lap, (calls, grouped)) in launches.into_iter().enumerate() {
+        let start = Instant::now();
         issue(driver, script, calls.clone(), grouped)?;
+        in_calls.push(start.elapsed());
         driver.each(|rank| {
             Ok(rank.runtime().record(&events[rank.seat - first_seat][lap], rank.streams.main())?)
         })?;
@@ -47,7 +50,10 @@ fn launch_all(run: &mut Run) -> Result<(), Stop> {
     driver.each(|rank| {
         let own = std::mem::take(&mut events[rank.seat - first_seat]);
         let times = own.windows(2).map(|pair| rank.runtime().elapsed(&pair[0], &pair[1]));
-        let micros = times.map(|time| time.map(|time| time.as_secs_f32() * 1e6));
+        // A stream that lags behind the host hides a call that was slow to return.
+        let micros = times.zip(&in_calls[1..]).map(|(on_stream, &in_call)| {
+            on_stream.map(|time| time.max(in_call).as_secs_f32() * 1e6)
+        });
         pass.laps.by_rank.push((rank.index, micros.collect::<Result<_, _>>()?));
         Ok(own.into_iter().try_for_each(|event| rank.runtime().destroy_event(event))?)
     })

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use crate::cli::args::HealthArguments;
 use crate::cli::cluster;
-use crate::cli::execute::{as_value, begin, run_info};
+use crate::cli::execute::{as_value, begin, run_info, unnoticed_harm};
 use crate::cli::exit::{Exit, exit_of, warn};
 use crate::cli::start_up::{Purpose, StartUp};
 use crate::health::{Baseline, Exam, Roster, TESTS};
@@ -58,8 +58,7 @@ pub fn health(arguments: &HealthArguments, reports: &mut Reports) -> Exit {
         reports.event(&Event::Suspect(suspect));
     }
     let is_unharmed = reports.tally().is_some_and(|it| it.counts.passed == it.counts.executed());
-    let idle = start.settings.sabotage.first().filter(|_| is_unharmed);
-    let flaw = flaw.or(idle.map(|idle| format!("--sabotage {idle} never struck")));
+    let flaw = flaw.or(unnoticed_harm(&start.settings).filter(|_| is_unharmed));
     let (elapsed, interrupted) = (start.began.elapsed(), supervisor::interruption());
     reports.event(&Event::Finished(&Ending { elapsed, interrupted, flaw }));
     exit_of(reports)
