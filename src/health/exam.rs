@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use super::Path;
 use super::baseline::Baseline;
 use super::cover::{Others, Part, cover};
 use super::harm::Harms;
@@ -29,8 +30,8 @@ const FEWEST_SMALL_CALLS: u32 = 10;
 const MOST_SMALL_CALLS: u32 = 256;
 /// Small calls are as many as the slowest path can make in this time.
 const SMALL_VISIT_US: f32 = 30_000.0;
-/// Each may cost a timeout.
-const MOST_BREAKDOWNS: u32 = 3;
+/// Each may cost a timeout. The first number is enough if they name a GPU or a host.
+const BREAKDOWNS: std::ops::Range<u32> = 3..5;
 
 const SMALL_COLLECTIVES: [(Collective, Datatype); 4] = [
     (Collective::AllReduce, Datatype::F32),
@@ -61,6 +62,8 @@ pub struct Exam<'a> {
     rounds: Vec<Round>,
     key: u64,
     small_calls: u32,
+    /// The best time of a small message on each path so far.
+    paces_us: BTreeMap<Path, f32>,
     /// In whole sweeps: of small messages on each path, and of each small collective.
     checked_calls: u64,
     breakdowns: u32,
@@ -74,8 +77,19 @@ impl<'a> Exam<'a> {
     pub fn new(roster: &'a Roster, baseline: Option<&'a Baseline>, seed: u64) -> Self {
         let (checked_calls, breakdowns, harms, lags) = Default::default();
         let (rounds, small_calls) = (all_pairs(roster.ranks()), FEWEST_SMALL_CALLS);
-        let key = seed;
-        Self { roster, baseline, rounds, key, small_calls, checked_calls, breakdowns, harms, lags }
+        let (key, paces_us) = (seed, BTreeMap::new());
+        Self {
+            roster,
+            baseline,
+            rounds,
+            key,
+            small_calls,
+            paces_us,
+            checked_calls,
+            breakdowns,
+            harms,
+            lags,
+        }
     }
 
     /// However short the duration, one pass is made.
@@ -89,7 +103,7 @@ impl<'a> Exam<'a> {
                 None => self.checked_calls >= ENOUGH_CALLS * (1 + self.harms.failed_probes.min(3)),
             };
             match (is_whole, has_suspects) {
-                (false, _) if self.breakdowns >= MOST_BREAKDOWNS => {
+                (false, _) if self.has_broken_down() => {
                     break Some("the workers broke down again and again");
                 }
                 (false, _) => break Some("it could not go on"),
@@ -154,6 +168,13 @@ impl<'a> Exam<'a> {
         }
         machine.end_sweep();
         Some(())
+    }
+
+    fn has_broken_down(&self) -> bool {
+        let is_pinned = || {
+            self.harms.culprits(self.roster).iter().any(|(part, _)| !matches!(part, Part::Link(_)))
+        };
+        self.breakdowns >= BREAKDOWNS.end || (self.breakdowns >= BREAKDOWNS.start && is_pinned())
     }
 
     fn judge(&self, survey: &Survey) -> Lags {
@@ -226,9 +247,11 @@ impl<'a> Exam<'a> {
     }
 
     fn fit_small_calls(&mut self, survey: &Survey) {
-        let best = |visits: &Vec<Visit>| quantile(visits.iter().map(|it| it.median_us), 0.0);
-        let paths = survey.get(&Gauge::Small).into_iter().flat_map(|visits| visits.values());
-        let calls = SMALL_VISIT_US / quantile(paths.filter_map(best), 1.0).unwrap_or(1.0);
+        for (path, visits) in survey.get(&Gauge::Small).into_iter().flatten() {
+            let best = self.paces_us.entry(*path).or_insert(f32::INFINITY);
+            *best = visits.iter().map(|visit| visit.median_us).fold(*best, f32::min);
+        }
+        let calls = SMALL_VISIT_US / quantile(self.paces_us.values().copied(), 1.0).unwrap_or(1.0);
         self.small_calls = (calls as u32).clamp(FEWEST_SMALL_CALLS, MOST_SMALL_CALLS);
     }
 
@@ -242,7 +265,7 @@ impl<'a> Exam<'a> {
         failure.iter().for_each(|failure| self.harms.note(probe, failure));
         if laps.is_empty() {
             self.breakdowns += 1;
-            return (self.breakdowns < MOST_BREAKDOWNS).then_some(());
+            return (!self.has_broken_down()).then_some(());
         }
         if let Traffic::Messages(gauge, round) = &probe.traffic {
             for path @ (from, to) in round.paths() {

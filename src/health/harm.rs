@@ -42,7 +42,10 @@ impl Harms {
                     paths.insert(path.filter(is_shared).unwrap_or((rank, rank)));
                 }
             }
-            (_, &[(rank, symptom)]) if !may_come_from_a_peer(symptom) => {
+            // A rank that alone hangs is the one that all others wait for.
+            (_, &[(rank, symptom)])
+                if *symptom == Symptom::Hung || !may_come_from_a_peer(symptom) =>
+            {
                 paths.insert((rank, rank));
             }
             (_, causes) => {

@@ -1,7 +1,7 @@
 //! Compares each path's times with those of its class.
 //!
 //! Other work on a machine only ever adds time, and comes and goes. So a path is slow only if the
-//! median message was slow in every visit, and stalls only if one did in most visits.
+//! median message was slow in every visit, and stalls only if one did in all visits but one.
 
 use std::collections::BTreeMap;
 
@@ -62,26 +62,30 @@ pub fn quantile(values: impl Iterator<Item = f32>, share: f32) -> Option<f32> {
 }
 
 pub fn compare(gauge: Gauge, visits: &Visits, roster: &Roster) -> Comparison {
-    let of_visits = |path: &Path, time: &dyn Fn(&Visit) -> f32, share| {
-        quantile(visits[path].iter().map(time), share).unwrap_or_default()
+    let best = |(path, own): (&Path, &Vec<Visit>)| {
+        Some((*path, quantile(own.iter().map(|visit| visit.median_us), 0.0)?))
     };
-    let medians = BTreeMap::from_iter(
-        visits.keys().map(|path| (*path, of_visits(path, &|visit| visit.median_us, 0.0))),
-    );
+    let medians = BTreeMap::from_iter(visits.iter().filter_map(best));
     let (compared, mut paths, mut outliers) =
         (roster.can_compare_times(), Vec::new(), BTreeMap::new());
     for (class, members) in (0..).zip(classes::of(&medians, roster)) {
         // Not the median, since one slow host of two has half of the paths.
         let usual_us = quantile(members.iter().map(|path| medians[path]), 0.2).unwrap_or_default();
-        let tail_of =
-            |path: &Path, tail: usize, share| of_visits(path, &|it| it.tails_us[tail], share);
+        let tails_of = |path: &Path, tail: usize| {
+            let mut times = Vec::from_iter(visits[path].iter().map(|visit| visit.tails_us[tail]));
+            times.sort_by(f32::total_cmp);
+            times
+        };
+        let in_all_but_one =
+            |path: &Path, tail| tails_of(path, tail).get(1).copied().unwrap_or_default();
         let usual_tails_us = [0, 1].map(|tail| {
-            quantile(members.iter().map(|path| tail_of(path, tail, 1.0)), 0.4).unwrap_or_default()
+            quantile(members.iter().filter_map(|path| tails_of(path, tail).pop()), 0.4)
+                .unwrap_or_default()
         });
         for path @ (from, to) in members {
-            let (median_us, tail_us) = (medians[&path], tail_of(&path, 0, 0.5));
+            let (median_us, tail_us) = (medians[&path], in_all_but_one(&path, 0));
             let stalls = |(tail, usual_us): (usize, f32)| {
-                let time_us = tail_of(&path, tail, 0.5);
+                let time_us = in_all_but_one(&path, tail);
                 let bar = (usual_us * STALL_FACTOR).max(usual_us + LEAST_STALL_US);
                 (time_us > bar).then_some(Outlier { lag: Lag::Stalls, time_us, usual_us })
             };

@@ -92,7 +92,7 @@ pub struct PathTime {
     pub to: u32,
     /// The median message of its best visit.
     pub median_us: f32,
-    /// The slowest message of its median visit.
+    /// In all visits but one, some message took this long.
     pub tail_us: f32,
     /// Paths are compared with those of the same number.
     pub class: u32,

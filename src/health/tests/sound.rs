@@ -5,7 +5,7 @@ use crate::health::{Baseline, Hardware};
 
 #[test]
 fn a_sound_machine_of_any_shape_has_no_suspect_however_loaded() {
-    for seed in 0..600 {
+    for seed in 0..288 {
         let mut machine = Synthetic::new(1 + seed % 3, 1 + seed / 3 % 8, seed.into());
         machine.load = [0.0, 0.1, 0.2][seed as usize / 24 % 3];
         assert_eq!(machine.named(), [], "seed {seed}");

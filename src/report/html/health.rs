@@ -66,8 +66,8 @@ fn matrix(timings: &Timings) -> Markup {
     html! {
         h3 { "Messages of " (byte_size(timings.bytes)) @if is_own { " within a GPU" } }
         p {
-            "Each cell has the median time in microseconds, and below it the slowest message of a \
-             usual visit."
+            "Each cell has the median time in microseconds, and below it the time of the slowest \
+             message in a quiet visit."
             @if block > 1 { " It shows the slowest of its pairs." }
             @if !timings.compared { " Ranks share a GPU, so these times were not compared." }
         }
