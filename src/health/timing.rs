@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use super::roster::Roster;
+use super::roster::{Hardware, Roster};
 use super::{Path, classes};
 use crate::model::{Gauge, PathTime, Timings};
 
@@ -71,6 +71,13 @@ pub fn compare(gauge: Gauge, visits: &Visits, roster: &Roster) -> Comparison {
     for (class, members) in (0..).zip(classes::of(&medians, roster)) {
         // Not the median, since one slow host of two has half of the paths.
         let usual_us = quantile(members.iter().map(|path| medians[path]), 0.2).unwrap_or_default();
+        let worst = members
+            .iter()
+            .filter_map(|path| quantile(visits[path].iter().map(|it| it.median_us), 1.0));
+        // A busy CPU slows most visits of large messages, so the best of nine can be slow by chance.
+        let is_noisy = roster.hardware == Hardware::Cpu && gauge != Gauge::Small;
+        let bar_us =
+            roster.bar(gauge, quantile(worst, 0.2).filter(|_| is_noisy).unwrap_or(usual_us));
         let tails_of = |path: &Path, tail: usize| {
             let mut times = Vec::from_iter(visits[path].iter().map(|visit| visit.tails_us[tail]));
             times.sort_by(f32::total_cmp);
@@ -89,7 +96,7 @@ pub fn compare(gauge: Gauge, visits: &Visits, roster: &Roster) -> Comparison {
                 let bar = (usual_us * STALL_FACTOR).max(usual_us + LEAST_STALL_US);
                 (time_us > bar).then_some(Outlier { lag: Lag::Stalls, time_us, usual_us })
             };
-            let outlier = match median_us > roster.bar(gauge, usual_us) {
+            let outlier = match median_us > bar_us {
                 true => Some(Outlier { lag: Lag::Slow, time_us: median_us, usual_us }),
                 false => usual_tails_us.into_iter().enumerate().find_map(stalls),
             };

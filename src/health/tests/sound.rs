@@ -68,3 +68,12 @@ fn wrong_data_everywhere_is_pinned_on_nobody() {
         assert_eq!(named(outcome), []);
     }
 }
+
+#[test]
+fn a_cpu_so_busy_that_most_visits_are_slow_has_no_suspect() {
+    for seed in 0..60 {
+        let mut machine = Synthetic::new(1, 8, seed);
+        (machine.roster.hardware, machine.load) = (Hardware::Cpu, 0.7);
+        assert_eq!(machine.named(), [], "seed {seed}");
+    }
+}

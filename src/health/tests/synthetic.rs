@@ -26,7 +26,7 @@ pub struct Synthetic {
     pub spoils_collectives: (f32, Vec<u32>),
     /// What becomes of a rank whenever it takes part.
     pub breaks: Option<(u32, Symptom)>,
-    /// The share of visits that other work slows throughout.
+    /// The share of visits that other work slows throughout. Small messages suffer less.
     pub load: f32,
     /// The first workers have this path slow by chance.
     pub unlucky: Option<Path>,
@@ -80,7 +80,8 @@ impl Synthetic {
         let factor = self.factor_alone.as_ref().filter(|_| is_alone).unwrap_or(&self.factor)(path);
         let between = if self.roster.is_within_a_host(path) { 1.0 } else { 6.0 };
         let mut usual_us = factor * between * if gauge == Gauge::Small { 8.0 } else { 150.0 };
-        if self.draw() < self.load || self.unlucky == Some(path) {
+        let load = if gauge == Gauge::Small { self.load.min(0.2) } else { self.load };
+        if self.draw() < load || self.unlucky == Some(path) {
             usual_us *= 2.0 + 30.0 * self.draw();
         }
         // A few laps stand for all, and the last for the slowest.
