@@ -64,9 +64,11 @@ pub fn assemble(
     cases: impl Iterator<Item = Case>,
 ) -> Result<(), String> {
     let Some(launch) = LAUNCH.get() else { return Ok(()) };
+    let ranks = settings.ranks_per_task.unwrap_or(1);
     let host_id = std::env::var(HOST_ID_VARIABLE).ok().filter(|id| !id.is_empty());
     let boot_id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
-    let own = Ok(Readiness { target: target.clone(), plan: digest(cases), host_id, boot_id });
+    let own =
+        Ok(Readiness { target: target.clone(), ranks, plan: digest(cases), host_id, boot_id });
     if is_follower() {
         CLUSTER.get_or_init(Arc::default);
         let exit = cluster::follow(launch, own, settings.timeouts, settings.echo_logs);

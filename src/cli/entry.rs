@@ -7,7 +7,7 @@ use clap::Parser;
 
 use super::args::{self, Cli, Subcommand};
 use super::commands::{
-    bench, completions, explore, export, health, list, msccl, results, run, selftest,
+    bench, completions, explore, export, health, links, list, msccl, perf, results, run, selftest,
 };
 use super::exit::{Exit, cannot_print, code_of_error, exit_code};
 use super::{cluster, files, functions, outputs, rerun};
@@ -18,6 +18,9 @@ use crate::{reference, wire, worker};
 /// The `cclcheck` command.
 pub fn main() -> ExitCode {
     serve_if_worker();
+    if let Some(program) = args::perf_program() {
+        return perf::main(program);
+    }
     if std::env::args_os().any(|word| word == "--git-bisect") {
         report::serve_git_bisect();
     }
@@ -79,6 +82,7 @@ fn dispatch(cli: Cli, reports: &mut Reports) -> Exit {
         Some(Subcommand::Explore(arguments)) => explore::explore(&arguments, reports),
         Some(Subcommand::Bench(arguments)) => bench::bench(&arguments, reports),
         Some(Subcommand::Health(arguments)) => health::health(&arguments, reports),
+        Some(Subcommand::Links { folder }) => links::make(&folder),
         Some(Subcommand::Export(arguments)) => export::export(&arguments),
         Some(Subcommand::Compare(arguments)) => results::compare(&arguments),
         Some(Subcommand::Report(arguments)) => results::merge(&arguments, reports),
