@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::exit::{self, Exit};
 use crate::config;
-use crate::model::{Case, Launch, Mode, Target};
+use crate::model::{Case, HOST_ID_VARIABLE, Launch, Mode, Target};
 use crate::supervisor::cluster::{self, Cluster, Readiness};
 use crate::supervisor::{Settings, Timeouts};
 
@@ -65,7 +65,10 @@ pub fn assemble(
 ) -> Result<(), String> {
     let Some(launch) = LAUNCH.get() else { return Ok(()) };
     let ranks = settings.ranks_per_task.unwrap_or(1);
-    let own = Ok(Readiness { target: target.clone(), ranks, plan: digest(cases) });
+    let host_id = std::env::var(HOST_ID_VARIABLE).ok().filter(|id| !id.is_empty());
+    let boot_id = std::fs::read_to_string("/proc/sys/kernel/random/boot_id").ok();
+    let own =
+        Ok(Readiness { target: target.clone(), ranks, plan: digest(cases), host_id, boot_id });
     if is_follower() {
         CLUSTER.get_or_init(Arc::default);
         let exit = cluster::follow(launch, own, settings.timeouts, settings.echo_logs);

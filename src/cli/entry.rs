@@ -7,7 +7,7 @@ use clap::Parser;
 
 use super::args::{self, Cli, Subcommand};
 use super::commands::{
-    bench, completions, explore, export, links, list, msccl, perf, results, run, selftest,
+    bench, completions, explore, export, health, links, list, msccl, perf, results, run, selftest,
 };
 use super::exit::{Exit, cannot_print, code_of_error, exit_code};
 use super::{cluster, files, functions, outputs, rerun};
@@ -63,6 +63,7 @@ fn join_launcher(cli: &Cli) -> Result<(), String> {
         Some(Subcommand::Run(arguments)) => &arguments.target,
         Some(Subcommand::Explore(arguments)) => &arguments.target,
         Some(Subcommand::Bench(arguments)) => &arguments.target,
+        Some(Subcommand::Health(arguments)) => &arguments.target,
         Some(Subcommand::Selftest(_)) => return cluster::refuse("selftest"),
         Some(_) => return Ok(()),
     };
@@ -80,6 +81,7 @@ fn dispatch(cli: Cli, reports: &mut Reports) -> Exit {
         Some(Subcommand::List(arguments)) => list::cases(&arguments),
         Some(Subcommand::Explore(arguments)) => explore::explore(&arguments, reports),
         Some(Subcommand::Bench(arguments)) => bench::bench(*arguments, reports),
+        Some(Subcommand::Health(arguments)) => health::health(&arguments, reports),
         Some(Subcommand::Links { folder }) => links::make(&folder),
         Some(Subcommand::Export(arguments)) => export::export(&arguments),
         Some(Subcommand::Compare(arguments)) => results::compare(&arguments),
@@ -87,7 +89,7 @@ fn dispatch(cli: Cli, reports: &mut Reports) -> Exit {
         Some(Subcommand::Completions { shell }) => completions::for_shell(shell),
         Some(Subcommand::Schema) => completions::suite_schema(),
         Some(Subcommand::Algorithms(arguments)) => list::algorithms(&arguments),
-        Some(Subcommand::Devices(arguments)) => list::devices(&arguments),
+        Some(Subcommand::Devices(arguments)) => list::devices(&arguments, reports),
         Some(Subcommand::Selftest(arguments)) => selftest::run(arguments),
         Some(Subcommand::Msccl(command)) => msccl::run(&command, reports),
     }

@@ -52,10 +52,7 @@ pub fn execute_reviewed(
         let is_unharmed = reports.tally().is_some_and(|tally| {
             tally.counts.passed > 0 && tally.counts.passed == tally.counts.executed()
         });
-        let idle = settings.sabotage.first().filter(|_| is_unharmed);
-        let unseen = settings.plant.as_ref().filter(|_| is_unharmed);
-        let unseen = unseen.map(|it| format!("--plant {it} never struck, or no case noticed"));
-        flaw = ran.err().or(idle.map(|idle| format!("--sabotage {idle} never struck"))).or(unseen);
+        flaw = ran.err().or(unnoticed_harm(settings).filter(|_| is_unharmed));
     }
     if let Some(contest) = contest {
         contest.lines().iter().for_each(|line| reports.event(&Event::Note(line)));
@@ -63,6 +60,13 @@ pub fn execute_reviewed(
     }
     let (elapsed, interrupted) = (began.elapsed(), supervisor::interruption());
     reports.event(&Event::Finished(&Ending { elapsed, interrupted, flaw }));
+}
+
+/// Why a run in which nothing failed is no pass.
+pub fn unnoticed_harm(settings: &Settings) -> Option<String> {
+    let plant = settings.plant.as_ref();
+    let unseen = plant.map(|it| format!("--plant {it} never struck, or no case noticed"));
+    settings.sabotage.first().map(|idle| format!("--sabotage {idle} never struck")).or(unseen)
 }
 
 /// The events that come before the first case.

@@ -25,6 +25,7 @@ named_enum! {
         FileCanFinish = "MSCCL file deadlocks",
         SatisfiesSanitizers = "sanitizer report",
         GpuWorks = "faulty GPU",
+        PartIsSound = "suspect part",
         PassesUserTest = "test function failed",
     }
 }

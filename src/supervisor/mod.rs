@@ -18,6 +18,7 @@ pub use placement::devices_of;
 pub use pool::deadlines::Timeouts;
 pub use probe::{Depth, await_probes_end, probe};
 pub use run::runner::{run, run_with_forecast};
+pub use run::session::{Halted, Session};
 pub use settings::Settings;
 pub use skip::eligibility::{can_place, skip_reason};
 pub use strays::end_strays;

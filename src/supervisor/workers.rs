@@ -29,6 +29,8 @@ pub struct Workers {
     /// The latest cases that these workers passed.
     pub history: VecDeque<Case>,
     routes: HashSet<Connection>,
+    /// For a run that expects a sick part, and not a library that has lost track of its work.
+    pub outlive_wrong_data: bool,
 }
 
 /// What a library's connections depend on: the collective, how the communicator was made, the
@@ -85,7 +87,13 @@ impl Workers {
         } else {
             Deadlines::new(settings.timeouts, target.runtime != RuntimeKind::Host)
         };
-        Ok(Self { pool, deadlines, history: VecDeque::new(), routes: HashSet::new() })
+        Ok(Self {
+            pool,
+            deadlines,
+            history: VecDeque::new(),
+            routes: HashSet::new(),
+            outlive_wrong_data: false,
+        })
     }
 
     pub fn worker_names(&self) -> Vec<String> {
@@ -144,7 +152,8 @@ impl Workers {
         let may_connect = self.may_connect(case);
         let heard = self.hear_all(&self.deadlines.for_case(case, may_connect), meanwhile);
         let pass = heard.map_err(|error| self.with_awaited_groups(error, case))?;
-        let goes_on = case.stopwatch().is_some_and(|watch| watch.outlasts_wrong_data());
+        let goes_on = self.outlive_wrong_data
+            || case.stopwatch().is_some_and(|watch| watch.outlasts_wrong_data());
         let spares_workers = |symptom: &Symptom| {
             symptom.leaves_library_sound() || (goes_on && matches!(symptom, Symptom::WrongData(_)))
         };

@@ -2,6 +2,7 @@
 
 mod bench;
 mod export;
+mod health;
 mod line;
 mod others;
 mod perf;
@@ -12,6 +13,7 @@ mod tuning;
 
 pub use bench::*;
 pub use export::*;
+pub use health::*;
 pub use line::*;
 pub use others::*;
 pub use perf::*;

@@ -5,6 +5,7 @@ mod bench_msccl;
 pub mod completions;
 pub mod explore;
 pub mod export;
+pub mod health;
 pub mod links;
 pub mod list;
 pub mod msccl;

@@ -63,7 +63,9 @@ fn agree(own: &Greeting, others: &[Greeting]) -> Result<Vec<Task>, String> {
         if let Some(difference) = difference(own, greeting) {
             return Err(difference);
         }
-        if ours.target.library.flavor == Flavor::Reference && greeting.host != own.host {
+        let is_near =
+            greeting.host == own.host || (ours.boot_id.is_some() && ours.boot_id == theirs.boot_id);
+        if ours.target.library.flavor == Flavor::Reference && !is_near {
             return Err(format!("{name}: the reference needs all ranks on one machine"));
         }
         if theirs.target.usable_devices().next().is_none() {
@@ -74,7 +76,7 @@ fn agree(own: &Greeting, others: &[Greeting]) -> Result<Vec<Task>, String> {
         let faulty = theirs.target.devices.iter().filter(|it| it.is_faulty());
         let own = devices.skip(greeting.local_task as usize * ranks).take(ranks).map(|device| {
             let (host, faulty) = (greeting.host.clone(), faulty.clone().cloned().collect());
-            Task { host, process, device: device.clone(), faulty }
+            Task { host, host_id: theirs.host_id.clone(), process, device: device.clone(), faulty }
         });
         Ok(Vec::from_iter(own))
     };

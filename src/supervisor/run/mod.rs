@@ -9,4 +9,5 @@ mod outbox;
 mod room;
 mod rounds;
 pub mod runner;
+pub mod session;
 mod sets;

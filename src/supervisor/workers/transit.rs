@@ -29,12 +29,15 @@ impl Workers {
         Ok(starting.into_workers())
     }
 
-    /// Waits for their teardown.
-    pub fn finish(self) -> Result<(), PoolError> {
+    /// Waits for their teardown, and gives what the library warned of meanwhile.
+    pub fn finish(self) -> Result<BTreeSet<String>, PoolError> {
         let mut ending = EndingWorkers::new(self);
         ending.urge();
-        while ending.advance(TICK)?.is_none() {}
-        Ok(())
+        loop {
+            if let Some(warnings) = ending.advance(TICK)? {
+                return Ok(warnings);
+            }
+        }
     }
 }
 

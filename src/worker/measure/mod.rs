@@ -2,9 +2,12 @@
 
 mod heap;
 mod host_clock;
+mod laps;
 mod leak;
 mod pace;
 mod stopwatch;
+
+pub use laps::time_each_launch;
 
 use std::time::Duration;
 
