@@ -4,7 +4,7 @@
 #   cclcheck run --expected-failures expected-failures/nccl.yaml
 
 - &fp8
-  cases: ["*/r1/*e?m?/avg*", "*/r1/*e?m?/premul_*"]
+  cases: ["Sweep.*/r1/*e?m?/avg*", "Sweep.*/r1/*e?m?/premul_*"]
   reason: on one rank, NCCL refuses avg and PreMulSum of fp8
   library: nccl
   from: 2.28.3
@@ -76,7 +76,7 @@
   with: a group of calls
   reason: in a tree all-reduce, a grouped call can take the scalar or the min or max of its neighbour
   library: nccl
-  from: 2.28.3
+  from: 2.23.4
   before: 2.28.10
   phase: check
   may_pass: true

@@ -299,6 +299,19 @@ tests:
       - fill: a
       - *chain
 
+  # A registration serves messages first, and a collective then.
+  - name: RegisteredForBoth
+    counts: 262147
+    memory: library
+    layouts: [processes/r2, threads/r3]
+    buffers: [a, b, c]
+    steps:
+      - [fill: a, register: a, register: b, register: c]
+      - group: [send: {from: a, peer: next}, recv: {to: b, peer: previous}]
+      - group: [send: {from: b, peer: previous}, recv: {to: c, peer: next}]
+      - check: b
+      - all_reduce: {from: c, to: b}
+
   # The other calls of the group run, and so do later ones.
   - name: RefusedInGroup
     counts: [37, 65539]
@@ -346,16 +359,17 @@ tests:
       - init: {as: new, ids: 2}
       - all_gather: {comm: new, from: a, to: b}
 
-  # The child shares its parent's resources, and outlives it.
+  # The children share their parent's resources, connect in one group, and outlive it.
   - name: Config
     layouts: [threads/r3]
     counts: 65539
-    buffers: [a, b, c, d, e]
+    buffers: [a, b, c, d, e, f]
     steps:
       - fill: a
       - init: {as: parent, config: {cgaClusterSize: 1, minCTAs: 1, maxCTAs: 3, splitShare: 1}}
       - split: {as: child, comm: parent, colors: reversed, config: {maxCTAs: 2}}
-      - all_reduce: {comm: child, from: a, to: b}
+      - split: {as: twin, comm: parent, colors: whole}
+      - group: [all_reduce: {comm: child, from: a, to: b}, broadcast: {comm: twin, from: a, to: f}]
       - all_gather: {comm: parent, from: b, to: c}
       - send_recv: {comm: parent, from: b, to: d}
       - destroy: parent

@@ -102,6 +102,7 @@ tests:
       - {name: widest, collective: [all_gather, reduce_scatter, all_to_all], counts: 262147, in_place: false, layouts: [threads/r5, threads/r8]}
       - {name: tens, collective: *whole, counts: 8388617, in_place: false, layouts: [single/r1, processes/r2]}
       - {name: tens_pieces, collective: *pieces, counts: 2097169, in_place: false, layouts: [processes/r2]}
+      - {name: most_pieces, collective: all_gather, counts: 5592409, in_place: true, layouts: [threads/r3]}
       - {name: most, collective: all_reduce, counts: 16777259, in_place: false, layouts: [threads/r3]}
 
   # RCCL has kernels that run only on a whole node, with a process for each GPU and outside groups.
@@ -190,6 +191,14 @@ tests:
     counts: [0, 1, 2, 5, 1021]
     shape: all
     layouts: *everywhere
+
+  # Empty messages beside those of several chunks.
+  - name: LargeRagged
+    collective: all_to_all_v
+    counts: 163841
+    shape: ramp
+    zeros: [25, 50]
+    layouts: [processes/r2, threads/r3, single/max]
 
   # Sums that round: every rank must still get the same bits.
   - name: Inexact
@@ -288,6 +297,13 @@ tests:
     counts: 33
     calls: [&many [*eight, *eight, *eight, *eight], *many, *many, *many, {}, {}]
     layouts: [single/r1, threads/r3]
+
+  # So many messages that a library must cut the group up, and more of them for some ranks.
+  - name: UnevenCrowd
+    collective: send_recv
+    counts: 33
+    calls: [*many, *many, &one {root: 0, peer: 1}, *one, *one, *many, *many, *eight]
+    layouts: [threads/r3]
 
   # Groups back to back with no wait between them, some replayed and some not.
   - name: Sequence

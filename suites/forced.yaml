@@ -9,10 +9,10 @@ defaults:
   layouts: [threads/r3]
 anchors:
   ring: &ring
-    - {name: few, env: {NCCL_ALGO: Ring, NCCL_PROTO: Simple, NCCL_MAX_NCHANNELS: 1}}
-    - &fewer_for_messages {name: many, env: {NCCL_ALGO: Ring, NCCL_PROTO: LL, NCCL_MIN_NCHANNELS: 16, NCCL_MAX_P2P_NCHANNELS: 2}}
+    - &simple {name: few, env: {NCCL_ALGO: Ring, NCCL_PROTO: Simple, NCCL_MAX_NCHANNELS: 1}}
+    - &fewer_for_messages {name: many, env: {NCCL_ALGO: Ring, NCCL_PROTO: LL, NCCL_MIN_NCHANNELS: 16, NCCL_MAX_P2P_NCHANNELS: 2, NCCL_NTHREADS: 64}}
     # NCCL's manual warns that forcing LL128 corrupts data on links that cannot carry it.
-    - {name: lines, env: {NCCL_ALGO: Ring, NCCL_PROTO: LL128, NCCL_MAX_NCHANNELS: 1}, requires: &one_gpu {max_gpus: 1}}
+    - &lines {name: lines, env: {NCCL_ALGO: Ring, NCCL_PROTO: LL128, NCCL_MAX_NCHANNELS: 1}, requires: &one_gpu {max_gpus: 1}}
   tree: &tree
     - {name: few, env: {NCCL_ALGO: Tree, NCCL_PROTO: [Simple, LL], NCCL_MAX_NCHANNELS: 1}}
     - {name: many, env: {NCCL_ALGO: Tree, NCCL_PROTO: Simple, NCCL_MIN_NCHANNELS: 16}}
@@ -65,12 +65,23 @@ tests:
     calls: [{root: 0}, {root: last}, {root: 0}, {root: last}]
     variants: *ring
 
-  # Sends and receives have fewer channels than the collectives beside them.
+  # Sends and receives have fewer channels than the collectives beside them, and few threads.
   - name: Messages
     collective: [gather, scatter, all_to_all, send_recv]
     roots: [0, last]
     groups: [{count: 64}, {count: 262147}, [{count: 64}, {count: 262147}, {collective: all_reduce}]]
     variants: [*fewer_for_messages]
+
+  # Each protocol has its own loops, which an abort must end.
+  - name: Abort
+    variants: [*simple, *lines]
+    buffers: [a, b, lost]
+    steps:
+      - fill: a
+      - all_reduce: {from: a, to: b}
+      - all_reduce: {from: a, to: lost, ranks: last, lost: true}
+      - sleep: 5ms
+      - abort: world
 
   - name: Tree
     <<: *pairs

@@ -57,7 +57,12 @@ pub fn c_file(case: &Case, options: &Options) -> Result<String, String> {
         Work::Impossible(reason) => return Err(reason.clone()),
         Work::Function => return Err("it is a test function in Rust".to_owned()),
         Work::StackSize => return Err("it is a stack size check, and makes no call".to_owned()),
-        Work::Check(_) | Work::Timed(..) | Work::Laps(_) | Work::Survey | Work::Probe | Work::Deadlock(_) => {
+        Work::Check(_)
+        | Work::Timed(..)
+        | Work::Laps(_)
+        | Work::Survey
+        | Work::Probe
+        | Work::Deadlock(_) => {
             return Err("it is a check that is built into cclcheck, and has no steps".to_owned());
         }
     };

@@ -58,6 +58,11 @@ pub struct Algorithm {
 }
 
 impl Algorithm {
+    /// What an executor reads, without the collective that a user has said it stands for.
+    pub fn word_as_written(&self) -> &str {
+        self.collective_word.split_once(" as ").map_or(&self.collective_word, |(word, _)| word)
+    }
+
     /// The values of `in_place` for which a call may use the file.
     pub fn placements(&self) -> Vec<bool> {
         let out_of_place = self.out_of_place.unwrap_or(!self.in_place);

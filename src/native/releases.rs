@@ -3,6 +3,9 @@
 use super::abi::Table;
 use crate::model::{Flavor, Version};
 
+/// RCCL's version numbers do not tell whether it has the newer functions.
+const NONE_KNOWN: Version = Version(u32::MAX, 0, 0);
+
 /// Functions, with the first releases of NCCL and of RCCL that are known to have them.
 const SINCE: [(&[&str], Version, Version); 15] = [
     (&["ncclBcast", "ncclCommInitAll", "ncclCommCuDevice"], Version(2, 4, 0), Version(2, 4, 0)),
@@ -14,16 +17,12 @@ const SINCE: [(&[&str], Version, Version); 15] = [
     (&["ncclCommRegister", "ncclCommDeregister"], Version(2, 19, 3), Version(2, 20, 5)),
     (&["ncclCommWindowRegister", "ncclCommWindowDeregister"], Version(2, 27, 3), Version(2, 27, 7)),
     (&["ncclGather", "ncclScatter", "ncclAlltoAll"], Version(2, 28, 3), Version(2, 8, 4)),
-    (&["ncclCommInitRankScalable"], Version(2, 23, 4), Version(2, 29, 7)),
-    (&["ncclCommShrink"], Version(2, 27, 3), Version(2, 29, 7)),
-    (&["ncclCommRevoke"], Version(2, 28, 7), Version(2, 29, 7)),
-    (&["ncclCommGetUniqueId", "ncclCommGrow"], Version(2, 29, 2), Version(2, 29, 7)),
-    (&["ncclPutSignal", "ncclSignal", "ncclWaitSignal"], Version(2, 29, 2), Version(2, 29, 7)),
-    (
-        &["ncclCommSuspend", "ncclCommResume", "ncclCommMemStats"],
-        Version(2, 29, 7),
-        Version(2, 29, 7),
-    ),
+    (&["ncclCommInitRankScalable"], Version(2, 23, 4), NONE_KNOWN),
+    (&["ncclCommShrink"], Version(2, 27, 3), NONE_KNOWN),
+    (&["ncclCommRevoke"], Version(2, 28, 7), NONE_KNOWN),
+    (&["ncclCommGetUniqueId", "ncclCommGrow"], Version(2, 29, 2), NONE_KNOWN),
+    (&["ncclPutSignal", "ncclSignal", "ncclWaitSignal"], Version(2, 29, 2), NONE_KNOWN),
+    (&["ncclCommSuspend", "ncclCommResume", "ncclCommMemStats"], Version(2, 29, 7), NONE_KNOWN),
 ];
 
 pub fn check(table: &Table, flavor: Flavor, version: Version) -> Result<(), String> {

@@ -44,6 +44,7 @@ pub fn validate(program: &Program, ranks: u32) -> Result<(), Flaw> {
     At::Program.need(program.has(uses_library), || "no step calls the library".to_owned())?;
     let flow = Flow::of_all(program, ranks)?;
     races::check(program, &flow, ranks)?;
+    calls::check_windows(program)?;
     observed::check(program, &flow)
 }
 

@@ -4,6 +4,7 @@
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicI32, Ordering::SeqCst};
 
 use super::presence;
@@ -40,7 +41,11 @@ pub fn install() {
 /// For a thread that lasts as long as the worker. The standard library's stack for handlers is too
 /// small for the unwinder.
 pub fn make_room() {
-    let room = vec![0u8; HANDLER_STACK_BYTES].leak().as_mut_ptr();
+    // Kept where a leak sanitizer can see them.
+    static ROOMS: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
+    let mut memory = vec![0u8; HANDLER_STACK_BYTES];
+    let room = memory.as_mut_ptr();
+    crate::model::lock(&ROOMS).push(memory);
     let stack = libc::stack_t { ss_sp: room.cast(), ss_flags: 0, ss_size: HANDLER_STACK_BYTES };
     // SAFETY: the memory is that large, is never freed, and has no other use.
     unsafe { libc::sigaltstack(&stack, null_mut()) };

@@ -192,6 +192,7 @@ const WRONG: &[(&[&str], &str)] = &[
         &["fill: a", "capture: {as: g, steps: [^capture: {as: h, steps: [all_reduce: a]}]}"],
         "needs streams of its own",
     ),
+    (&["^signal: next", "wait: previous"], "signals need a window"),
     (&["suspend: world", "^barrier"], "`world` is suspended"),
     (&["^resume: world"], "`world` is not suspended"),
     (&["revoke: world", "^barrier"], "`world` has been revoked"),

@@ -80,7 +80,7 @@ impl Rules<'_> {
     }
 
     fn collective(&mut self, unknown: &[&str]) {
-        let word = self.algorithm.collective_word.as_str();
+        let word = self.algorithm.word_as_written();
         let hint = match word {
             "reducescatter" => "; it spells that `reduce_scatter`",
             "reduce_scatter" => "; it spells that `reducescatter`",
@@ -96,7 +96,7 @@ impl Rules<'_> {
         let algorithm = self.algorithm;
         self.collective(&["reduce_scatter", "custom"]);
         self.refuse_header(
-            algorithm.collective_word == "alltoallv",
+            algorithm.word_as_written() == "alltoallv",
             "never selects an `alltoallv`",
         );
         self.refuse_header(algorithm.max_bytes.is_none(), "needs the attribute `maxBytes`");

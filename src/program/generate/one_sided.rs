@@ -13,9 +13,9 @@ impl Draft {
         let call =
             |route| Call { comm, stream, route, count: 1, ..Call::new(Collective::SendRecv) };
         self.memory = Memory::Window;
-        for _ in 0..signals {
+        for number in 0..signals {
             let (datatype, count) = (self.dice.pick(Named::ALL), self.dice.count().min(1 << 17));
-            let signal = match self.dice.one_in(4) {
+            let signal = match number > 0 && self.dice.one_in(3) {
                 true => call(Route::Signal(Peer::Ahead(by))),
                 false => {
                     let (input, output) =

@@ -1,8 +1,10 @@
 //! The rules that one call must keep by itself.
 
+use std::collections::BTreeSet;
+
 use super::Bounds;
 use crate::model::{
-    Call, Collective, Extent, Memory, Op, Peer, RankSet, Route, StreamId, View, counted,
+    Call, Collective, Extent, Memory, Op, Peer, Program, RankSet, Route, StreamId, View, counted,
 };
 use crate::program::{At, Exchange, Flaw, Teams};
 
@@ -71,6 +73,21 @@ pub fn check(bounds: &Bounds, teams: &Teams, index: usize, ranks: u32) -> Result
     }
     call.bias.map_or(Ok(()), |view| bounds.check(at, "reads", view, call.count))?;
     call.scalar.map_or(Ok(()), |view| bounds.check(at, "reads", view, 1))
+}
+
+/// NCCL sets one-sided calls up as it registers a communicator's first window.
+pub fn check_windows(program: &Program) -> Result<(), Flaw> {
+    let is_window = |view: View| program.buffers[view.buffer].memory == Memory::Window;
+    let with_window = BTreeSet::from_iter(
+        program.calls().filter(|it| it.views().any(is_window)).map(|it| it.comm),
+    );
+    match program.calls().position(|call| call.is_one_sided() && !with_window.contains(&call.comm))
+    {
+        Some(call) => At::Call(call).flaw(
+            "signals need a window: some call on their communicator must use `memory: window`",
+        ),
+        None => Ok(()),
+    }
 }
 
 fn check_arguments(at: At, call: &Call) -> Result<(), Flaw> {
