@@ -126,6 +126,8 @@ fn a_custom_file_is_unproved_until_its_collective_is_named_and_copy_is_ignored()
     let text = sandbox.cclcheck("msccl check a.xml").exits(1);
     assert_holds(&text, &["a.xml: unproved", "--collective"]);
     sandbox.cclcheck("msccl check a.xml --collective broadcast").exits(0);
+    let text = sandbox.cclcheck("msccl check a.xml --collective broadcast --target rccl").exits(1);
+    assert_holds(&text, &["does not know the `coll` `custom`"]);
     assert_holds(
         &sandbox.cclcheck("msccl check a.xml --collective reduce").exits(1),
         &[": unsound"],
