@@ -59,7 +59,7 @@
   with: [1 rank, op avg or PreMulSum]
   reason: on one rank, NCCL leaves the tail of a float avg or a PreMulSum unwritten at some counts
   library: nccl
-  from: 2.28.3
+  from: 2.23.4
   before: 2.28.10
   kind: tail never written
   may_pass: true

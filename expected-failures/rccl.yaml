@@ -98,3 +98,22 @@
   cases: "*/streams?/graph/ordered*"
   reason: in a HIP graph with two roots, the second does not wait for the stream of the launch
   kind: never written
+
+- <<: *anywhere
+  cases: "*"
+  with: [a group of calls, a bad argument]
+  message: has no transport
+  reason: after a refusal in a group, RCCL never connects the peers that the group was first to use
+  kind: library error 3
+  phase: enqueue
+
+- <<: *anywhere
+  cases: Lifecycle.InitAborted
+  reason: RCCL's non-blocking init does not return until every rank has come
+  kind: hung in phase init
+
+- <<: *anywhere
+  cases: "*"
+  with: [a lost call, a shrink]
+  reason: RCCL's shrink with an abort hangs while a call is in flight
+  kind: hung in phase allocate
