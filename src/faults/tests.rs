@@ -29,8 +29,8 @@ fn on_one_gpu_every_fault_has_a_likely_case_outside_the_slow_layouts() {
     let quick: Vec<_> =
         plan.cases().filter(|case| case.layout.mode != crate::model::Mode::Processes).collect();
     let unmet = all().filter(|fault| !quick.iter().any(|case| fault.is_likely_in(case, |_| false)));
-    // Its one case makes three calls.
-    assert_eq!(unmet.map(|fault| fault.name).collect::<Vec<_>>(), ["abort-lingers"]);
+
+    assert_eq!(unmet.map(|fault| fault.name).collect::<Vec<_>>(), [""; 0]);
 
     // A fault that every call sets off would say nothing about the breadth of the suite.
     let calling =

@@ -79,7 +79,7 @@ fn a_fault_on_another_task_is_pinned_on_it_and_the_run_goes_on() {
         [("wrong", 1, "fail"), ("crash", 1, "fail"), ("stuck", 2, "timeout")]
     {
         let job = Job::new();
-        let tasks = job.start("--timeout 3s --startup-timeout 60s", |_, command| {
+        let tasks = job.start("--timeout 3s --startup-timeout 10s", |_, command| {
             wrapped(command, fault);
         });
         let (codes, texts) = job.finish(tasks);
@@ -132,7 +132,7 @@ fn a_task_that_dies_or_falls_silent_is_named() {
     ] {
         let job = Job::new();
         let mut tasks = job
-            .start("--timeout 3s --startup-timeout 60s --gtest_repeat=-1 --fail-fast", |_, _| {});
+            .start("--timeout 3s --startup-timeout 10s --gtest_repeat=-1 --fail-fast", |_, _| {});
         job.wait_for_a_pass();
         let mut victim_process = tasks.remove(victim);
         kill_process(Pid::from_child(&victim_process), signal).unwrap();

@@ -176,7 +176,7 @@ fn printed_commands_work_under_variables_that_a_flag_had_beaten() {
 #[test]
 fn a_hang_is_rerun_only_on_request() {
     let sandbox = Sandbox::new();
-    let flags = "n384 --mode threads --timeout 1s --startup-timeout 30s";
+    let flags = "n384 --mode threads --timeout 1s --startup-timeout 6s";
     sandbox.faulty("stuck", flags).exits(2);
     assert!(sandbox.events("rerun").is_empty());
     sandbox.faulty("stuck", &format!("{flags} --investigate-for 5s")).exits(2);

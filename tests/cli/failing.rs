@@ -5,7 +5,7 @@ use crate::sandbox::{Expect, MODES, Sandbox, assert_holds, roles};
 /// Checks that only the faulty case fails, with rank 1 among its causes.
 fn strike(fault: &str, mode: &str, code: i32, status: &str) -> (String, serde_json::Value) {
     let sandbox = Sandbox::new();
-    let flags = format!("--mode {mode} --timeout 2s --startup-timeout 30s --investigate-for 0");
+    let flags = format!("--mode {mode} --timeout 2s --startup-timeout 6s --investigate-for 0");
     let text = sandbox.faulty(fault, &flags).exits(code);
     assert_eq!(sandbox.statuses(), ["success", status, "success"], "{text}");
     assert_eq!(sandbox.processes(), [0u32; 0]);
