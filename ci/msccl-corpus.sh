@@ -32,6 +32,7 @@ words() {
 
 findings() {
     grep -F "./$file:" "$work/$1" | sed -nE 's/^[^ ]+ (error|warning|note)\[/[/p' | sed -E '
+        /^\[(not-portable|overlap|gap)\]/d
         s/^\[deadlock\].* calls above ([0-9]+) bytes deadlock;.*/deadlock above \1/
         s/^\[latent-deadlock\].* above ([0-9]+) .* to ([0-9]+) bytes that.*/deadlock above \1 bytes, beyond maxBytes=\2/
         s/^\[reduction-order\].*/ranks reduce in different orders/
