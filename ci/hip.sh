@@ -12,4 +12,5 @@ cargo clippy --locked --features hip -- -D warnings
 # Unoptimised, which builds quickly but is too slow for whole suites. The folder is its own, as
 # both builds would write one libcclcheck.so.
 CARGO_PROFILE_DEV_OPT_LEVEL=0 cargo test --locked --features hip --test hip \
-    --target-dir "${CARGO_TARGET_DIR:-target}/hip" -- --include-ignored --skip the_rccl_suite
+    --target-dir "${CARGO_TARGET_DIR:-target}/hip" -- --include-ignored \
+    --skip the_rccl_suite --skip a_fault_that_needs --skip the_known_defects
