@@ -11,6 +11,7 @@ mod config;
 mod export;
 mod faults;
 mod health;
+mod import;
 mod model;
 mod msccl;
 mod native;

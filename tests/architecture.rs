@@ -15,6 +15,7 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ("oracle", &["program"]),
     ("export", &["oracle", "program"]),
     ("health", &[]),
+    ("import", &["program"]),
     ("native", &[]),
     ("msccl", &[]),
     ("wire", &[]),

@@ -7,7 +7,8 @@ use clap::Parser;
 
 use super::args::{self, Cli, Subcommand};
 use super::commands::{
-    bench, completions, explore, export, health, links, list, msccl, perf, results, run, selftest,
+    bench, completions, explore, export, health, import, links, list, msccl, perf, results, run,
+    selftest,
 };
 use super::exit::{Exit, cannot_print, code_of_error, exit_code};
 use super::{cluster, files, functions, outputs, rerun};
@@ -84,6 +85,7 @@ fn dispatch(cli: Cli, reports: &mut Reports) -> Exit {
         Some(Subcommand::Health(arguments)) => health::health(&arguments, reports),
         Some(Subcommand::Links { folder }) => links::make(&folder),
         Some(Subcommand::Export(arguments)) => export::export(&arguments),
+        Some(Subcommand::Import(arguments)) => import::import(&arguments, reports),
         Some(Subcommand::Compare(arguments)) => results::compare(&arguments),
         Some(Subcommand::Report(arguments)) => results::merge(&arguments, reports),
         Some(Subcommand::Completions { shell }) => completions::for_shell(shell),

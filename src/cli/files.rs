@@ -27,6 +27,10 @@ pub fn of(cli: &Cli) -> Files {
             inputs_of_target(&it.target),
             &ReportArguments { json: it.json.clone(), ..ReportArguments::default() },
         ),
+        Some(Subcommand::Import(it)) => (
+            crate::import::files_in(&it.paths).unwrap_or_default(),
+            &ReportArguments { json: it.json.clone(), ..ReportArguments::default() },
+        ),
         Some(Subcommand::Report(it)) => {
             // `report --json *.jsonl` means the first of them as an input.
             let meant = it.reports.json.iter().filter(|path| is_original_result(path));
@@ -86,7 +90,8 @@ pub fn spoil_after_usage_error(reason: &str) {
     let words = Vec::from_iter(words.iter().skip(1).map(|word| word.to_string_lossy()));
     let command = words.first().and_then(|word| args::subcommand_near(word));
     if command.as_ref().is_some_and(|it| {
-        !["run", "explore", "bench", "health", "devices", "msccl", "report"].contains(&&it[..])
+        !["run", "explore", "bench", "health", "import", "devices", "msccl", "report"]
+            .contains(&&it[..])
     }) {
         return;
     }

@@ -1,7 +1,7 @@
 //! Opens the report files, and harms no other file.
 
 use std::fs::{File, TryLockError};
-use std::io;
+use std::io::{self, Read, Write};
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -100,4 +100,23 @@ fn new_file_in(folder: &Path) -> io::Result<PathBuf> {
         path = folder.join(format!("cclcheck_{number}.xml"));
     }
     unreachable!("no folder holds that many files")
+}
+
+/// Writes a text that begins with `mark` to a file, or for `-` to standard output. Like a report,
+/// it replaces only an empty file or one of its own kind, and so never an input.
+pub fn save(path: &Path, text: &str, mark: &str, kind: &str) -> Result<(), String> {
+    let write = || {
+        if path == "-" {
+            return io::stdout().write_all(text.as_bytes());
+        }
+        let mut start = Vec::new();
+        if path.is_file() {
+            File::open(path)?.take(mark.len() as u64).read_to_end(&mut start)?;
+        }
+        match start.is_empty() || start == mark.as_bytes() {
+            true => std::fs::write(path, text),
+            false => Err(io::Error::other(format!("it exists, and is no {kind}"))),
+        }
+    };
+    write().map_err(|error| format!("cannot write {}: {error}", path.display()))
 }

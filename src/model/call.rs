@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::status::Status;
 use super::{Collective, RankSet, StreamId, View, named_enum};
 
+/// The most elements of a call.
+pub const MAX_COUNT: u64 = 1 << 40;
+
 named_enum! {
     /// An element type of the collective API.
     pub enum Datatype: "datatype" {

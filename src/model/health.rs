@@ -1,4 +1,4 @@
-//! What `health` says about a machine: its suspects, and the times of its GPUs and links.
+//! The suspects that `health` and `import` name, and the times of a machine's GPUs and links.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +10,10 @@ named_enum! {
         /// One direction between two ranks.
         Link = "link",
         Host = "host",
+        /// In a job's records, a rank that never made a call.
+        Absent = "absent",
+        /// One whose call differs from the others'.
+        Mismatch = "mismatch",
     }
 }
 
@@ -51,6 +55,9 @@ impl Suspect {
         let which = match (self.kind, &self.ranks[..], &self.sites[..]) {
             (SuspectKind::Link, [from, to], [sender, receiver]) => {
                 format!("from rank {from} ({sender}) to rank {to} ({receiver})")
+            }
+            (SuspectKind::Absent | SuspectKind::Mismatch, ranks @ [_, _, ..], _) => {
+                rank_list(ranks)
             }
             (_, [], [site, ..]) => format!("on {site}"),
             (SuspectKind::Host, ranks, [site, ..]) => {

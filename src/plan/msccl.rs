@@ -27,7 +27,7 @@ fn counts(file: &MscclFile, datatype: Datatype) -> Option<Counts> {
         let unit_bytes = unit * per_count * datatype.bytes();
         let (first, last) =
             (file.min_bytes.div_ceil(unit_bytes).max(1), file.max_bytes / unit_bytes);
-        if first > last || first * unit > crate::suite::MAX_COUNT {
+        if first > last || first * unit > crate::model::MAX_COUNT {
             continue;
         }
         if counts.inside.is_empty() {

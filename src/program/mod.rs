@@ -22,7 +22,7 @@ pub use arena::{Arena, GUARD};
 pub use flow::{Effect, Flow, Source, Term, Touch};
 pub use generate::generate;
 pub use outline::{Late, Outline, OutlinedCall, OutlinedGroup, Scope, Split};
-pub use print::{quote, suite_file, test_inline};
+pub use print::{quote, suite_file, test_in_file, test_inline};
 pub use ranges::{Ranges, Shift};
 pub use recipes::{Purpose, Reduction};
 pub use rule::{Exchange, Side};

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use crate::model::{
-    Action, Call, Collective, Config, Datatype, Extent, Init, Layout, Making, Manner, Memory,
+    Action, Call, Collective, Config, Datatype, Extent, Init, Layout, Making, Manner, Memory, Mode,
     Named, Op, Peer, Program, RankSet, Route, Shape, Step, StreamId, View, WORLD, status,
 };
 
 /// The argument of `--case`, on one line.
 pub fn test_inline(layout: &Layout, program: &Program) -> String {
     let mut keys = Keys::default();
-    for (key, value) in entries(layout, program) {
+    for (key, value) in entries(layout, program, false) {
         keys.add(
             key,
             match value {
@@ -24,8 +24,20 @@ pub fn test_inline(layout: &Layout, program: &Program) -> String {
 }
 
 pub fn suite_file(suite: &str, test: &str, layout: &Layout, program: &Program) -> String {
-    let mut text = format!("suite: {}\ntests:\n  - name: {}\n", quote(suite), quote(test));
-    for (key, value) in entries(layout, program) {
+    format!("suite: {}\ntests:\n{}", quote(suite), block(test, entries(layout, program, true)))
+}
+
+/// An item of a suite's `tests` that leaves all of its layout open but the rank count.
+pub fn test_in_file(test: &str, ranks: u32, program: &Program) -> String {
+    let mut entries = entries(&Layout::new(Mode::Single, ranks), program, true);
+    entries.retain(|(key, _)| *key != "modes");
+    entries.sort_by_key(|(key, _)| (*key != "ranks", *key != "repeats"));
+    block(test, entries)
+}
+
+fn block(test: &str, entries: Vec<(&str, Value)>) -> String {
+    let mut text = format!("  - name: {}\n", quote(test));
+    for (key, value) in entries {
         text += &match value {
             Value::One(value) => format!("    {key}: {value}\n"),
             Value::List(items) => format!("    {key}:\n      - {}\n", items.join("\n      - ")),
@@ -109,9 +121,9 @@ impl Keys {
     }
 }
 
-fn entries(layout: &Layout, program: &Program) -> Vec<(&'static str, Value)> {
+fn entries(layout: &Layout, program: &Program, has_lines: bool) -> Vec<(&'static str, Value)> {
     let mut entries = Vec::from_iter(buffers(program).map(|buffers| ("buffers", buffers)));
-    let mut printer = Printer { program, fills: 0, calls: 0 };
+    let mut printer = Printer { program, has_lines, fills: 0, calls: 0 };
     for (key, steps) in [("setup", 0..program.setup), ("steps", program.body())] {
         entries.extend((!steps.is_empty()).then(|| (key, Value::List(printer.steps(steps)))));
     }
@@ -158,6 +170,8 @@ fn buffers(program: &Program) -> Option<Value> {
 /// Fills and calls are numbered as they are written, unless they say otherwise.
 struct Printer<'a> {
     program: &'a Program,
+    /// Whether a group may take a line for each call.
+    has_lines: bool,
     fills: u32,
     calls: u32,
 }
@@ -175,10 +189,18 @@ impl Printer<'_> {
         let (graph, stream) = (|it| quote(&names.graph(it)), |it| quote(&names.stream(it)));
         let (word, main, value) = match *action {
             Action::Calls { ref calls, grouped } => {
+                let has_lines = self.has_lines && !calls.is_empty();
                 let own = if grouped { Manner::default() } else { manner };
                 let calls = program.calls[calls.clone()].iter().map(|call| self.call(call, own));
                 if !grouped {
                     return calls.collect();
+                }
+                if has_lines && manner == Manner::default() && *on == RankSet::All {
+                    return vec![String::from_iter(
+                        ["group:".to_owned()]
+                            .into_iter()
+                            .chain(calls.map(|call| format!("\n          - {call}"))),
+                    )];
                 }
                 ("group", "calls", brackets(calls))
             }
@@ -214,7 +236,9 @@ impl Printer<'_> {
                 keys.add_some("count", count);
             }
             Action::BeginCapture { .. } => {
-                keys.add("steps", brackets(self.steps(program.captured_at(step))))
+                let has_lines = std::mem::take(&mut self.has_lines);
+                keys.add("steps", brackets(self.steps(program.captured_at(step))));
+                self.has_lines = has_lines;
             }
             Action::Register { comm: own, .. } | Action::Deregister { comm: own, .. } => {
                 keys.add_unless("comm", comm(own), comm(WORLD));

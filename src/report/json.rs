@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 use super::tally::Tally;
 use super::{Message, Output, ReportFile, command, describe};
 use crate::model::{
-    CaseResult, Ending, ErrCode, Event, Failure, Finding, LibraryInfo, Outcome, RankReport,
-    RankState, Recurrence, RunInfo, Target, host_name,
+    CaseResult, Ending, ErrCode, Event, Failure, Finding, Imported, LibraryInfo, Outcome,
+    RankReport, RankState, Recurrence, RunInfo, Target, host_name,
 };
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -22,6 +22,7 @@ impl Output for JsonLines {
             Message::Run(event, tally) => write(line(event, tally)),
             Message::Checked(verdicts) => verdicts.json().try_for_each(write),
             Message::Devices(target) => write(devices(target)),
+            Message::Imported(imported) => import(imported).try_for_each(write),
             Message::CouldNotRun(reason, exit_code) => {
                 write(json!({"event": "error", "message": reason, "exit_code": exit_code}))
             }
@@ -73,6 +74,21 @@ fn devices(target: &Target) -> Value {
         "fp8_doubt": target.fp8_doubt,
         "devices": target.devices,
     })
+}
+
+fn import(imported: &Imported) -> impl Iterator<Item = Value> {
+    let mut first = tagged("import", json!(imported));
+    first["format"] = json!(FORMAT_VERSION);
+    first["cclcheck"] = json!(env!("CARGO_PKG_VERSION"));
+    first["exit_code"] = json!(imported.exit_code());
+    let suspects = (1..).zip(&imported.jobs).flat_map(|(number, job)| {
+        job.suspects.iter().map(move |suspect| {
+            let mut line = tagged("suspect", json!(suspect));
+            line["job"] = json!(number);
+            line
+        })
+    });
+    std::iter::once(first).chain(suspects)
 }
 
 fn end(ending: &Ending, tally: &Tally) -> Value {

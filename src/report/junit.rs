@@ -26,7 +26,7 @@ impl Output for Junit {
     fn take(&mut self, message: &Message) -> io::Result<()> {
         let (time, suites) = match message {
             Message::Run(Event::Finished(ending), tally) => (Some(ending.elapsed), suites(tally)),
-            Message::Run(..) | Message::Devices(_) => return Ok(()),
+            Message::Run(..) | Message::Devices(_) | Message::Imported(_) => return Ok(()),
             Message::Checked(verdicts) => (Some(verdicts.elapsed()), vec![verdicts.junit()]),
             Message::CouldNotRun(reason, _) => (None, vec![run_error(reason)]),
         };

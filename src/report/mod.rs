@@ -36,7 +36,7 @@ pub use merge::merge;
 pub use stored::{Line, Status, read_lines};
 pub use tally::{Tally, Verdict};
 
-use crate::model::{Event, Target};
+use crate::model::{Event, Imported, Target};
 
 /// What an output can be told.
 pub enum Message<'a> {
@@ -46,6 +46,8 @@ pub enum Message<'a> {
     Checked(&'a msccl::Verdicts),
     /// What `devices` has found.
     Devices(&'a Target),
+    /// What `import` has found.
+    Imported(&'a Imported),
     /// Why the command could not start or could not be reported, and its exit code.
     CouldNotRun(&'a str, u8),
 }

@@ -37,7 +37,6 @@ pub use space::{Space, Tuple};
 pub use steps::Steps;
 pub use template::Template;
 pub use tree::Place;
-pub use values::MAX_COUNT;
 
 use crate::model::{Check, Init, Mode, Requirements};
 

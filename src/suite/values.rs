@@ -8,9 +8,8 @@ use super::keys::Mapping;
 use super::setting::Pick;
 use super::tree::{Kind, MAX_VALUES, Node, Problem, too_many_values};
 use super::{Key, RankCount, Setting, parse_number};
-use crate::model::{MAX_RANKS, Mode, Named, fold, nearest, unknown_word};
+use crate::model::{MAX_COUNT, MAX_RANKS, Mode, Named, fold, nearest, unknown_word};
 
-pub const MAX_COUNT: u64 = 1 << 40;
 pub const MAX_OFFSET: u32 = 1 << 20;
 pub const MAX_STREAMS: u32 = 1024;
 pub const MAX_REPEATS: u32 = 1_000_000_000;

@@ -13,6 +13,7 @@ mod files;
 mod gtest;
 mod health;
 mod html;
+mod import;
 mod lasting;
 mod loading;
 mod msccl_bench;

@@ -7,6 +7,7 @@ use clap::Parser;
 use super::bench::BenchArguments;
 use super::export::ExportArguments;
 use super::health::{DevicesArguments, HealthArguments};
+use super::import::ImportArguments;
 use super::others::{
     CompareArguments, ExploreArguments, MergeArguments, MscclCommand, SelftestArguments,
 };
@@ -47,6 +48,8 @@ pub enum Subcommand {
     /// Write one case as a C file that checks its own result, for a bug report
     #[command(after_help = "Example: cclcheck export --exact ID --runtime cuda -o defect.c")]
     Export(Box<ExportArguments>),
+    /// Turn a job's log into a suite, and name the rank whose calls do not match
+    Import(ImportArguments),
     /// Time a collective over a range of sizes, checking the data at each
     Bench(Box<BenchArguments>),
     /// Accept a node or a cluster, or name its sick GPU, link or host

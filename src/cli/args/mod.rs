@@ -3,6 +3,7 @@
 mod bench;
 mod export;
 mod health;
+mod import;
 mod line;
 mod others;
 mod perf;
@@ -14,6 +15,7 @@ mod tuning;
 pub use bench::*;
 pub use export::*;
 pub use health::*;
+pub use import::*;
 pub use line::*;
 pub use others::*;
 pub use perf::*;

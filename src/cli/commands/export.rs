@@ -1,13 +1,12 @@
 //! `cclcheck export`: one case as a C file. It loads no library, and looks at no GPU.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::Path;
 
 use crate::cli::args::{ExportArguments, RunArguments};
-use crate::cli::exit::{Exit, print};
+use crate::cli::exit::Exit;
 use crate::cli::job::Job;
+use crate::cli::outputs::save;
 use crate::cli::start_up::Purpose;
 use crate::export::{self, MARK, Options, flavor_of};
 use crate::model::{
@@ -43,11 +42,7 @@ pub fn export(arguments: &ExportArguments) -> Exit {
     };
     let code = export::c_file(&case, &options)
         .map_err(|reason| format!("cannot export {}: {reason}", printable(&case.id)))?;
-    match is_piped {
-        true => print(code.trim_end())?,
-        false => save(output, &code)
-            .map_err(|error| format!("cannot write {}: {error}", output.display()))?,
-    }
+    save(output, &code, MARK, "exported case")?;
     Ok(0)
 }
 
@@ -86,16 +81,4 @@ fn variables(case: &Case, runtime: RuntimeKind) -> BTreeMap<String, String> {
     let mut all = supervisor::switches_on_one_host(case, flavor_of(runtime));
     all.extend(config::recorded_variables().into_iter().filter(|(name, _)| is_setting(name)));
     all
-}
-
-/// Like a report, it replaces only an empty file or one of its own kind, and so never an input.
-fn save(path: &Path, code: &str) -> io::Result<()> {
-    if path.is_file() {
-        let mut start = Vec::new();
-        File::open(path)?.take(MARK.len() as u64).read_to_end(&mut start)?;
-        if !start.is_empty() && start != MARK.as_bytes() {
-            return Err(io::Error::other("it exists, and is no exported case"));
-        }
-    }
-    std::fs::write(path, code)
 }

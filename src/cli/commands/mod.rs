@@ -6,6 +6,7 @@ pub mod completions;
 pub mod explore;
 pub mod export;
 pub mod health;
+pub mod import;
 pub mod links;
 pub mod list;
 pub mod msccl;

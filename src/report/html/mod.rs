@@ -82,7 +82,9 @@ impl Output for Html {
                 self.write(&tally.verdict().to_string(), sections)
             }
             Message::CouldNotRun(reason, _) => self.no_result("COULD NOT RUN", reason),
-            Message::Run(..) | Message::Checked(_) | Message::Devices(_) => Ok(()),
+            Message::Run(..) | Message::Checked(_) | Message::Devices(_) | Message::Imported(_) => {
+                Ok(())
+            }
         }
     }
 }
