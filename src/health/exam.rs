@@ -30,6 +30,8 @@ const FEWEST_SMALL_CALLS: u32 = 10;
 const MOST_SMALL_CALLS: u32 = 256;
 /// Small calls are as many as the slowest path can make in this time.
 const SMALL_VISIT_US: f32 = 30_000.0;
+/// Fewer of a collective if they would take longer than this, as on a GPU that processes share.
+const COLLECTIVE_VISIT_US: f32 = 500_000.0;
 /// Each may cost a timeout. The first number is enough if they name a GPU or a host.
 const BREAKDOWNS: std::ops::Range<u32> = 3..5;
 
@@ -64,6 +66,8 @@ pub struct Exam<'a> {
     small_calls: u32,
     /// The best time of a small message on each path so far.
     paces_us: BTreeMap<Path, f32>,
+    /// The time of the latest small collective.
+    collective_us: f32,
     /// In whole sweeps: of small messages on each path, and of each small collective.
     checked_calls: u64,
     breakdowns: u32,
@@ -85,6 +89,7 @@ impl<'a> Exam<'a> {
             key,
             small_calls,
             paces_us,
+            collective_us: 1.0,
             checked_calls,
             breakdowns,
             harms,
@@ -216,6 +221,8 @@ impl<'a> Exam<'a> {
         survey: &mut Survey,
     ) -> Option<()> {
         let mut probes = Vec::new();
+        let fitting = (COLLECTIVE_VISIT_US / self.collective_us) as u32;
+        let collective_calls = fitting.clamp(FEWEST_SMALL_CALLS, self.small_calls);
         for &gauge in gauges {
             let own = [Round::to_themselves(self.roster.ranks())];
             let rounds = if gauge == Gauge::Own { &own[..] } else { &self.rounds };
@@ -228,7 +235,7 @@ impl<'a> Exam<'a> {
                 calls,
             };
             probes
-                .extend(SMALL_COLLECTIVES.map(|it| collective(it, Gauge::Small, self.small_calls)));
+                .extend(SMALL_COLLECTIVES.map(|it| collective(it, Gauge::Small, collective_calls)));
             probes.extend(SMALL_COLLECTIVES.map(|it| collective(it, Gauge::Large, LARGE_CALLS)));
         }
         // In another order each time, so that no disturbance with a rhythm keeps to one path.
@@ -240,7 +247,7 @@ impl<'a> Exam<'a> {
         probes.iter().try_for_each(|probe| self.take(machine, probe, survey))?;
         machine.end_sweep();
         if with_collectives && self.breakdowns == breakdowns {
-            self.checked_calls += u64::from(self.small_calls);
+            self.checked_calls += u64::from(collective_calls);
         }
         self.fit_small_calls(survey);
         Some(())
@@ -272,6 +279,8 @@ impl<'a> Exam<'a> {
                 let visit = Visit::of(&laps[&from], &laps[&to]).expect("a probe has several calls");
                 survey.entry(*gauge).or_default().entry(path).or_default().push(visit);
             }
+        } else if probe.bytes == self.roster.bytes(Gauge::Small) {
+            self.collective_us = quantile(laps.values().flatten().copied(), 0.5).unwrap_or(1.0);
         }
         Some(())
     }

@@ -272,6 +272,15 @@ impl Program {
         calls.fold(0, |sum, call| sum.saturating_add(call.count * call.datatype.bytes()))
     }
 
+    /// How often one repetition puts work of the library on a stream, with each call of a graph.
+    pub fn launches(&self) -> usize {
+        let launches = |step: usize| match self.steps[step].action {
+            Action::Launch { graph, .. } => self.steps_of_graph(graph).len(),
+            ref other => other.launches().into(),
+        };
+        self.outer_steps(self.body()).map(launches).sum()
+    }
+
     /// How long the delays and sleeps of one repetition take, one after another.
     pub fn pauses(&self) -> Duration {
         let pause = |action: &Action| match *action {

@@ -85,7 +85,11 @@ impl Workers {
         let deadlines = if settings.interactive {
             Deadlines::NONE
         } else {
-            Deadlines::new(settings.timeouts, target.runtime != RuntimeKind::Host)
+            let on_gpu = target.runtime != RuntimeKind::Host;
+            let crowds =
+                placement.crowds.iter().filter(|_| on_gpu && layout.mode == Mode::Processes);
+            let processes = crowds.map(|(_, ranks)| *ranks).max().unwrap_or(1);
+            Deadlines::new(settings.timeouts, on_gpu).with_processes_on_a_gpu(processes)
         };
         Ok(Self {
             pool,

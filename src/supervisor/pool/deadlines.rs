@@ -5,7 +5,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::model::{Case, Phase};
+use crate::model::{Case, Phase, Program};
 use crate::program::Arena;
 use crate::wire::Status;
 
@@ -18,7 +18,9 @@ const TO_CONNECT_A_GPU: Duration = Duration::from_secs(1);
 const SLOWEST_BYTES_PER_SECOND: f64 = 100e6;
 /// A timed row can have so many calls on a stream that one call's share does not cover its wait.
 const CALLS_IN_A_SHARE: f64 = 128.0;
-const SLOWEST_CALL_SECONDS: f64 = 1e-3;
+const SLOWEST_CALL: Duration = Duration::from_millis(1);
+/// Processes take turns on a GPU that they share, and a call has cost each of them 7 ms.
+const SLOWEST_TURN: Duration = Duration::from_millis(25);
 /// A longer gap between two looks means that the supervisor itself was suspended.
 const LONGEST_GAP: Duration = Duration::from_millis(500);
 
@@ -38,6 +40,7 @@ pub struct Deadlines {
     start_up: Duration,
     stream_wait: Duration,
     for_size: Duration,
+    for_a_call: Duration,
     /// For a call that may have to connect: a base, and more for each rank.
     connect: (Duration, Duration),
     /// The case in hand has such a call.
@@ -57,6 +60,7 @@ impl Deadlines {
         start_up: Duration::MAX,
         stream_wait: Duration::MAX,
         for_size: Duration::ZERO,
+        for_a_call: Duration::ZERO,
         connect: (Duration::MAX, Duration::ZERO),
         connecting: None,
     };
@@ -74,7 +78,12 @@ impl Deadlines {
             connecting: None,
             stream_wait: timeouts.general.or(timeouts.stream_wait).unwrap_or(DEFAULT),
             for_size: Duration::ZERO,
+            for_a_call: SLOWEST_CALL,
         }
+    }
+
+    pub fn with_processes_on_a_gpu(self, processes: u32) -> Self {
+        if processes > 1 { Self { for_a_call: SLOWEST_TURN * processes, ..self } } else { self }
     }
 
     /// Libraries connect on first use, so `may_connect` says that a call is the first of its kind.
@@ -85,8 +94,9 @@ impl Deadlines {
             .map_or(0, |program| Arena::bytes_for(program, ranks).max(program.bytes_counted()));
         let seconds = bytes as f64 * f64::from(ranks) / SLOWEST_BYTES_PER_SECOND;
         let queued = case.stopwatch().map_or(0, |watch| watch.calls_in_one_wait()) as f64;
-        let seconds =
-            seconds * (queued / CALLS_IN_A_SHARE).max(1.0) + queued * SLOWEST_CALL_SECONDS;
+        let launches = queued.max(case.program().map_or(0, Program::launches) as f64);
+        let seconds = seconds * (queued / CALLS_IN_A_SHARE).max(1.0)
+            + launches * self.for_a_call.as_secs_f64();
         let for_size = Duration::try_from_secs_f64(seconds)
             .unwrap_or(Duration::MAX)
             .saturating_add(case.program().map_or(Duration::ZERO, |it| it.pauses()));
@@ -175,7 +185,7 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::model::{Layout, Mode, Work};
+    use crate::model::{Action, Call, Collective, Layout, Mode, Work};
 
     const TICK: Duration = Duration::from_millis(100);
 
@@ -198,6 +208,22 @@ mod tests {
         }
         (0..10).for_each(|_| watch.advance(ranks(99), TICK));
         assert!(watch.is_overdue(&one_second(false)));
+    }
+
+    #[test]
+    fn a_long_queue_of_calls_gets_time_for_each_turn_on_a_shared_gpu() {
+        let mut program = Program::of(vec![Call { count: 0, ..Call::new(Collective::AllReduce) }]);
+        program.steps = vec![Action::Calls { calls: 0..1, grouped: false }.into(); 400];
+        let case = Case::new(
+            String::new(),
+            Layout::new(Mode::Processes, 4),
+            Work::Program(program.into()),
+        );
+        let seconds = |processes| {
+            let deadlines = one_second(true).with_processes_on_a_gpu(processes);
+            deadlines.for_case(&case, false).of(&status(Phase::Wait, 0)).as_secs()
+        };
+        assert_eq!([seconds(1), seconds(4)], [1, 41]);
     }
 
     #[test]

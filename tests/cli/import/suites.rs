@@ -2,6 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use serde_json::json;
 
 use super::job::{Call, FORMS, Job, call};
 use super::{IMPORT, steps, training};
@@ -148,6 +149,38 @@ fn an_all_to_all_of_which_only_totals_are_known_keeps_them() {
         sandbox.write(&format!("in/rank{rank}.json"), &dump.to_string());
     }
     assert_holds(&steps(&sandbox), &["counts: [[7, 3], [23, 7]]"]);
+}
+
+#[test]
+fn a_scatter_and_an_uneven_all_gather_are_read_as_pytorch_records_them() {
+    let sandbox = Sandbox::new();
+    std::fs::create_dir(sandbox.path("in")).unwrap();
+    let mut job = Job::new(2, &[]);
+    job.all(call("AllReduce", 0, 34));
+    job.ranks
+        .iter_mut()
+        .for_each(|it| it.push(vec![call("Broadcast", 0, 1), call("Broadcast", 0, 2)]));
+    let others = [
+        (json!([[0]]), json!(["UNKNOWN_SCALAR"])),
+        (json!([[34], [34]]), json!(["Float", "Float"])),
+    ];
+    for (rank, other_side) in others.into_iter().enumerate() {
+        let mut dump = job.flight(rank, 4);
+        for (index, name) in ["scatter", "_broadcast_oop", "_broadcast_oop", "ALLGATHER_coalesced"]
+            .iter()
+            .enumerate()
+        {
+            dump["entries"][index]["profiling_name"] = format!("nccl:{name}").into();
+        }
+        (dump["entries"][0]["output_sizes"], dump["entries"][0]["output_dtypes"]) = other_side;
+        sandbox.write(&format!("in/rank{rank}.json"), &dump.to_string());
+    }
+    let calls = [
+        "scatter: {from: in1, to: out1, count: 34, root: 1}",
+        "  - broadcast: {from: in3, to: out3, count: 2, root: 1}",
+    ];
+    assert_holds(&steps(&sandbox), &calls);
+    assert!(!sandbox.read("job.yaml").contains("Left out"));
 }
 
 #[test]

@@ -66,8 +66,13 @@ pub fn of(entry: &Entry, name: &str, context: &Context) -> Option<Vec<(Shape, Am
         _ => return None,
     };
     let (inputs, outputs) = (&entry.input_sizes, &entry.output_sizes);
+    let is_known = |names: &[String]| names.first().is_some_and(|name| datatype(name).is_some());
     // The side that every rank has, and whose length is the API's count.
     let (sizes, names, opposite) = match kind {
+        // Some releases record a scatter's sides the other way round.
+        Kind::Collective(Scatter) if inputs.len() == 1 && is_known(&entry.input_dtypes) => {
+            (inputs, &entry.input_dtypes, outputs)
+        }
         Kind::Collective(ReduceScatter | Scatter) => (outputs, &entry.output_dtypes, inputs),
         Kind::Recv if inputs.is_empty() => (outputs, &entry.output_dtypes, inputs),
         _ => (inputs, &entry.input_dtypes, outputs),

@@ -17,9 +17,6 @@ use crate::import::job::{Comm, Form, Job, Rank, Seating, Source};
 use calls::{Amount, Context};
 use dump::{Dump, Entry};
 
-/// The entry that ends a batch, and has the state of all its calls.
-const BATCH_END: &str = "coalesced";
-
 pub struct Dumps {
     trace: Trace,
     /// By name and the text of the ranks, as groups that do not meet may share a name.
@@ -46,6 +43,11 @@ fn rank_in(path: &Path) -> Option<u32> {
 
 fn name_of(entry: &Entry) -> &str {
     entry.profiling_name.split_once(':').map_or(&entry.profiling_name, |(_, name)| name)
+}
+
+/// Such an entry has the state of all the batch's calls.
+fn ends_batch(entry: &Entry) -> bool {
+    entry.profiling_name.ends_with("coalesced") && entry.input_sizes.is_empty()
 }
 
 /// The innermost frame that is the job's own.
@@ -93,10 +95,7 @@ impl Dumps {
         let mut frames = BTreeSet::<Rc<str>>::new();
         for (index, batch) in batches(&dump.entries).enumerate() {
             // The start of the oldest batch may have been overwritten.
-            if index == 0
-                && batch[0].record_id > 0
-                && batch.iter().any(|it| name_of(it) == BATCH_END)
-            {
+            if index == 0 && batch[0].record_id > 0 && batch.iter().any(ends_batch) {
                 continue;
             }
             self.batch(process, batch, &seats, &mut frames)
@@ -208,8 +207,8 @@ fn batches(mut entries: &[Entry]) -> impl Iterator<Item = &[Entry]> {
     while let Some((last, earlier)) = entries.split_last() {
         let numbers = |it: &Entry| (it.collective_seq_id, it.p2p_seq_id);
         let belongs = |it: &&Entry| {
-            name_of(last) == BATCH_END
-                && name_of(it) != BATCH_END
+            ends_batch(last)
+                && !ends_batch(it)
                 && (numbers(it), &it.process_group) == (numbers(last), &last.process_group)
         };
         let batch;
