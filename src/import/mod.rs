@@ -28,7 +28,7 @@ pub fn import(files: &[PathBuf], options: &Options) -> Result<(Imported, Option<
     for job in &jobs {
         let order = analysis::Order::of(job);
         let mut notes = file.add(job, &order)?;
-        notes.extend(analysis::unfinished(job, &order));
+        notes.extend(analysis::notes(job, &order));
         imported.jobs.push(ImportedJob {
             ranks: job.ranks.len() as u32,
             communicators: job.comms.len() as u32,

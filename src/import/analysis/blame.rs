@@ -1,10 +1,13 @@
 //! Follows each chain of waits to its start. A rank that misses a call because it is held up in
 //! another is no suspect.
 
+use std::collections::BTreeSet;
+
 use indexmap::IndexMap;
 
-use super::{Fault, Order, Problem, evidence};
-use crate::import::job::Job;
+use super::habits::Habits;
+use super::{Fault, Order, Problem, evidence, vote};
+use crate::import::job::{EventId, Job};
 use crate::model::{Location, Suspect, SuspectKind};
 
 type Accused = (SuspectKind, Vec<u32>);
@@ -12,6 +15,7 @@ type Accused = (SuspectKind, Vec<u32>);
 struct Inquiry<'a> {
     job: &'a Job,
     order: &'a Order,
+    habits: Habits<'a>,
     /// Each with the faults that it began.
     accused: IndexMap<Accused, Vec<usize>>,
     /// By fault, the number of the accused at the start of its chain.
@@ -19,8 +23,13 @@ struct Inquiry<'a> {
 }
 
 pub fn suspects(job: &Job, order: &Order) -> Vec<Suspect> {
-    let mut inquiry =
-        Inquiry { job, order, accused: IndexMap::new(), starts: vec![None; order.faults.len()] };
+    let mut inquiry = Inquiry {
+        job,
+        order,
+        habits: Habits::new(job),
+        accused: IndexMap::new(),
+        starts: vec![None; order.faults.len()],
+    };
     for (number, fault) in order.faults.iter().enumerate() {
         if let Some(accused) = inquiry.plain_cause(fault) {
             inquiry.accuse(accused, &[number]);
@@ -39,7 +48,8 @@ pub fn suspects(job: &Job, order: &Order) -> Vec<Suspect> {
     let ranks = Vec::from_iter(job.all_ranks().filter(|&rank| job.source(rank).is_none()));
     if !ranks.is_empty() {
         let evidence = evidence::of_missing(job, &ranks);
-        suspects.push(Suspect { kind: SuspectKind::Absent, ranks, sites: Vec::new(), evidence });
+        suspects
+            .insert(0, Suspect { kind: SuspectKind::Absent, ranks, sites: Vec::new(), evidence });
     }
     suspects
 }
@@ -62,6 +72,9 @@ impl Inquiry<'_> {
         if fault.problem != Problem::Absent {
             return Some((SuspectKind::Mismatch, fault.ranks.clone()));
         }
+        if self.has_wrong_peer(fault.parties[0]) {
+            return Some((SuspectKind::Mismatch, vec![self.job.rank_of(fault.parties[0])]));
+        }
         let idle = Vec::from_iter(
             fault.ranks.iter().copied().filter(|&rank| self.hindrance(rank).is_none()),
         );
@@ -72,6 +85,23 @@ impl Inquiry<'_> {
             return Some((SuspectKind::Mismatch, callers));
         }
         (!idle.is_empty()).then_some((SuspectKind::Absent, idle))
+    }
+
+    /// Whether it is its rank's first message with that peer, while an old peer waits for just such a one.
+    fn has_wrong_peer(&self, id: EventId) -> bool {
+        let (job, own) = (self.job, self.job.call(id));
+        let is_first = |id: EventId| {
+            let way = |id| job.call(id).shape;
+            let way = |id| (way(id).seat, way(id).kind, way(id).other);
+            !(job.events_of(job.rank_of(id)).start..id).rev().any(|earlier| way(earlier) == way(id))
+        };
+        let awaits_it = |fault: &Fault| {
+            let other = fault.parties[0];
+            (fault.problem == Problem::Absent && fault.ranks == [own.rank])
+                && (job.call(other).shape.kind != own.shape.kind && vote::agree(job, [id, other]))
+                && !is_first(other)
+        };
+        own.shape.kind.is_message() && is_first(id) && self.order.faults.iter().any(awaits_it)
     }
 
     fn accuse(&mut self, accused: Accused, faults: &[usize]) {
@@ -98,23 +128,27 @@ impl Inquiry<'_> {
         }
     }
 
-    /// Ranks wait for each other in different calls. The call that most of its ranks made is right.
+    /// Ranks wait for each other in different calls. One that has left its habits is wrong, or else
+    /// one that is missing where most of a communicator's ranks are.
     fn break_circle(&mut self, circle: &[usize]) {
-        let faults = &self.order.faults;
-        let turnout = |&fault: &usize| {
-            let Fault { parties, ranks, .. } = &faults[fault];
-            (parties.len() * 1_000_000 / (parties.len() + ranks.len()), parties.len())
-        };
-        let best = circle.iter().map(turnout).max();
-        let right = Vec::from_iter(circle.iter().filter(|it| Some(turnout(it)) == best));
+        let (job, faults) = (self.job, &self.order.faults);
+        let held_at = |rank: u32| self.order.stuck(job, rank).next();
         let is_in_circle =
             |rank: &u32| self.hindrance(*rank).is_some_and(|it| circle.contains(&it));
-        let mut ranks = Vec::from_iter(
-            right.iter().flat_map(|&&it| faults[it].ranks.iter().copied()).filter(is_in_circle),
-        );
-        ranks.sort_unstable();
-        ranks.dedup();
-        let kind = if right.len() == 1 { SuspectKind::Absent } else { SuspectKind::Mismatch };
-        self.accuse((kind, ranks), circle);
+        let absent = circle.iter().flat_map(|&it| faults[it].ranks.iter().copied());
+        let absent = BTreeSet::from_iter(absent.filter(is_in_circle));
+        let strays = || {
+            let mut strays =
+                vote::strays(job, &Vec::from_iter(job.all_ranks().filter_map(held_at)))?;
+            strays.retain(|&id| absent.contains(&job.rank_of(id)));
+            (!strays.is_empty()).then_some(strays)
+        };
+        let calls = Vec::from_iter(absent.iter().copied().filter_map(held_at));
+        let accused = match self.habits.out_of_line(&calls).or_else(strays) {
+            Some(odd) => (SuspectKind::Absent, odd.into_iter().map(|id| job.rank_of(id)).collect()),
+            None if circle.len() == 1 => (SuspectKind::Absent, Vec::from_iter(absent)),
+            None => (SuspectKind::Mismatch, Vec::from_iter(absent)),
+        };
+        self.accuse(accused, circle);
     }
 }

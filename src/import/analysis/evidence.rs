@@ -55,8 +55,11 @@ fn of_fault(job: &Job, fault: &Fault) -> Vec<String> {
             let (callers, call, place) =
                 (ranks_of(job, &fault.parties), on_comm(job, first), job.place(first));
             let is_over = fault.parties.iter().all(|&id| job.has_finished(id) == Some(true));
-            let doubt =
-                if is_over { "; it has finished, so a record may just end early" } else { "" };
+            let doubt = if is_over {
+                "; the call has finished, so a record may just end early"
+            } else {
+                ""
+            };
             vec![format!("{callers} made {call} ({place}), and {ranks} never arrived{doubt}")]
         }
     }
@@ -174,8 +177,25 @@ fn expected_file(job: &Job, missing: u32) -> Option<String> {
     places.iter().find(fits).map(|digits| with(digits, missing))
 }
 
-/// A note on the first call that matches on all ranks and yet had not finished.
-pub fn unfinished(job: &Job, order: &Order) -> Option<String> {
+/// On calls that could not be compared, or had not finished.
+pub fn notes(job: &Job, order: &Order) -> Vec<String> {
+    let lost = |rank: u32| {
+        let file = printable(&job.source(rank)?.file.display().to_string());
+        let calls = Some(order.lost[rank as usize]).filter(|&calls| calls > 0)?;
+        Some(format!(
+            "{file} is cut short. Not compared, and taken to be like the others': {} of rank {rank}.",
+            counted(calls, "call")
+        ))
+    };
+    [
+        clipped(Vec::from_iter(job.all_ranks().filter_map(lost))),
+        Vec::from_iter(unfinished(job, order)),
+    ]
+    .concat()
+}
+
+/// The first call that matches on all ranks and yet had not finished.
+fn unfinished(job: &Job, order: &Order) -> Option<String> {
     let pending =
         (0..job.event_count() as EventId).filter(|&id| job.has_finished(id) == Some(false));
     let pending = Vec::from_iter(pending.filter(|&id| order.round(id).is_some()));
@@ -183,8 +203,18 @@ pub fn unfinished(job: &Job, order: &Order) -> Option<String> {
         *pending.iter().min_by_key(|&&id| order.round(id)).filter(|_| order.faults.is_empty())?;
     let parties =
         Vec::from_iter(order.meeting(first).filter(|id| pending.binary_search(id).is_ok()));
+    let is_oldest = |&id: &EventId| {
+        job.source(job.rank_of(id)).is_some_and(|it| it.is_wrapped)
+            && id == job.events_of(job.rank_of(id)).start
+    };
+    let verdict = match pending.iter().any(is_oldest) {
+        true => {
+            "The call that stopped the job may have been overwritten; raise TORCH_FR_BUFFER_SIZE."
+        }
+        false => "If the job hung there, the calls are not to blame.",
+    };
     Some(format!(
-        "{} had not finished. The first is {}, on {} ({}). If the job hung there, the calls are not to blame.",
+        "{} had not finished. The first is {}, on {} ({}). {verdict}",
         counted(pending.len() as u64, "call"),
         on_comm(job, first),
         ranks_of(job, &parties),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::habits::Habits;
 use super::{Fault, Problem, vote};
 use crate::import::job::{EventId, Job, Kind};
 
@@ -13,16 +14,17 @@ pub struct Matches {
     pub ring: Vec<EventId>,
     /// The first fault of each communicator and of each pair of ranks. Later calls there are not matched.
     pub faults: Vec<Fault>,
+    /// By rank, how many calls its file has lost where it is cut.
+    pub lost: Vec<u64>,
 }
 
 struct Matcher<'a> {
     job: &'a Job,
     matches: Matches,
-    /// By rank, whether the line at which its file is cut has yet to stand for a call.
-    has_spare: Vec<bool>,
+    habits: &'a Habits<'a>,
 }
 
-pub fn matches(job: &Job) -> Matches {
+pub fn matches<'a>(job: &'a Job, habits: &'a Habits<'a>) -> Matches {
     let mut collectives = vec![Vec::<Vec<EventId>>::new(); job.comms.len()];
     let mut messages = BTreeMap::<_, [Vec<EventId>; 2]>::new();
     for id in 0..job.event_count() as EventId {
@@ -38,10 +40,8 @@ pub fn matches(job: &Job) -> Matches {
             }
         }
     }
-    let matches = Matches { ring: (0..job.event_count() as EventId).collect(), faults: Vec::new() };
-    let has_spare =
-        job.all_ranks().map(|rank| job.source(rank).is_some_and(|it| it.is_cut)).collect();
-    let mut matcher = Matcher { job, matches, has_spare };
+    let (ring, lost) = ((0..job.event_count() as EventId).collect(), vec![0; job.ranks.len()]);
+    let mut matcher = Matcher { job, habits, matches: Matches { ring, faults: Vec::new(), lost } };
     for (comm, calls) in job.comms.iter().zip(collectives) {
         matcher.collectives(&comm.members, &calls);
     }
@@ -60,13 +60,14 @@ impl Matcher<'_> {
         parties.iter().all(|&id| self.job.has_finished(id) == Some(true))
     }
 
-    /// Whether a rank whose record has ended may have made the call all the same.
+    /// Whether a rank whose record has ended may have made the call all the same. A line that is
+    /// cut stands for one call, and for more only if the others have finished them.
     fn is_excused(&mut self, rank: u32, parties: &[EventId]) -> bool {
-        self.job.source(rank).is_none_or(|source| {
-            source.is_cut
-                && (self.have_finished(parties)
-                    || std::mem::take(&mut self.has_spare[rank as usize]))
-        })
+        let Some(source) = self.job.source(rank) else { return true };
+        let is_lost =
+            source.is_cut && (self.matches.lost[rank as usize] == 0 || self.have_finished(parties));
+        self.matches.lost[rank as usize] += u64::from(is_lost);
+        is_lost
     }
 
     /// Gives whether the meeting is sound.
@@ -75,8 +76,10 @@ impl Matcher<'_> {
             self.matches.ring[id as usize] = parties[(index + 1) % parties.len()];
         }
         absent.sort_unstable();
-        let problems =
-            [(Problem::Differs, vote::dissenters(self.job, parties)), (Problem::Absent, absent)];
+        let problems = [
+            (Problem::Differs, vote::dissenters(self.job, self.habits, parties)),
+            (Problem::Absent, absent),
+        ];
         let before = self.matches.faults.len();
         for (problem, ranks) in problems.into_iter().filter(|(_, ranks)| !ranks.is_empty()) {
             self.matches.faults.push(Fault { problem, parties: parties.to_vec(), ranks });

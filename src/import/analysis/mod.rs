@@ -3,12 +3,13 @@
 mod blame;
 mod deadlock;
 mod evidence;
+mod habits;
 mod matching;
 mod order;
 mod vote;
 
 pub use blame::suspects;
-pub use evidence::unfinished;
+pub use evidence::notes;
 pub use order::Order;
 
 use super::job::EventId;

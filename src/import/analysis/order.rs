@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use super::habits::Habits;
 use super::matching::{self, Matches};
 use super::{Fault, deadlock};
 use crate::import::job::{EventId, Job};
@@ -19,17 +20,23 @@ pub struct Order {
     pub faults: Vec<Fault>,
     /// By event, the first fault of its own meeting.
     pub fault_at: HashMap<EventId, usize>,
+    /// By rank, how many calls its file has lost where it is cut.
+    pub lost: Vec<u64>,
+    /// Calls in different orders, near the end, that may have passed each other.
+    pub doubt: Option<Fault>,
 }
 
 impl Order {
     pub fn of(job: &Job) -> Self {
-        let Matches { ring, faults } = matching::matches(job);
+        let habits = Habits::new(job);
+        let Matches { ring, faults, lost } = matching::matches(job, &habits);
         let numbered = faults.iter().enumerate().rev();
         let fault_at = numbered
             .flat_map(|(number, it)| it.parties.iter().map(move |&id| (id, number)))
             .collect();
-        let mut order = Self { rounds: vec![UNSET; ring.len()], ring, faults, fault_at };
-        order.settle_circles(job);
+        let mut order =
+            Self { rounds: vec![UNSET; ring.len()], ring, faults, fault_at, lost, doubt: None };
+        order.settle_circles(job, &habits);
         order
     }
 
@@ -72,7 +79,7 @@ impl Order {
     }
 
     /// Tarjan's search for strongly connected components, with a stack of its own.
-    fn settle_circles(&mut self, job: &Job) {
+    fn settle_circles(&mut self, job: &Job, habits: &Habits) {
         let (mut visits, mut visited) = (vec![UNSET; self.ring.len()], 0);
         // Each with the next of its needs to try, and the earliest open visit that it reaches.
         let (mut path, mut open) = (Vec::<(EventId, u8, u32)>::new(), Vec::new());
@@ -100,7 +107,7 @@ impl Order {
                 let Some((id, _, earliest)) = path.pop_if(|_| next.is_none()) else { continue };
                 if earliest == visits[id as usize] {
                     let first = open.iter().rposition(|&it| it == id).expect("it is open");
-                    self.settle(job, &mut open[first..]);
+                    self.settle(job, habits, &mut open[first..]);
                     open.truncate(first);
                 } else if let Some((.., outer)) = path.last_mut() {
                     *outer = earliest.min(*outer);
@@ -110,7 +117,7 @@ impl Order {
     }
 
     /// All that the circle needs from outside itself has its round.
-    fn settle(&mut self, job: &Job, circle: &mut [EventId]) {
+    fn settle(&mut self, job: &Job, habits: &Habits, circle: &mut [EventId]) {
         let before = circle.iter().filter(|&&id| id > job.events_of(job.rank_of(id)).start);
         let before = before.map(|&id| self.rounds[id as usize - 1]).filter(|&round| round != UNSET);
         let own_fault = || {
@@ -120,14 +127,19 @@ impl Order {
             before.clone().filter(|&round| round >= STUCK).min(),
             before.max().map_or(0, |it| it + 1),
         );
-        let round =
-            held.or_else(own_fault).unwrap_or_else(|| match deadlock::find(job, self, circle) {
-                Some(fault) => {
+        let round = held.or_else(own_fault).unwrap_or_else(|| {
+            match deadlock::find(job, habits, self, circle) {
+                Some((fault, false)) => {
+                    self.doubt = Some(fault);
+                    next
+                }
+                Some((fault, true)) => {
                     self.faults.push(fault);
                     STUCK + self.faults.len() as u32 - 1
                 }
                 None => next,
-            });
+            }
+        });
         circle.iter().for_each(|&id| self.rounds[id as usize] = round);
     }
 }

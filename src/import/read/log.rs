@@ -54,6 +54,11 @@ impl<'a> Header<'a> {
     }
 }
 
+/// Whether it is the end of a call's line.
+fn is_remnant(text: &str) -> bool {
+    text.contains(" [nranks=") && text.contains(" recvbuff ")
+}
+
 /// The word after each of these keys, where it first stands.
 fn values<'a, const N: usize>(message: &'a str, keys: [&str; N]) -> [Option<&'a str>; N] {
     let (mut found, mut words) = ([None; N], message.split_ascii_whitespace());
@@ -69,7 +74,9 @@ impl Reader<'_> {
     fn line(&mut self, line: &str, number: u32, is_cut: bool) -> Result<(), String> {
         let mut parts = line.split(MARK).peekable();
         let mut before = parts.next().unwrap_or_default();
-        if is_cut && parts.peek().is_none() {
+        if is_remnant(before) {
+            return Err(DAMAGED.to_owned());
+        } else if is_cut && parts.peek().is_none() {
             self.cut_in_header(line);
         }
         while let Some(part) = parts.next() {
@@ -86,7 +93,11 @@ impl Reader<'_> {
                     let process = self.process(&header)?;
                     self.trace.processes[process].source.is_cut = true;
                 }
-                (_, true) if trace::kind_named(name).is_some() => return Err(DAMAGED.to_owned()),
+                (_, is_call)
+                    if is_remnant(part) || is_call && trace::kind_named(name).is_some() =>
+                {
+                    return Err(DAMAGED.to_owned());
+                }
                 (Some(header), _) if part.starts_with("CALL ncclGroup") => {
                     self.group(&header, part)?
                 }

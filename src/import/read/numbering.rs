@@ -26,7 +26,8 @@ pub fn number(
     let mut order = Vec::from_iter(world.seats.iter().map(|seat| seat.map(actor)));
     let outside =
         Vec::from_iter(all.difference(&order.iter().flatten().copied().collect()).copied());
-    if outside.len() <= order.iter().filter(|it| it.is_none()).count() {
+    let has_world = outside.len() <= order.iter().filter(|it| it.is_none()).count();
+    if has_world {
         order
             .iter_mut()
             .filter(|it| it.is_none())
@@ -53,14 +54,18 @@ pub fn number(
         let known =
             Vec::from_iter(table.seats.iter().map(|seat| seat.map(|it| rank_of[&actor(it)])));
         let mut inside = HashSet::<u32>::from_iter(known.iter().flatten().copied());
+        // The rank of an empty place is in fewer communicators than the others there, or has no record.
+        let fewest = inside.iter().map(|&rank| memberships[rank as usize]).min().unwrap_or(0);
         let is_made = table.taken().any(|seat| trace.seats[seat as usize].is_made);
-        // A rank without a record may be in any communicator. One with a record can only be missing
-        // from an init that never finished, and is then in fewer communicators than the others.
+        let may_be_it = |&rank: &u32| {
+            has_world
+                || !is_made
+                || order[rank as usize].is_none()
+                || memberships[rank as usize] < fewest
+        };
         let mut candidates = Vec::new();
         if known.contains(&None) {
-            candidates.extend(
-                (0..order.len() as u32).filter(|&rank| !is_made || order[rank as usize].is_none()),
-            );
+            candidates.extend((0..order.len() as u32).filter(may_be_it));
             candidates.sort_by_key(|&rank| Reverse((memberships[rank as usize], rank)));
         }
         let mut stand_in = || {

@@ -217,6 +217,9 @@ impl<'a> Record<'a> {
                 }
             }
             "CommDestroy" | "CommAbort" => Self { comm: pointer("comm : ")?, ..record },
+            _ if line.contains("opCount") && !name.chars().all(|c| c.is_ascii_alphanumeric()) => {
+                return None;
+            }
             _ if fields.starts_with("[opCount") || trace::kind_named(name).is_some() => Self {
                 input: pointer("sendbuff : [addr : ").or_else(|| pointer("sendbuff : "))?,
                 output: pointer("recvbuff : [addr : ").or_else(|| pointer("recvbuff : "))?,

@@ -49,7 +49,7 @@ pub fn assumptions(job: &Job, streams: usize) -> Vec<String> {
         ),
         (
             job.form == Form::Log && !job.has_groups,
-            "Groups and graph launches are not recorded. Calls are grouped where their opCount says so, or where they could not finish otherwise.",
+            "A log has no graph launches, and does not show every group. Calls are grouped where opCount or task says so, or where they could not finish otherwise.",
         ),
         (
             job.form == Form::Recorder || job.form == Form::Log && job.has_groups,
@@ -68,7 +68,7 @@ pub fn assumptions(job: &Job, streams: usize) -> Vec<String> {
             "Where the ranks' pointers differ in alignment, all get the least aligned.",
         ),
         (
-            !is_flight && any(&|it| it.stream == 0),
+            !is_flight && any(&|it| it.stream == 0 && it.kind != Kind::Init),
             "The default stream has become a numbered one, since ranks that share a GPU cannot use it.",
         ),
         (
@@ -83,10 +83,6 @@ pub fn assumptions(job: &Job, streams: usize) -> Vec<String> {
         (
             sources().any(|it| it.is_wrapped),
             "The ring buffers have wrapped, so the job's start is lost. A call that a rank has forgotten is taken to be like the others'.",
-        ),
-        (
-            sources().any(|it| it.is_cut),
-            "A file ends in the middle of a call, which is taken to be like the other ranks'.",
         ),
         (
             sources().count() < job.ranks.len(),

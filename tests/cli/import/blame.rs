@@ -81,6 +81,38 @@ fn a_rank_that_skips_a_call_and_goes_on_is_named() {
 }
 
 #[test]
+fn a_rank_that_skips_its_pairs_call_is_named_though_the_world_waits_for_the_other() {
+    let mut job = training();
+    job.all(Call { datatype: 9, ..pending("AllGather", 1, 1001) });
+    job.all(Call { datatype: 9, ..pending("AllGather", 2, 1001) });
+    job.ranks[2].pop();
+    for rank in 0..3 {
+        job.ranks[rank].push(vec![pending("AllReduce", 0, 9)]);
+    }
+    assert_blames(&job, "absent [2]", &["rank 3 waits for rank 2"]);
+}
+
+#[test]
+fn a_send_to_a_new_peer_is_wrong_if_the_old_one_waits_for_it() {
+    let mut job = Job::new(4, &[]);
+    (0..3).for_each(|_| job.message(1, 2, 9));
+    job.ranks[1][2][0].root = 3;
+    assert_blames(&job, "mismatch [1]", &["send of 9 f32 to rank 3"]);
+}
+
+#[test]
+fn an_exchange_and_a_collective_in_another_order_are_a_deadlock() {
+    let mut job = Job::new(4, &[]);
+    for _ in 0..4 {
+        job.shift(1, 9);
+        job.all(pending("AllReduce", 0, 9));
+    }
+    job.ranks[1].swap(4, 5);
+    job.ranks.iter_mut().flatten().flatten().for_each(|call| call.has_finished = false);
+    assert_blames(&job, "mismatch [1]", &["different orders"]);
+}
+
+#[test]
 fn a_call_that_only_one_rank_makes_is_that_ranks_fault() {
     let mut job = training();
     job.ranks[0].push(vec![pending("AllReduce", 0, 9)]);
@@ -139,6 +171,15 @@ fn a_rank_that_never_joins_an_init_is_named() {
     let (found, text) = suspects(&sandbox);
     assert_eq!(found, ["absent [1]"]);
     assert_holds(&text, &["ranks 0, 2 made the init", "wrote no suite"]);
+}
+
+#[test]
+fn a_rank_whose_log_ends_before_a_communicator_is_not_taken_for_a_new_one() {
+    let mut job = Job::mesh();
+    job.all(call("AllReduce", 4, 9));
+    let sandbox = job.saved("log");
+    sandbox.write("in/nccl.3.log", &String::from_iter(job.log(3).split_inclusive('\n').take(4)));
+    assert_eq!(suspects(&sandbox).0, ["absent [3]"]);
 }
 
 fn wrapped(job: &Job, kept: &[usize]) -> Sandbox {

@@ -81,7 +81,10 @@ fn a_cut_line_stands_for_one_call_only() {
     sandbox.write("in/nccl.2.log", &log[..log.len() - 60]);
     let (found, text) = suspects(&sandbox);
     assert_eq!(found, ["absent [2]"]);
-    assert_holds(&text, &["its file is cut short"]);
+    assert_holds(
+        &text,
+        &["its file is cut short", "in/nccl.2.log is cut short", "1 call of rank 2"],
+    );
 }
 
 #[test]
@@ -200,6 +203,11 @@ fn what_cannot_be_read_is_refused_with_its_cause_and_place() {
             "a.log",
             log.replacen("nranks 4", "nranks 4000000", 1),
             "in/a.log:1: 4000000 ranks are more than the limit",
+        ),
+        (
+            "a.log",
+            log.replacen("Broadcast", "Bro\nadcast", 1),
+            "in/a.log:8: this call's line is damaged",
         ),
         ("dump.json", dump.clone(), "a dump's name must hold its rank"),
         (
