@@ -108,6 +108,12 @@
   phase: enqueue
 
 - <<: *anywhere
+  cases: ["*/gather/*/nonblocking*", "*/scatter/*/nonblocking*",
+          "*/all_to_all/*/nonblocking*", "*/all_to_all_v/*/nonblocking*"]
+  reason: on a non-blocking communicator, RCCL's gather, scatter and all-to-alls say "done" while they are in progress
+  kind: never written
+
+- <<: *anywhere
   cases: Lifecycle.InitAborted
   reason: RCCL's non-blocking init does not return until every rank has come
   kind: hung in phase init

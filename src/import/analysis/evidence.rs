@@ -187,11 +187,12 @@ pub fn notes(job: &Job, order: &Order) -> Vec<String> {
             counted(calls, "call")
         ))
     };
-    [
-        clipped(Vec::from_iter(job.all_ranks().filter_map(lost))),
-        Vec::from_iter(unfinished(job, order)),
-    ]
-    .concat()
+    let doubt = order.doubt.as_ref().map(|fault| {
+        let calls = sides(job, &fault.parties, on_comm).join("; ");
+        format!("Some ranks make calls in different orders, which is a deadlock if the job orders their streams: {calls}.")
+    });
+    let lost = clipped(Vec::from_iter(job.all_ranks().filter_map(lost)));
+    lost.into_iter().chain(doubt).chain(unfinished(job, order)).collect()
 }
 
 /// The first call that matches on all ranks and yet had not finished.
