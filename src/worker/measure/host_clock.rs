@@ -10,6 +10,9 @@ use crate::worker::interpret::{Run, barrier};
 
 /// Room for the guard bands, which lie between the places of a rotation.
 const SLACK: usize = 1 << 20;
+/// Below this, a call takes as long as the host needs to launch it. A thread that has just slept
+/// launches up to half as fast, and that of nccl-tests never sleeps.
+const HOST_BOUND_BYTES: u64 = 8 << 20;
 
 /// With no iterations, it only warms up.
 pub fn time_together(
@@ -27,7 +30,11 @@ pub fn time_together(
     let rotation = Rotation { stride, places, calls: 0 };
     pace::make_room(run, room)?;
     run.goes_on = true;
-    run.within_setup(|run| {
+    let stay_awake = |run: &mut Run, stays| {
+        run.driver.ranks.iter_mut().for_each(|rank| rank.transfer.stays_awake = stays)
+    };
+    stay_awake(run, size < HOST_BOUND_BYTES);
+    let outcome = run.within_setup(|run| {
         if overlaps {
             let call = &mut Arc::make_mut(&mut run.script.program).calls[0];
             call.input = call.output;
@@ -41,7 +48,9 @@ pub fn time_together(
         run.driver.ranks.iter_mut().for_each(|rank| rank.arenas.shift = 0);
         run.pass.laps.checked = Some(Checked::None);
         (0..watch.checks).try_for_each(|_| check(run, watch))
-    })
+    });
+    stay_awake(run, false);
+    outcome
 }
 
 /// Each call gets the next part of the memory, so that no cache holds its data.

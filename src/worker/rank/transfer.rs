@@ -17,6 +17,8 @@ const HOST_CHUNK_BYTES: usize = 256 << 10;
 pub struct Transfer {
     /// Two, so that one is copied while the other is filled or checked.
     staging: Vec<Staging>,
+    /// Chunks are so small that the oracle uses no other threads, and this one never sleeps.
+    pub stays_awake: bool,
 }
 
 impl Transfer {
@@ -28,7 +30,12 @@ impl Transfer {
                 Staging::new(&backend.runtime, bytes)?,
                 Staging::new(&backend.runtime, bytes)?,
             ],
+            stays_awake: false,
         })
+    }
+
+    fn chunk_bytes(&self) -> usize {
+        if self.stays_awake { HOST_CHUNK_BYTES } else { self.staging[0].capacity() }
     }
 
     pub fn free(self) -> Result<(), Halt> {
@@ -42,7 +49,7 @@ impl Transfer {
         stream: &Stream,
         fill: impl Fn(u64, &mut [u8]),
     ) -> Result<(), Halt> {
-        for (turn, (offset, chunk)) in chunks(span, self.staging[0].capacity()).enumerate() {
+        for (turn, (offset, chunk)) in chunks(span, self.chunk_bytes()).enumerate() {
             let staging = &mut self.staging[turn % 2];
             wait(staging)?;
             fill(offset, &mut staging.bytes()[..chunk.bytes()]);
@@ -64,7 +71,7 @@ impl Transfer {
         mut inspect: impl FnMut(u64, &[u8]),
     ) -> Result<(), Halt> {
         self.finish_uploads()?;
-        let mut chunks = chunks(span, self.staging[0].capacity()).enumerate().peekable();
+        let mut chunks = chunks(span, self.chunk_bytes()).enumerate().peekable();
         if let Some((_, (_, first))) = chunks.peek() {
             self.staging[0].download(*first, stream)?;
         }
