@@ -4,6 +4,7 @@
 #   scripts/benchmark.sh cpu            on the reference
 #   scripts/benchmark.sh gpu LIBRARY    4 ranks on the machine's GPUs
 #   scripts/benchmark.sh stand-in       8 GPUs of the stand-in for ROCm, which takes 5 s to start
+#   scripts/benchmark.sh builds         a release build and the tests, each in a fresh clone
 #
 # CCLCHECK names another binary than the release build, and REFERENCE another libcclcheck.so.
 set -euo pipefail
@@ -136,11 +137,27 @@ on_stand_in() {
     worst_accepted=1 measure run --suite rccl --investigate-for 0 "${skips[@]}"
     echo "rccl suite, $(grep -c '^layout' "$work/log") layouts: $seconds s; $(tail -n 1 "$work/log")"
     grep '^time:' "$work/log"
+    # Workers that share a log file do not overlap.
+    NCCL_DEBUG_FILE=/dev/null worst_accepted=1 measure run --suite rccl --investigate-for 0 "${skips[@]}"
+    echo "one layout after another: $seconds s"
+}
+
+builds() {
+    local command start
+    for command in "build --release" test; do
+        git clone --quiet "$root" "$work/clone"
+        start=$SECONDS
+        # shellcheck disable=SC2086
+        (cd "$work/clone" && cargo $command --locked >"$work/log" 2>&1) || { tail -n 40 "$work/log" >&2 && exit 1; }
+        echo "cargo $command: $((SECONDS - start)) s"
+        rm -rf "$work/clone"
+    done
 }
 
 case ${1:-} in
 cpu) on_cpu ;;
 gpu) on_gpu "${2:-}" ;;
 stand-in) on_stand_in ;;
-*) sed -n '2,8s/^# \?//p' "$0" >&2 && exit 3 ;;
+builds) builds ;;
+*) sed -n '2,9s/^# \?//p' "$0" >&2 && exit 3 ;;
 esac

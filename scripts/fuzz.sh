@@ -60,7 +60,7 @@ debug = false
 
 [dependencies]
 libfuzzer-sys = "0.4"
-$(grep -E '^(encoding_rs|encoding_rs_io|humantime|indexmap|libyaml-safer|pickled|roxmltree|rustix|serde|serde_json|serde_yaml|signal-hook|strsim|thiserror|walkdir|wildmatch) ' "$root/Cargo.toml")
+$(grep -E '^(aho-corasick|encoding_rs|encoding_rs_io|humantime|indexmap|libyaml-safer|pickled|roxmltree|rustix|serde|serde_json|serde_yaml|signal-hook|strsim|thiserror|walkdir|wildmatch) ' "$root/Cargo.toml")
 EOF
 {
     echo '#![no_main] #![allow(warnings)]'
