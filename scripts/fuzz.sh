@@ -28,6 +28,8 @@ import)
     body='let path = |rank| std::path::PathBuf::from(format!("rank_{rank}"));
     let (mut rest, mut files) = (bytes, Vec::new());
     while let Some(end) = rest.windows(5).position(|it| it == b"<END>").filter(|_| files.len() < 4) {
+        // A crate decodes pickles, in a process that this program cannot stand in for.
+        if rest[0] == 0x80 { return; }
         std::fs::write(path(files.len()), &rest[..end]).unwrap();
         files.push(path(files.len()));
         rest = &rest[end + 5..];
@@ -60,7 +62,7 @@ debug = false
 
 [dependencies]
 libfuzzer-sys = "0.4"
-$(grep -E '^(aho-corasick|encoding_rs|encoding_rs_io|humantime|indexmap|libyaml-safer|pickled|roxmltree|rustix|serde|serde_json|serde_yaml|signal-hook|strsim|thiserror|walkdir|wildmatch) ' "$root/Cargo.toml")
+$(grep -E '^(aho-corasick|encoding_rs|encoding_rs_io|humantime|indexmap|libyaml-safer|pickled|postcard|roxmltree|rustix|serde|serde_json|serde_yaml|signal-hook|strsim|thiserror|walkdir|wildmatch) ' "$root/Cargo.toml")
 EOF
 {
     echo '#![no_main] #![allow(warnings)]'

@@ -19,6 +19,7 @@ use crate::{reference, wire, worker};
 /// The `cclcheck` command.
 pub fn main() -> ExitCode {
     serve_if_worker();
+    crate::import::serve_if_decoder();
     if let Some(program) = args::perf_program() {
         return perf::main(program);
     }

@@ -10,7 +10,7 @@ mod suite;
 
 use std::path::PathBuf;
 
-pub use read::files_in;
+pub use read::{files_in, serve_if_decoder};
 pub use suite::MARK;
 
 use crate::model::{Imported, ImportedJob, Named};

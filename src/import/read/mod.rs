@@ -16,6 +16,8 @@ use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+pub use flight::serve_if_decoder;
+
 use super::job::{Form, Job};
 use crate::model::{ReportKind, byte_size, counted, printable};
 use flight::{Dumps, Encoding};

@@ -176,8 +176,10 @@ fn a_pickle_may_share_its_values_and_nothing_in_it_is_run() {
     let sandbox = with(b"cos\nsystem\n(X\x09\0\0\0touch ranR");
     sandbox.cclcheck(IMPORT).exits(3);
     assert!(!sandbox.path("ran").exists());
-    let deep = with(&[&b"N"[..], &[0x85; 300_000]].concat());
-    assert_holds(&deep.cclcheck(IMPORT).exits(3), &["in/rank_0 cannot be read"]);
+    // Endless nesting, and a value stored under a huge number.
+    for damage in [[&b"N"[..], &[0x85; 300_000]].concat(), b"Nr\xff\xff\xff\x7f".into()] {
+        assert_holds(&with(&damage).cclcheck(IMPORT).exits(3), &["in/rank_0 cannot be read"]);
+    }
 }
 
 #[test]

@@ -2,19 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::sync::mpsc;
-use std::time::Duration;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::model::byte_size;
 
 const MOST_JSON_BYTES: u64 = 256 << 20;
 /// A pickle takes ten times its size in memory.
 const MOST_PICKLE_BYTES: u64 = 32 << 20;
-/// A byte of a pickle can add a level of nesting, and the decoder recurses.
-const STACK_PER_BYTE: usize = 256;
-const MOST_STACK: usize = 2 << 30;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Encoding {
@@ -22,7 +17,7 @@ pub enum Encoding {
     Json,
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Dump {
     #[serde(default)]
     pub pg_config: BTreeMap<String, GroupConfig>,
@@ -30,7 +25,7 @@ pub struct Dump {
     pub entries: Vec<Entry>,
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct GroupConfig {
     /// Such as `[0, 1]`.
     pub ranks: String,
@@ -38,7 +33,7 @@ pub struct GroupConfig {
     pub desc: String,
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Entry {
     pub record_id: u64,
     /// The group's name and description.
@@ -59,7 +54,7 @@ pub struct Entry {
     pub frames: Vec<Frame>,
 }
 
-#[derive(Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Frame {
     pub filename: String,
     pub line: i64,
@@ -90,32 +85,7 @@ impl Dump {
                 Err(format!("it is past the limit of {}", byte_size(most)))
             }
             Encoding::Json => serde_json::from_slice(&bytes).map_err(|error| error.to_string()),
-            Encoding::Pickle => unpickle(bytes),
+            Encoding::Pickle => super::pickle::decode(&bytes),
         }
-    }
-}
-
-/// The decoder knows only plain values, and runs nothing. But references let a small pickle stand
-/// for any amount of them, so it gets a deadline.
-fn unpickle(bytes: Vec<u8>) -> Result<Dump, String> {
-    let stack = (8 << 20) + (bytes.len() * STACK_PER_BYTE).min(MOST_STACK);
-    let patience = Duration::from_secs(5 + (bytes.len() >> 19) as u64);
-    let (sender, result) = mpsc::channel();
-    let decode = move || {
-        // By way of a value, as only that has its cycles broken.
-        let dump =
-            pickled::value_from_slice(&bytes, Default::default()).and_then(pickled::from_value);
-        sender.send(dump.map_err(|error| error.to_string())).is_ok()
-    };
-    std::thread::Builder::new()
-        .stack_size(stack)
-        .spawn(decode)
-        .map_err(|error| error.to_string())?;
-    match result.recv_timeout(patience) {
-        Ok(dump) => dump,
-        Err(mpsc::RecvTimeoutError::Timeout) => {
-            Err("its references expand to far more than any real dump".to_owned())
-        }
-        Err(mpsc::RecvTimeoutError::Disconnected) => Err("it is no valid pickle".to_owned()),
     }
 }

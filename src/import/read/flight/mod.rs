@@ -2,6 +2,7 @@
 
 mod calls;
 mod dump;
+mod pickle;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io::Read;
@@ -11,6 +12,7 @@ use std::rc::Rc;
 use indexmap::IndexMap;
 
 pub use dump::{Encoding, is_json, is_pickle};
+pub use pickle::serve_if_decoder;
 
 use super::trace::{MOST_RANKS, Trace};
 use crate::import::job::{Comm, Form, Job, Rank, Seating, Source};
