@@ -103,3 +103,11 @@
   from: 2.18.3
   before: 2.18.4
   may_pass: true
+
+- cases: Leak.Graphs
+  reason: each captured call keeps some heap after its graph has been destroyed
+  library: nccl
+  from: 2.18.3
+  before: 2.32.4
+  kind: leak
+  may_pass: true

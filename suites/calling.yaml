@@ -467,7 +467,6 @@ tests:
   # Each call must be done when it says so.
   - name: NonBlocking
     blocking: false
-    layouts: [processes/r2]
     buffers: [a, b, c, d]
     steps:
       - fill: a
@@ -542,3 +541,16 @@ tests:
           - wait: previous
           - wait: next
           - wait: self
+
+  # More puts are in flight than a queue of 256 holds.
+  - name: Many
+    layouts: [processes/r2]
+    buffers: [a, b]
+    steps:
+      - fill: a
+      - &one {put: {from: a, to: b, count: 0, peer: next}}
+      - &eight [*one, *one, *one, *one, *one, *one, *one, *one]
+      - &many [*eight, *eight, *eight, *eight, *eight, *eight, *eight, *eight]
+      - [*many, *many, *many]
+      - put: {from: a, to: b, peer: next}
+      - wait: {peer: previous, count: 266}

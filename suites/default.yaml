@@ -410,6 +410,8 @@ tests:
     variants:
       - {name: sums, collective: [all_reduce, reduce_scatter]}
       - {name: pieces, collective: reduce_scatter, ops: avg}
+      - {name: skewed, collective: [all_reduce, reduce_scatter, all_gather], counts: [37, 4099],
+         input_offsets: [0, 1], output_offsets: 1, layouts: [threads/r3]}
       - {name: whole, collective: all_reduce, ops: avg, datatypes: f32, counts: 65536, layouts: [threads/r3]}
 
   # Those kernels also take the like calls of a group together.
@@ -524,6 +526,21 @@ tests:
       - name: group
         calls: [all_reduce, all_gather, send_recv]
         layouts: [processes/r2]
+
+  # Each run captures anew.
+  - name: Graphs
+    calls: [all_reduce, all_gather, send_recv]
+    counts: 257
+    graph: true
+    leak_check: calls
+    layouts: [threads/r3]
+
+  # A rank that joins no child still takes part in the split.
+  - name: NoColor
+    leak_check: calls
+    layouts: [single/r1]
+    steps:
+      - split: {as: nothing, colors: [none]}
 
   # What a communicator sets up on first use, it must give back when it is destroyed or aborted.
   # Each case takes seconds on a GPU, so one makes every use; `full` tells them apart.

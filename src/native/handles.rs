@@ -10,7 +10,7 @@ use super::memory::Span;
 use super::runtime::Address;
 
 /// Where the library stores a handle. It may do so late and from another thread, even after an
-/// error or an abort, so a slot is freed only once its handle has been ended in good order.
+/// error or an abort, so a slot is freed only once the call that fills it is known to be over.
 #[derive(Default)]
 pub(super) struct Slot(ManuallyDrop<Box<AtomicUsize>>);
 

@@ -381,3 +381,11 @@ tests:
         ));
     }
 }
+
+#[test]
+fn what_the_harness_keeps_of_a_communicator_is_no_leak() {
+    for steps in ["split: {as: child, colors: [0, none]}", "init: new, abort: new"] {
+        let keys = format!("ranks: 2, leak_check: calls, repeats: 200, steps: [{steps}]");
+        Sandbox::new().case(&keys, "--mode single,threads,processes").exits(0);
+    }
+}
