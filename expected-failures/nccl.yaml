@@ -105,7 +105,7 @@
   may_pass: true
 
 - cases: Leak.Graphs
-  reason: each captured call keeps some heap after its graph has been destroyed
+  reason: under NCCL, each capture keeps about 210 bytes of heap after its graph has been destroyed
   library: nccl
   from: 2.18.3
   before: 2.32.4

@@ -141,13 +141,15 @@ impl Library {
     }
 
     pub fn destroy(&self, comm: Comm) -> Result<()> {
-        call!(self, Destroy, comm_destroy(comm.raw()))?;
+        let raw = comm.raw();
+        call!(self, Destroy, comm_destroy(raw))?;
         comm.slot.into_iter().for_each(|slot| slot.release());
         Ok(())
     }
 
     pub fn abort(&self, comm: Comm) -> Result<()> {
-        call!(self, Abort, comm_abort(comm.raw()))?;
+        let raw = comm.raw();
+        call!(self, Abort, comm_abort(raw))?;
         // Once it has told its place, its making is over.
         comm.slot
             .filter(|_| comm.place.get().is_some())
