@@ -70,6 +70,11 @@ impl Comm {
     pub fn is_null(&self) -> bool {
         self.raw().is_null()
     }
+
+    /// For what a split with no colour gave, once the parent has said that the split is over.
+    pub fn discard(self) {
+        self.slot.into_iter().for_each(Slot::release);
+    }
 }
 
 /// Of a buffer or a window. The default is a null handle.

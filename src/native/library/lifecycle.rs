@@ -143,7 +143,7 @@ impl Library {
     pub fn destroy(&self, comm: Comm) -> Result<()> {
         let raw = comm.raw();
         call!(self, Destroy, comm_destroy(raw))?;
-        comm.slot.into_iter().for_each(|slot| slot.release());
+        comm.slot.filter(|_| !raw.is_null()).into_iter().for_each(|slot| slot.release());
         Ok(())
     }
 

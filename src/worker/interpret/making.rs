@@ -210,7 +210,7 @@ fn verify(
         (Some(_), None) => return wrong("a split with no color gave a communicator".to_owned()),
         (None, Some(_)) => return wrong(format!("{maker} succeeded but gave a null communicator")),
         (None, None) => {
-            rank.comms.put(comm, None);
+            rank.comms.discard(comm);
             return Ok(());
         }
     };

@@ -123,6 +123,12 @@ impl Communicators {
             made.map(|comm| Held { comm, standing: Standing::Working, registrations: Vec::new() });
     }
 
+    /// This rank has joined no child.
+    pub fn discard(&mut self, comm: usize) {
+        let held = self.slots.get_mut(self.bound[comm]).and_then(Option::take);
+        held.into_iter().for_each(|held| held.comm.discard());
+    }
+
     /// Does nothing if it is registered already.
     pub fn register(
         &mut self,
