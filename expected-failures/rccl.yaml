@@ -42,6 +42,10 @@
   may_pass: true
 
 - <<: *anywhere
+  cases: Leak.NoColor
+  reason: RCCL keeps about 80 bytes of heap for each split with no colour
+
+- <<: *anywhere
   cases: "*"
   with: [1 rank, op avg or PreMulSum]
   reason: on one rank, RCCL leaves the tail of a float avg or a PreMulSum unwritten at some counts

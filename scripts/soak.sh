@@ -64,7 +64,7 @@ soak_one() {
         ;;
     explore/*)
         command+=(--fail-fast --shrink-for 0 --save "$work/$number.yaml")
-        [[ $fault == mishap ]] && command+=(--for 10ms) || endless=(--for 1h)
+        [[ $fault == mishap ]] && command+=(--for 300ms) || endless=(--for 1h)
         ;;
     esac
     if [[ $fault == mishap ]]; then
