@@ -138,6 +138,13 @@ pub struct Comm {
     pub name: Option<String>,
 }
 
+impl Comm {
+    /// Its size and its stride, which the rows of a mesh have in common, and so do its columns.
+    pub fn pattern(&self) -> (usize, Option<u32>) {
+        (self.members.len(), self.members.get(1).map(|second| second.wrapping_sub(self.members[0])))
+    }
+}
+
 /// An event's number among those of all ranks.
 pub type EventId = u32;
 

@@ -30,9 +30,7 @@ impl<'a> Habits<'a> {
         let job = self.job;
         let outline = |id: EventId| {
             let call = job.call(id);
-            let members = &job.comms[call.seating.comm].members;
-            let stride = members.get(1).map(|second| second.wrapping_sub(members[0]));
-            (call.shape.kind, members.len(), stride)
+            (call.shape.kind, job.comms[call.seating.comm].pattern())
         };
         let both = [(id > job.events_of(job.rank_of(id)).start).then(|| id - 1), Some(id)];
         let outlines = both.map(|id| id.map(outline));

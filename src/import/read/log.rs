@@ -14,8 +14,8 @@ const DAMAGED: &str = "this call's line is damaged, as when several processes wr
 
 /// Gives whether the file has a call or a communicator.
 pub fn read(trace: &mut Trace, path: &Path, file: impl BufRead) -> Result<bool, String> {
-    let (processes, seats, last_calls, groups) = Default::default();
-    let mut reader = Reader { trace, path, processes, seats, last_calls, groups };
+    let (processes, seats, last_calls) = Default::default();
+    let mut reader = Reader { trace, path, processes, seats, last_calls };
     trace::each_line(path, file, |line, number, is_cut| reader.line(line, number, is_cut))?;
     Ok(!reader.seats.is_empty())
 }
@@ -29,8 +29,6 @@ struct Reader<'a> {
     seats: HashMap<(usize, u64), u32>,
     /// By seat, the index of its latest event.
     last_calls: HashMap<u32, usize>,
-    /// By process and thread: the open group, and how deeply it is nested.
-    groups: HashMap<(usize, u32), (u32, u32)>,
 }
 
 /// `host:process:thread [device]`.
@@ -152,13 +150,9 @@ impl Reader<'_> {
     }
 
     fn group(&mut self, header: &Header, message: &str) -> Result<(), String> {
-        let key = (self.process(header)?, header.thread);
+        let process = self.process(header)?;
         self.trace.has_groups = true;
-        let (group, depth) =
-            self.groups.remove(&key).unwrap_or_else(|| (self.trace.new_group(), 0));
-        let depth =
-            if message.contains("ncclGroupStart") { depth + 1 } else { depth.saturating_sub(1) };
-        self.groups.extend((depth > 0).then_some((key, (group, depth))));
+        self.trace.nest(process, header.thread.into(), message.contains("ncclGroupStart"));
         Ok(())
     }
 
@@ -275,7 +269,7 @@ impl Reader<'_> {
                 ));
             }
         };
-        let open = self.groups.get(&(process, header.thread)).map(|&(group, _)| group);
+        let open = self.trace.open_group(process, header.thread.into());
         let group = open.unwrap_or_else(|| {
             number(task).map_or(0, |task| self.group_of_task(process, seat, task))
         });

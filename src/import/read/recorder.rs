@@ -257,8 +257,6 @@ struct Reader<'a> {
     children: HashMap<u32, usize>,
     /// By the parent's seat.
     splits: HashMap<u32, u64>,
-    /// By thread: the open group, and how deeply it is nested.
-    groups: HashMap<i64, (u32, u32)>,
     /// By thread, the buffer of an `ncclBcast` that has just been recorded.
     broadcasts: HashMap<i64, u64>,
 }
@@ -272,16 +270,8 @@ impl<'a> Reader<'a> {
         let host = parts.next().filter(|_| process.is_some()).map(str::to_owned);
         let source =
             Source { file: path.to_owned(), host, process, has_lines, ..Source::default() };
-        let (seats, children, splits, groups, broadcasts) = Default::default();
-        Ok(Self {
-            process: trace.add_process(source)?,
-            trace,
-            seats,
-            children,
-            splits,
-            groups,
-            broadcasts,
-        })
+        let (seats, children, splits, broadcasts) = Default::default();
+        Ok(Self { process: trace.add_process(source)?, trace, seats, children, splits, broadcasts })
     }
 
     fn source(&mut self) -> &mut Source {
@@ -311,11 +301,7 @@ impl<'a> Reader<'a> {
         let follows_bcast = self.broadcasts.remove(&record.thread) == Some(record.output);
         match record.name {
             "GroupStart" | "GroupEnd" | "GroupSimulatedEnd" => {
-                let open = self.groups.remove(&record.thread);
-                let (group, depth) = open.unwrap_or_else(|| (self.trace.new_group(), 0));
-                let depth =
-                    if record.name == "GroupStart" { depth + 1 } else { depth.saturating_sub(1) };
-                self.groups.extend((depth > 0).then_some((record.thread, (group, depth))));
+                self.trace.nest(self.process, record.thread, record.name == "GroupStart");
             }
             "CommInitDev" => {
                 self.add_seat(&record, record.root, Origin::Id(record.id), place)?;
@@ -376,7 +362,7 @@ impl<'a> Reader<'a> {
         }
         let Record { input, output, bias, datatype, op, root, stream, .. } = record;
         let arguments = Arguments { kind, input, output, bias, count, datatype, op, root, stream };
-        let group = self.groups.get(&record.thread).map_or(0, |&(group, _)| group);
+        let group = self.trace.open_group(self.process, record.thread).unwrap_or(0);
         self.trace.add_call(seat, &arguments, place)?.group = group;
         Ok(())
     }

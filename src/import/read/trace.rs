@@ -1,6 +1,6 @@
 //! What the readers gather, before it is known which process holds which rank of the job.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::{BufRead, Read};
 use std::path::Path;
 
@@ -27,6 +27,8 @@ pub struct Trace {
     left_out: BTreeMap<String, u64>,
     calls: u64,
     groups: u32,
+    /// By process and thread: the open group, and how deeply it is nested.
+    open_groups: HashMap<(usize, i64), (u32, u32)>,
 }
 
 pub struct Process {
@@ -98,6 +100,7 @@ impl Trace {
             left_out,
             calls: 0,
             groups: 0,
+            open_groups: HashMap::new(),
         }
     }
 
@@ -116,6 +119,18 @@ impl Trace {
     pub fn new_group(&mut self) -> u32 {
         self.groups = self.groups.wrapping_add(1);
         self.groups
+    }
+
+    /// A thread calls `ncclGroupStart`, or else `ncclGroupEnd`.
+    pub fn nest(&mut self, process: usize, thread: i64, starts: bool) {
+        let open = self.open_groups.remove(&(process, thread));
+        let (group, depth) = open.unwrap_or_else(|| (self.new_group(), 0));
+        let depth = if starts { depth + 1 } else { depth.saturating_sub(1) };
+        self.open_groups.extend((depth > 0).then_some(((process, thread), (group, depth))));
+    }
+
+    pub fn open_group(&self, process: usize, thread: i64) -> Option<u32> {
+        self.open_groups.get(&(process, thread)).map(|&(group, _)| group)
     }
 
     pub fn leave_out(&mut self, what: &str) {

@@ -69,10 +69,7 @@ impl Cast {
             if !(families[WORLD].comms.is_empty()
                 && comm.members.iter().copied().eq(job.all_ranks()))
             {
-                let stride = comm.members.get(1).map(|second| second.wrapping_sub(comm.members[0]));
-                let kin = alike
-                    .entry((comm.members.len(), stride, comm.is_child, &comm.name))
-                    .or_default();
+                let kin = alike.entry((comm.pattern(), comm.is_child, &comm.name)).or_default();
                 let is_apart = |&family: &usize| {
                     team.ranks().all(|rank| !families[family].ranks.contains(&rank))
                 };
