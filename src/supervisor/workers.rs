@@ -64,6 +64,7 @@ impl Workers {
                 print_values: settings.print_values,
                 first_case: first.id.clone(),
                 logs_choices: choices::are_logged(first, placement),
+                is_timed: first.stopwatch().is_some(),
             };
             let setup = Setup {
                 library: target

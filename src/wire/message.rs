@@ -63,6 +63,8 @@ pub struct Assignment {
     pub first_case: String,
     /// The library is to log the algorithm and protocol of each call.
     pub logs_choices: bool,
+    /// Its cases are benchmarks.
+    pub is_timed: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -87,6 +87,20 @@ fn leaks_are_seen_under_each_allocator_and_in_a_pool_that_grows_in_steps() {
 }
 
 #[test]
+fn many_threads_neither_feign_a_leak_nor_hide_a_small_one() {
+    let sandbox = Sandbox::new();
+    let keys = "leak_check: calls, ranks: 32, modes: threads, counts: 1";
+    sandbox.case(&format!("collective: all_to_all, {keys}"), "").exits(0);
+    // A graph makes its calls only in the short rounds, and 32 ranks leak 4 KiB in each.
+    let source = "void *volatile kept; static _Atomic int calls;
+                  ALL_REDUCE(if (++calls % 32 == 0) kept = malloc(48))";
+    sandbox.library("l.so", source, &[]);
+    let keys = format!("collective: all_reduce, graph: true, {keys}");
+    let text = sandbox.case(&keys, "--library ./l.so --investigate-for 0").exits(1);
+    assert_holds(&text, &["bytes of heap grew"]);
+}
+
+#[test]
 fn a_sure_fault_and_a_rare_one_get_a_group_and_a_mark_each() {
     let sandbox = Sandbox::with_suite(
         "{suite: S, defaults: {collective: all_reduce, ranks: 2, modes: single}, tests: [

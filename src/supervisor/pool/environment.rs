@@ -18,6 +18,10 @@ const SCHEDULER: &str = "MSCCL_SCHEDULER";
 /// A path that cannot exist.
 const NO_SCHEDULER: &str = "/dev/null/no-msccl-scheduler.so";
 
+const GLIBC_TUNABLES: &str = "GLIBC_TUNABLES";
+/// Freed blocks in a thread's cache count as in use, so filling caches would look like a leak.
+const NO_THREAD_CACHES: &str = "glibc.malloc.tcache_count=0";
+
 const SANITIZERS: [&str; 4] = ["ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS", "MSAN_OPTIONS"];
 
 /// What is laid over this process's own environment, which may differ from task to task.
@@ -41,6 +45,10 @@ impl Environment {
                     .entry(name.to_owned())
                     .or_insert(options + ":halt_on_error=1:exitcode=1");
             }
+        }
+        if matches!(role, Role::Ranks(ranks) if !ranks.is_timed) {
+            let tunables = own.get(GLIBC_TUNABLES).map_or(String::new(), |theirs| theirs + ":");
+            own.set(GLIBC_TUNABLES, &(tunables + NO_THREAD_CACHES));
         }
         // With no directory, the usual plug-in queries a cloud's metadata address.
         if has_file || (own.get(MSCCL_FOLDER).is_none() && own.get(SCHEDULER).is_none()) {

@@ -89,14 +89,11 @@ pub fn bytes_in_use() -> Option<u64> {
     }
 }
 
-/// Small blocks that a thread has freed count as in use while they are cached, and a library that
-/// allocates in many sizes fills that cache over many rounds. A full or an emptied one cannot grow.
-pub fn settle_cache_of_thread() {
+/// Blocks that a thread has freed count as in use while they are cached. Workers start with
+/// glibc's caches off, and tcmalloc leaves its own out of the count.
+pub fn empty_cache_of_thread() {
     if let Allocator::Jemalloc(control) = *ALLOCATOR {
         // SAFETY: the name is a C string, and this control takes no values.
         unsafe { control(c"thread.tcache.flush".as_ptr(), null_mut(), null_mut(), null(), 0) };
-        return;
     }
-    let sizes = (24..=1032).step_by(16).flat_map(|bytes| [bytes; 16]);
-    drop(std::hint::black_box(sizes.map(Vec::<u8>::with_capacity).collect::<Vec<_>>()));
 }

@@ -3,10 +3,11 @@
 //! Caches and pools grow for a while and then stop, and other programs take and return device
 //! memory. So a resource counts as leaking only if it grows in every one of several rounds.
 
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use super::heap::{self, ALLOCATOR, Allocator};
-use crate::model::{Action, CommEnd, LeakCheck, Mode, Promise};
+use crate::model::{Action, CommEnd, LeakCheck, Mode, Promise, lock};
 use crate::worker::halt::{Halt, Stop};
 use crate::worker::interpret::{Run, holds_on_any_rank};
 use crate::worker::rank::Rank;
@@ -169,7 +170,8 @@ fn run_round(run: &mut Run, round: Round, is_first: bool) -> Result<String, Stop
 }
 
 fn watch(run: &mut Run, round: Round) -> Result<(), Stop> {
-    let mut readings = vec![Vec::new(); run.driver.ranks.len()];
+    let mut readings =
+        Vec::from_iter(run.driver.ranks.iter().map(|_| Vec::with_capacity(ROUNDS + 1)));
     let first_seat = run.driver.ranks[0].seat;
     let on_gpu = run.driver.context.is_on_gpu();
     let gpu_ranks = if on_gpu { run.driver.context.assignment.devices.len() as u64 } else { 0 };
@@ -210,9 +212,12 @@ fn watch(run: &mut Run, round: Round) -> Result<(), Stop> {
 
 /// The gauges are the whole process's, so the other threads stand still meanwhile.
 fn measure(driver: &mut Driver, mut read: impl FnMut(&Rank)) -> Result<(), Stop> {
-    heap::settle_cache_of_thread();
+    // Reading a gauge takes heap, which another reader would count.
+    static TURN: Mutex<()> = Mutex::new(());
+    heap::empty_cache_of_thread();
     driver.meet()?;
     driver.each(|rank| {
+        let _turn = lock(&TURN);
         read(rank);
         Ok(())
     })?;
