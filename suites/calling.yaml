@@ -312,6 +312,32 @@ tests:
       - check: b
       - all_reduce: {from: c, to: b}
 
+  # Each buffer is a window, and all are parts of one allocation. Each case has other windows there.
+  - name: OwnWindows
+    counts: [37, 65539]
+    memory: window
+    own_windows: true
+    layouts: [processes/r2, threads/r3]
+    buffers: [a, b, c, d, e, f, g]
+    steps:
+      - fill: a
+      - *chain
+      - reduce_scatter: {from: e, to: g, op: max}
+
+  # A caller must be free to go on while earlier work runs, or nothing can overlap.
+  - name: ReturnsAtOnce
+    counts: 1031
+    returns_at_once: true
+    buffers: [a, b, c, d, e, f, g, h, i, j, k, l]
+    steps:
+      - fill: a
+      - *chain
+      - reduce_scatter: {from: e, to: g, op: max}
+      - reduce: {from: a, to: h}
+      - gather: {from: a, to: i}
+      - scatter: {from: d, to: j}
+      - group: [all_reduce: {from: a, to: k}, broadcast: {from: a, to: l, root: last}]
+
   # The other calls of the group run, and so do later ones.
   - name: RefusedInGroup
     counts: [37, 65539]
@@ -541,6 +567,26 @@ tests:
           - wait: previous
           - wait: next
           - wait: self
+
+  # Neither the source nor the target is the first window of its allocation.
+  - name: OwnWindows
+    counts: [16, 65539]
+    own_windows: true
+    buffers: [a, b, c, d]
+    steps:
+      - [fill: a, fill: b]
+      - put: {from: b, to: c+3, peer: next}
+      - put: {from: a, to: d, peer: next}
+      - wait: {peer: previous, count: 2}
+
+  - name: ReturnsAtOnce
+    returns_at_once: true
+    buffers: [a, b]
+    steps:
+      - fill: a
+      - put: {from: a, to: b, peer: next}
+      - signal: next
+      - wait: {peer: previous, count: 2}
 
   # More puts are in flight than a queue of 256 holds.
   - name: Many

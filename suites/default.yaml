@@ -558,3 +558,23 @@ tests:
     counts: 257
     leak_check: communicators
     layouts: [single/r1]
+
+  - name: Windows
+    leak_check: communicators
+    memory: window
+    own_windows: true
+    layouts: [threads/r3]
+    buffers: [a, b]
+    steps: [fill: a, all_reduce: {from: a, to: b}]
+
+  - name: Revoked
+    leak_check: communicators
+    layouts: [threads/r3]
+    buffers: [a, b]
+    steps: [fill: a, all_reduce: {from: a, to: b}, revoke: world]
+
+  - name: Suspended
+    leak_check: communicators
+    layouts: [threads/r3]
+    buffers: [a, b]
+    steps: [fill: a, all_reduce: {from: a, to: b}, suspend: world, resume: world]

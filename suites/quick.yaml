@@ -1,7 +1,7 @@
 # For every commit: each kind of case of the default suite, on as few workers as will do.
 #
 # On a GPU a layout costs a second and a communicator half of one, while a call is nearly free
-# outside the mode `processes`. So there are five layouts, and five further communicators.
+# outside the mode `processes`. So there are six layouts, and few further communicators.
 
 suite: Quick
 defaults:
@@ -306,6 +306,17 @@ tests:
       - wait: next
       - copy: {from: d, to: e}
 
+  - name: OwnWindows
+    memory: window
+    own_windows: true
+    returns_at_once: true
+    buffers: [a, b, c, d]
+    steps:
+      - [fill: a, fill: b]
+      - put: {from: b, to: c, peer: next}
+      - wait: previous
+      - all_reduce: {from: a, to: d}
+
   # Children of two more rank counts, in reversed order, which the cases share.
   - name: Split
     counts: [5, 4099, 262147]
@@ -354,3 +365,22 @@ tests:
       - all_reduce: {comm: more, from: g, to: h}
       - send_recv: {comm: more, from: h, to: i}
       - destroy: more
+
+  # Communicators of one rank are the cheapest to make.
+  - name: Communicators
+    collective: all_reduce
+    counts: 257
+    leak_check: communicators
+    layouts: [single/r1]
+
+  - name: Revoked
+    leak_check: communicators
+    layouts: [single/r1]
+    buffers: [a, b]
+    steps: [fill: a, all_reduce: {from: a, to: b}, revoke: world]
+
+  - name: Msccl
+    msccl: own:all_pairs:all_gather:LL
+    in_place: false
+    counts: 1536
+    repeats: 5

@@ -2,16 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::requests::window;
 use super::subject::{self, Subject};
 use super::writer::Writer;
-use crate::model::{CommChange, CommEnd, Memory, View};
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Registered {
-    Arena(Memory),
-    Buffer(usize),
-}
+use crate::model::{CommChange, CommEnd, Memory, Registered};
 
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum Standing {
@@ -29,46 +22,51 @@ pub struct Communicators {
     registrations: Vec<(usize, Registered)>,
 }
 
-fn handle(subject: &Subject, comm: usize, what: Registered) -> String {
+pub fn handle(subject: &Subject, comm: usize, what: Registered) -> String {
     match what {
-        Registered::Arena(Memory::Window) => window(subject, comm),
+        Registered::Arena(Memory::Window) => format!("window_of_{}", subject.comm(comm)),
+        Registered::OwnWindow(buffer) => format!("window{buffer}_of_{}", subject.comm(comm)),
         Registered::Arena(_) => format!("memory_in_{}", subject.comm(comm)),
         Registered::Buffer(buffer) => format!("handle{buffer}_in_{}", subject.comm(comm)),
     }
 }
 
+/// The address and the size of the memory that a registration covers.
+pub fn span(subject: &Subject, what: Registered) -> (String, u64) {
+    let slots = &subject.flow().arena.slots;
+    match what {
+        Registered::Arena(it) => (format!("{}[r]", subject::memory(it)), subject.allocation(it).1),
+        Registered::OwnWindow(buffer) => {
+            let (bytes, name) = (&slots[buffer].bytes, subject::memory(Memory::Window));
+            let offset = bytes.start - subject.allocation(Memory::Window).0;
+            (format!("({name}[r] + {offset})"), bytes.end - bytes.start)
+        }
+        Registered::Buffer(buffer) => {
+            let slot = &slots[buffer];
+            (format!("AT({}, 0)", subject.buffer(buffer)), slot.elements.max(1) * slot.width)
+        }
+    }
+}
+
 impl Communicators {
-    /// Registers each allocation that a call on the communicator needs registered.
-    pub fn register_arenas(&mut self, writer: &mut Writer, comm: usize) {
-        let program = writer.subject.program;
-        let views = || program.calls().filter(|call| call.comm == comm).flat_map(|it| it.views());
-        for memory in [Memory::Registered, Memory::Window] {
-            if views().any(|view: View| program.buffers[view.buffer].memory == memory) {
-                self.register(writer, comm, Registered::Arena(memory));
-            }
+    pub fn register_for_calls(&mut self, writer: &mut Writer, comm: usize) {
+        for what in writer.subject.program.needs_registered(comm) {
+            self.register(writer, comm, what);
         }
     }
 
     pub fn register(&mut self, writer: &mut Writer, comm: usize, what: Registered) {
         let subject = writer.subject;
         let (own, handle) = (subject.comm(comm), handle(subject, comm, what));
-        let span = match what {
-            Registered::Arena(it) => {
-                format!("{}[r], {}", subject::memory(it), subject.allocation(it).1)
-            }
-            Registered::Buffer(buffer) => {
-                let slot = &subject.flow().arena.slots[buffer];
-                format!("AT({}, 0), {}", subject.buffer(buffer), slot.elements.max(1) * slot.width)
-            }
-        };
-        if what == Registered::Arena(Memory::Window) {
+        let (start, bytes) = span(subject, what);
+        if what.is_window() {
             let out =
                 format!("&{}, NCCL_WIN_COLL_SYMMETRIC", writer.declare("ncclWindow_t", handle));
-            let call = format!("NCCL(ncclCommWindowRegister({own}, {span}, {out}));");
+            let call = format!("NCCL(ncclCommWindowRegister({own}, {start}, {bytes}, {out}));");
             writer.together(writer.for_members(comm, &call));
         } else {
             let out = writer.declare("void *", handle);
-            let call = format!("NCCL(ncclCommRegister({own}, {span}, &{out}));");
+            let call = format!("NCCL(ncclCommRegister({own}, {start}, {bytes}, &{out}));");
             writer.each(writer.for_members(comm, &call));
         }
         writer.each(writer.settling("NCCL", comm));
@@ -86,11 +84,9 @@ impl Communicators {
             |it: &mut (usize, Registered)| it.0 == comm && only.is_none_or(|own| own == it.1);
         let lines = self.registrations.extract_if(.., is_chosen).flat_map(|(_, what)| {
             let (own, handle) = (writer.subject.comm(comm), handle(writer.subject, comm, what));
-            let call = match what {
-                Registered::Arena(Memory::Window) => {
-                    format!("if ({handle}) NCCL(ncclCommWindowDeregister({own}, {handle}));")
-                }
-                _ => format!("NCCL(ncclCommDeregister({own}, {handle}));"),
+            let call = match what.is_window() {
+                true => format!("if ({handle}) NCCL(ncclCommWindowDeregister({own}, {handle}));"),
+                false => format!("NCCL(ncclCommDeregister({own}, {handle}));"),
             };
             [writer.for_members(comm, &call), writer.settling("NCCL", comm)].concat()
         });

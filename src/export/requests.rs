@@ -1,9 +1,10 @@
 //! The library calls that carry out one call on one rank.
 
+use super::communicators::{handle, span};
 use super::lines::Line;
 use super::subject::{self, Subject};
 use crate::model::{
-    BadArgument, Call, Collective, Function, Memory, Named, Op, Peer, Route, RuntimeKind, View,
+    BadArgument, Call, Collective, Function, Named, Op, Peer, Route, RuntimeKind, View,
 };
 use crate::program::{Exchange, Side};
 
@@ -25,10 +26,6 @@ pub fn is_composed(call: &Call, runtime: RuntimeKind) -> Option<bool> {
 
 pub fn op_array(index: usize) -> String {
     format!("op{index}[r]")
-}
-
-pub fn window(subject: &Subject, comm: usize) -> String {
-    format!("window_of_{}", subject.comm(comm))
 }
 
 pub struct Caller<'a> {
@@ -164,13 +161,16 @@ impl<'a> Caller<'a> {
     }
 
     fn put(&self, peer: u32) -> Line {
-        let offset = format!(" - {}[r], 0, 0, 0", subject::memory(Memory::Window));
+        let target =
+            self.call.output.and_then(|it| self.subject.program.registration_of(it.buffer));
+        let window = target.expect("the validator wants a window");
+        let offset = format!(" - {}, 0, 0, 0", span(self.subject, window).0);
         let arguments = [
             self.input(0),
             Line::number(self.call.count),
             self.datatype(),
             self.rank(peer),
-            Line::plain(window(self.subject, self.call.comm)),
+            Line::plain(handle(self.subject, self.call.comm, window)),
             self.output(0).between("", &offset),
             self.handles(),
         ];

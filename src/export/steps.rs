@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use super::communicators::{Communicators, Registered, Standing};
+use super::communicators::{Communicators, Standing};
 use super::contents::{Contents, Moment};
 use super::streams::{self, Streams};
 use super::subject::{self, Subject};
 use super::writer::{Reach, Writer};
 use super::{calls, making};
-use crate::model::{Action, CommEnd, Making, Memory, RankSet, Step, StreamId, WORLD};
+use crate::model::{Action, CommEnd, Making, Memory, RankSet, Registered, Step, StreamId, WORLD};
 
 pub struct Walker<'a> {
     pub writer: Writer<'a>,
@@ -77,7 +77,7 @@ impl<'a> Walker<'a> {
         kept.retain(|stream| matches!(stream, StreamId::Kept(_)) && subject.has_streams());
         lines.extend(kept.into_iter().map(|stream| self.streams.make(writer, stream)));
         writer.each(lines);
-        self.communicators.register_arenas(writer, WORLD);
+        self.communicators.register_for_calls(writer, WORLD);
     }
 
     fn repetition(&mut self) {
@@ -233,7 +233,7 @@ fn carry_out(
             if let Making::Unfinished { .. } = making {
                 communicators.standings.insert(comm, Standing::Broken);
             }
-            communicators.register_arenas(writer, comm);
+            communicators.register_for_calls(writer, comm);
             return Some(Action::EndComm { comm, end: CommEnd::Destroy });
         }
         Action::ChangeComm { comm, change } => communicators.change(writer, comm, change),

@@ -35,6 +35,7 @@ pub struct History {
     pub has_refused_in_group: bool,
     pub is_revoked: bool,
     pub has_resumed: bool,
+    pub windows: u32,
 }
 
 impl History {

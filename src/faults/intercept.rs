@@ -127,6 +127,10 @@ impl Intercept<'_> {
         self.after.push(Step::Load(proper, span));
     }
 
+    pub fn wait_for_stream(&mut self) {
+        self.before.push(Step::Drain);
+    }
+
     pub fn stall_stream(&mut self) {
         self.after.push(Step::Stall(Duration::from_secs(3600)));
     }

@@ -57,6 +57,7 @@ enum Hook {
     DoneTooSoon(Function),
     /// A PreMulSum's scalar in device memory is read when the op is made.
     ScalarReadEarly,
+    Revoke(fn()),
     Destroy(fn()),
     Abort(fn()),
 }

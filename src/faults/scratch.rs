@@ -64,6 +64,8 @@ pub enum Step {
     Save(Span, Slot),
     Load(Slot, Span),
     Stall(Duration),
+    /// The host waits for the stream.
+    Drain,
     /// Waits for the stream, then lets the host rewrite the second slot, given the first.
     Compute(Slot, Slot, usize, fn(&[u8], &mut [u8])),
 }
@@ -83,6 +85,7 @@ impl Step {
             Self::Save(span, slot) => copy(span.address, slot.0, span.bytes, Direction::ToHost),
             Self::Load(slot, span) => copy(slot.0, span.address, span.bytes, Direction::ToDevice),
             Self::Stall(duration) => runtime.delay(stream, duration),
+            Self::Drain => is_drained(runtime, stream).map(drop),
             Self::Compute(given, changed, bytes, compute) => {
                 assert!(bytes <= SLOT_BYTES && given.0 != changed.0);
                 if is_drained(runtime, stream)? {

@@ -34,7 +34,7 @@ pub fn wrap(
         comm_init_all comm_init_rank_config comm_split comm_register comm_deregister
         bcast send recv gather scatter all_to_all all_to_all_v
         comm_init_rank_scalable comm_shrink comm_grow comm_revoke comm_resume
-        put_signal signal wait_signal create_premul_sum
+        window_register window_deregister put_signal signal wait_signal create_premul_sum
     );
     (table, Arc::new(Watch(layer())))
 }
@@ -216,4 +216,20 @@ unsafe extern "C" fn comm_register(
 unsafe extern "C" fn comm_deregister(comm: RawComm, handle: *mut c_void) -> Status {
     layer().note_registration(comm as usize, handle as usize, None);
     forward!(comm_deregister?(comm, handle))
+}
+
+unsafe extern "C" fn window_register(
+    comm: RawComm,
+    buffer: Output,
+    bytes: usize,
+    window: *mut *mut c_void,
+    flags: c_int,
+) -> Status {
+    layer().note(comm as usize, |history| history.windows += 1);
+    forward!(window_register?(comm, buffer, bytes, window, flags))
+}
+
+unsafe extern "C" fn window_deregister(comm: RawComm, window: *mut c_void) -> Status {
+    layer().note(comm as usize, |history| history.windows = history.windows.saturating_sub(1));
+    forward!(window_deregister?(comm, window))
 }

@@ -16,6 +16,7 @@ named_enum! {
         KnowsItsRanks = "wrong communicator",
         DoesNotLeak = "leak",
         IsFastEnough = "too slow",
+        ReturnsAtOnce = "call waits for its stream",
         RanksAgree = "ranks disagree",
         Registers = "wrong registration",
         FitsItsStack = "stack too large",

@@ -31,6 +31,23 @@ named_enum! {
     }
 }
 
+/// Memory that is registered with a communicator.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Registered {
+    /// The whole allocation of this kind.
+    Arena(Memory),
+    /// A buffer with its guard bands.
+    OwnWindow(usize),
+    /// By a step.
+    Buffer(usize),
+}
+
+impl Registered {
+    pub fn is_window(self) -> bool {
+        matches!(self, Self::Arena(Memory::Window) | Self::OwnWindow(_))
+    }
+}
+
 /// Every rank has each buffer, at the same place in its arena.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Buffer {
@@ -94,10 +111,19 @@ pub struct Program {
     pub leak_check: Option<LeakCheck>,
     /// The most that the median run may take from enqueue to completion, after warm-up.
     pub latency_limit: Option<Duration>,
+    /// After a warm-up, no call may wait for the work that is before it on its stream.
+    pub returns_at_once: bool,
+    /// Each buffer in window memory is a window by itself, not a part of one for them all.
+    pub own_windows: bool,
     pub names: Names,
 }
 
 impl Program {
+    /// How long `returns_at_once` holds up the streams before each call. A busy host can keep a
+    /// call that long too, so the next is tried until one of them sees every call return in time.
+    pub const HOLDS: [Duration; 3] =
+        [Duration::from_millis(2), Duration::from_millis(30), Duration::from_millis(500)];
+
     pub fn of(calls: Vec<Call>) -> Self {
         let (key, buffers, configs, steps, setup, leak_check, latency_limit, names) =
             Default::default();
@@ -111,6 +137,8 @@ impl Program {
             repeats: 1,
             leak_check,
             latency_limit,
+            returns_at_once: false,
+            own_windows: false,
             names,
         }
     }
@@ -159,7 +187,7 @@ impl Program {
             }
             _ => None,
         };
-        matches!(self.buffers[buffer].memory, Memory::Registered | Memory::Window)
+        self.registration_of(buffer).is_some()
             || self.steps[..step].iter().rev().find_map(change) == Some(true)
     }
 
@@ -179,9 +207,30 @@ impl Program {
         })
     }
 
-    /// Whether the body runs more than once.
+    /// Whether more than its data is watched, in as many runs as that takes.
+    pub fn is_measured(&self) -> bool {
+        self.leak_check.is_some() || self.latency_limit.is_some() || self.returns_at_once
+    }
+
+    /// Whether the body runs more than once after one set-up.
     pub fn is_repeated(&self) -> bool {
-        self.repeats > 1 || self.leak_check.is_some() || self.latency_limit.is_some()
+        let is_timed = self.latency_limit.is_some() || self.returns_at_once;
+        self.repeats > 1 || is_timed || self.leak_check == Some(LeakCheck::Calls)
+    }
+
+    /// What must be registered with the communicator for the calls on it.
+    pub fn needs_registered(&self, comm: usize) -> BTreeSet<Registered> {
+        let views = self.calls().filter(|call| call.comm == comm).flat_map(Call::views);
+        views.filter_map(|view| self.registration_of(view.buffer)).collect()
+    }
+
+    /// What covers a buffer whose kind of memory is a registered one.
+    pub fn registration_of(&self, buffer: usize) -> Option<Registered> {
+        match self.buffers[buffer].memory {
+            Memory::Window if self.own_windows => Some(Registered::OwnWindow(buffer)),
+            memory @ (Memory::Window | Memory::Registered) => Some(Registered::Arena(memory)),
+            Memory::Device | Memory::Managed | Memory::Library => None,
+        }
     }
 
     /// By how many elements a pointer is off alignment, or into its buffer.
@@ -279,6 +328,12 @@ impl Program {
             ref other => other.launches().into(),
         };
         self.outer_steps(self.body()).map(launches).sum()
+    }
+
+    /// With the holds of `returns_at_once`.
+    pub fn longest_pauses(&self) -> Duration {
+        let [.., longest] = Self::HOLDS;
+        self.pauses() + longest * if self.returns_at_once { self.launches() as u32 } else { 0 }
     }
 
     /// How long the delays and sleeps of one repetition take, one after another.

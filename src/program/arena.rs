@@ -9,6 +9,8 @@ use crate::model::{Action, Memory, Named, Program, View};
 /// The least bytes of a guard band.
 pub const GUARD: u64 = 1024;
 const ALIGNMENT: u64 = 256;
+/// The API's `NCCL_WIN_REQUIRED_ALIGNMENT`.
+const WINDOW_ALIGNMENT: u64 = 4096;
 
 /// Offsets are in bytes. They saturate for a program that no machine could hold.
 pub struct Arena {
@@ -39,13 +41,15 @@ impl Arena {
         let (mut regions, mut end) = (Vec::new(), 0u64);
         for &memory in Memory::ALL {
             let first = end;
+            let is_each_a_window = memory == Memory::Window && program.own_windows;
+            let unit = if is_each_a_window { WINDOW_ALIGNMENT } else { ALIGNMENT };
             let buffers = program.buffers.iter().zip(&mut slots);
             for (buffer, slot) in buffers.filter(|(buffer, _)| buffer.memory == memory) {
                 slot.width = buffer.datatype.bytes();
                 slot.start = end.saturating_add(GUARD + u64::from(buffer.skew) * slot.width);
                 let last = slot.start.saturating_add(slot.elements.saturating_mul(slot.width));
                 slot.bytes =
-                    end..last.saturating_add(GUARD + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+                    end..first + (last.saturating_add(GUARD + unit - 1) - first) / unit * unit;
                 end = slot.bytes.end;
             }
             regions.extend((first < end).then_some((memory, first..end)));

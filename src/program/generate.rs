@@ -38,7 +38,7 @@ pub fn generate(key: u64, ranks: u32) -> Program {
     let mut dice = Dice(key);
     let (repeats, streams) = (dice.pick(&[1, 1, 2, 3]), dice.pick(&[1, 1, 2, 3]));
     let memory = if dice.one_in(4) { dice.pick(Memory::ALL) } else { Memory::Device };
-    let mut program = Program { repeats, ..Program::of(Vec::new()) };
+    let mut program = Program { repeats, own_windows: dice.one_in(2), ..Program::of(Vec::new()) };
     if dice.one_in(4) {
         let making = Making::Split { parent: WORLD, colors: dice.pick(Split::ALL).colors(ranks) };
         program.steps.push(Action::NewComm { comm: 1, making }.into());
@@ -67,6 +67,7 @@ pub fn generate(key: u64, ranks: u32) -> Program {
             });
         if is_kept { phrases -= 1 } else { draft.program = before }
     }
+    draft.program.own_windows &= draft.program.has_memory(Memory::Window);
     draft.program
 }
 

@@ -131,6 +131,8 @@ fn entries(layout: &Layout, program: &Program, has_lines: bool) -> Vec<(&'static
     keys.add_unless("repeats", program.repeats, 1);
     keys.add_some("leak_check", program.leak_check);
     keys.add_some("latency_limit", program.latency_limit.map(time));
+    keys.add_unless("returns_at_once", program.returns_at_once, false);
+    keys.add_unless("own_windows", program.own_windows, false);
     keys.add("ranks", layout.ranks);
     keys.add("modes", layout.mode);
     keys.add_unless("ranks_per_gpu", layout.ranks_per_gpu, 1);

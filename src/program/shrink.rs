@@ -42,10 +42,12 @@ fn without(program: &mut Program, is_dropped: fn(&Action) -> bool) {
 }
 
 /// The last two change the kernel that the library runs.
-const SIMPLIFICATIONS: [fn(&mut Program); 21] = [
+const SIMPLIFICATIONS: [fn(&mut Program); 23] = [
     |it| it.steps.iter_mut().for_each(|step| step.manner.other_thread = false),
     |it| it.steps.iter_mut().for_each(|step| step.manner.other_device = false),
     |it| it.configs.clear(),
+    |it| it.returns_at_once = false,
+    |it| it.own_windows = false,
     prune::without_graphs,
     |it| it.repeats = 1,
     |it| {

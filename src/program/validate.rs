@@ -9,7 +9,7 @@ mod races;
 use super::flow::Flow;
 use super::teams::Teams;
 use super::{Arena, At, Flaw};
-use crate::model::{Action, Program, View};
+use crate::model::{Action, Program, StreamId, View};
 
 pub fn validate(program: &Program, ranks: u32) -> Result<(), Flaw> {
     lifetimes::check(program, ranks)?;
@@ -45,7 +45,33 @@ pub fn validate(program: &Program, ranks: u32) -> Result<(), Flaw> {
     let flow = Flow::of_all(program, ranks)?;
     races::check(program, &flow, ranks)?;
     calls::check_windows(program)?;
+    check_returns_at_once(program)?;
     observed::check(program, &flow)
+}
+
+/// A first call may wait, as it connects, and so may a call that is on the default stream.
+fn check_returns_at_once(program: &Program) -> Result<(), Flaw> {
+    if !program.returns_at_once {
+        return Ok(());
+    }
+    let mut has_calls = false;
+    for step in program.outer_steps(program.body()) {
+        let need = |holds, what: &str| {
+            At::Step(step).need(holds, || format!("`returns_at_once` cannot judge {what}"))
+        };
+        match program.steps[step].action {
+            Action::NewComm { .. } | Action::ChangeComm { .. } | Action::Register { .. } => {
+                need(false, "the first calls after this step, which may wait; move it to `setup`")?
+            }
+            Action::Calls { ref calls, .. } => {
+                let mut calls = program.calls[calls.clone()].iter();
+                need(calls.all(|it| it.stream != StreamId::Null), "a call on the default stream")?;
+                has_calls = true;
+            }
+            _ => {}
+        }
+    }
+    At::Program.need(has_calls, || "`returns_at_once` needs a call outside any graph".to_owned())
 }
 
 struct Bounds<'a> {

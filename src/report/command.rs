@@ -64,8 +64,7 @@ pub fn rerun_finding(info: &RunInfo, finding: &Finding) -> String {
 pub fn export_finding(info: &RunInfo, finding: &Finding) -> Option<String> {
     let (text, result) = finding.shrunk.as_ref()?;
     let program = result.case.program()?;
-    let is_measured = program.leak_check.is_some() || program.latency_limit.is_some();
-    if is_measured || result.case.layout.msccl.is_some() {
+    if program.is_measured() || result.case.layout.msccl.is_some() {
         return None;
     }
     let mut info = info.clone();

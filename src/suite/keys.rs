@@ -170,6 +170,10 @@ keys! {
     Setup = "setup", One(defined("steps"));
     /// What the test does, in order.
     Steps = "steps", list(steps::schema::step());
+    /// Each buffer of steps in window memory is a window by itself.
+    OwnWindows = "own_windows", One(flag());
+    /// No call of the steps may wait for the earlier work on its stream.
+    ReturnsAtOnce = "returns_at_once", One(flag());
     /// The number that the data of steps follows from.
     Data = "key", One(number());
     /// The most that the median run may take, with a unit, such as 2ms.

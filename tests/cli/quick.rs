@@ -4,18 +4,8 @@ use std::collections::BTreeSet;
 
 use crate::sandbox::{Expect, Sandbox, assert_holds};
 
-const BEYOND_QUICK: [&str; 7] = [
-    // These need hundreds or thousands of like calls.
-    "rare-race",
-    "counter-wraps",
-    // These need a dozen communicators, which take a GPU longer than the whole suite may.
-    "destroy-leaks-heap",
-    "init-leaks-device-memory",
-    "abort-leaks-descriptor",
-    "init-leaks-thread",
-    // This one needs a layout with an MSCCL file, which only the suite `msccl` has.
-    "msccl-shared-state",
-];
+/// These need hundreds or thousands of like calls.
+const BEYOND_QUICK: [&str; 2] = ["rare-race", "counter-wraps"];
 
 #[test]
 fn it_catches_every_fault_but_those_named() {

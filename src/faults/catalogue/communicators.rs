@@ -1,19 +1,15 @@
 //! Faults that depend on how a communicator was made, and on what it or its process went through.
 
 use super::super::Expected::{Broken, WrongData};
-use super::{Facts, Fault, ends, on_call, skip_line_if, store_under_parent_rank};
+use super::{Facts, Fault, changes, ends, on_call, skip_line_if, store_under_parent_rank};
 use crate::model::Function::*;
 use crate::model::{
-    Action, Call, Case, Collective, CommChange, CommEnd, ConfigField, Making, Program, Promise,
+    Call, Case, Collective, CommChange, CommEnd, ConfigField, Making, Program, Promise,
 };
 use crate::native::abi;
 
 fn makes(program: &Program, is_it: fn(&Making) -> bool) -> bool {
     program.makings().any(|(_, making)| is_it(making))
-}
-
-fn changes(program: &Program, how: CommChange) -> bool {
-    program.has(|action| matches!(action, Action::ChangeComm { change, .. } if *change == how))
 }
 
 fn begins_with_all_gather(_: &Case, program: &Program) -> bool {

@@ -4,10 +4,11 @@ use std::os::fd::IntoRawFd;
 
 use super::super::Expected::{Broken, Crash, Error, Hang, Leak};
 use super::super::Resource::*;
-use super::{Fault, Hook, ends, on_call};
+use super::{Fault, Hook, changes, ends, on_call};
 use crate::model::Function::*;
 use crate::model::{
-    BadArgument, Case, Collective, CommEnd, Datatype, Function, LeakCheck, Op, Program, Promise,
+    BadArgument, Case, Collective, CommChange, CommEnd, Datatype, Function, LeakCheck, Op, Program,
+    Promise,
 };
 use crate::native::abi;
 use crate::native::runtime::{Runtime, Space};
@@ -144,6 +145,15 @@ pub const FAULTS: &[Fault] = &[
         Hook::Init(|_| leak_thread()),
     )
     .hinted(watches_communicators),
+    Fault::new(
+        "revoke-leaks-thread",
+        "Each revoked communicator leaks a thread",
+        Leak(Threads),
+        Hook::Revoke(leak_thread),
+    )
+    .hinted(|case, program| {
+        watches_communicators(case, program) && changes(program, CommChange::Revoke)
+    }),
     on_call(
         "call-hangs",
         "On the last rank, an i64 min all-reduce outside a graph never returns",

@@ -1,11 +1,11 @@
 //! Faults between two ranks: sends and receives, and puts, signals and waits.
 
-use super::super::Expected::WrongData;
+use super::super::Expected::{Broken, WrongData};
 use super::super::intercept::Intercept;
 use super::super::span::Span;
 use super::{Fault, has_neighbours, on_call, skip_line_if};
 use crate::model::Function::*;
-use crate::model::{Action, Case, Peer, Program, Route};
+use crate::model::{Action, Case, Peer, Program, Promise, Route};
 
 /// The output of the group's first receive from the same peer, if it is of the same length.
 fn twin_of(call: &Intercept) -> Option<Span> {
@@ -69,6 +69,26 @@ pub const FAULTS: &[Fault] = &[
         |f| f.entry == PutSignal && f.bytes() > 16 && f.bytes() % 16 != 0,
         |call| call.request.count -= call.facts.bytes() % 16 / call.facts.width(),
     ),
+    on_call(
+        "put-among-windows",
+        "On a communicator with several windows, a put sends only the first half",
+        WrongData,
+        |f| f.entry == PutSignal && f.count > 1,
+        |call| call.request.count >>= u32::from(call.history.windows > 1),
+    )
+    .hinted(|_, program| program.own_windows),
+    on_call(
+        "put-waits",
+        "A put outside a group blocks the host until its stream is idle",
+        Broken(Promise::ReturnsAtOnce),
+        |f| f.entry == PutSignal,
+        |call| {
+            if !call.is_in_group {
+                call.wait_for_stream();
+            }
+        },
+    )
+    .hinted(|_, program| program.returns_at_once),
     on_call(
         "signal-counted-twice",
         "ncclSignal counts twice, so that later waits end before their puts",

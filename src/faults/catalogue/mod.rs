@@ -11,7 +11,7 @@ mod state;
 
 use super::intercept::head;
 use super::{Expected, Facts, Fault, Hook, Intercept};
-use crate::model::{Action, Call, CommEnd, Datatype, Function, Op, Program};
+use crate::model::{Action, Call, CommChange, CommEnd, Datatype, Function, Op, Program};
 use crate::native::abi;
 
 pub fn all() -> impl Iterator<Item = &'static Fault> + Clone {
@@ -54,6 +54,10 @@ fn has_neighbours(program: &Program, differ: fn(&Call, &Call) -> bool) -> bool {
         let mut pairs = program.calls[calls.clone()].windows(2);
         pairs.any(|pair| pair[0].collective == pair[1].collective && differ(&pair[0], &pair[1]))
     })
+}
+
+fn changes(program: &Program, how: CommChange) -> bool {
+    program.has(|action| matches!(action, Action::ChangeComm { change, .. } if *change == how))
 }
 
 fn ends(program: &Program, how: CommEnd) -> bool {

@@ -134,6 +134,9 @@ pub unsafe extern "C" fn comm_grow(
 }
 
 pub unsafe extern "C" fn comm_revoke(comm: RawComm, flags: c_int) -> Status {
+    if let Hook::Revoke(act) = layer().fault.hook {
+        act();
+    }
     layer().note_stop(comm as usize);
     layer().note(comm as usize, |history| history.is_revoked = true);
     forward!(comm_revoke?(comm, flags))

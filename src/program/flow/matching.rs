@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::model::{Action, Call, Memory, Program, Route, View};
+use crate::model::{Action, Call, Program, Route, View};
 use crate::program::teams::{Team, Teams};
 use crate::program::{At, Flaw};
 
@@ -127,7 +127,7 @@ fn collective(
 /// The first argument that all ranks must give alike, and these two do not.
 fn difference(program: &Program, a: &Call, b: &Call) -> Option<&'static str> {
     let is_registered = |view: View| {
-        matches!(program.buffers[view.buffer].memory, Memory::Registered | Memory::Window)
+        program.registration_of(view.buffer).is_some()
             || program
                 .has(|it| matches!(*it, Action::Register { buffer, .. } if buffer == view.buffer))
     };

@@ -44,7 +44,7 @@ impl Reader {
                     self.spend(node, values.len())?;
                     axes.push(values);
                 }
-                Key::Buffers | Key::Setup | Key::Steps | Key::Data | Key::LatencyLimit => {}
+                _ if (Key::Buffers..=Key::LatencyLimit).contains(&key) => {}
                 _ => {
                     return Err(node.problem(format!(
                         "a test with `steps` takes no `{key}`: of the axes, only datatypes, ops, counts, memory, repeats and leak_check apply to steps"
@@ -58,6 +58,8 @@ impl Reader {
             setup: own(Key::Setup),
             steps: fields[&Key::Steps].clone(),
             key: optional(fields, Key::Data, parse_number)?,
+            own_windows: optional(fields, Key::OwnWindows, flag)?.unwrap_or(false),
+            returns_at_once: optional(fields, Key::ReturnsAtOnce, flag)?.unwrap_or(false),
             latency_limit: optional(fields, Key::LatencyLimit, duration_with_unit)?,
         };
         Steps::new(self.source.clone(), text, axes)

@@ -38,8 +38,9 @@ pub struct Builder<'a> {
 
 impl<'a> Builder<'a> {
     pub fn read(text: &StepsText, chosen: &'a Chosen, ranks: u32) -> Result<Self, Problem> {
+        let StepsText { key, latency_limit, own_windows, returns_at_once, .. } = *text;
         let mut program =
-            Program { key: text.key, latency_limit: text.latency_limit, ..Program::of(Vec::new()) };
+            Program { key, latency_limit, own_windows, returns_at_once, ..Program::of(Vec::new()) };
         program.names.comms.push(program.names.comm(WORLD));
         for setting in chosen.iter() {
             match setting {

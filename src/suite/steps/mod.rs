@@ -23,6 +23,8 @@ pub struct StepsText {
     pub setup: Option<Node>,
     pub steps: Node,
     pub key: Option<u64>,
+    pub own_windows: bool,
+    pub returns_at_once: bool,
     pub latency_limit: Option<Duration>,
 }
 

@@ -99,7 +99,7 @@ impl Deadlines {
             + launches * self.for_a_call.as_secs_f64();
         let for_size = Duration::try_from_secs_f64(seconds)
             .unwrap_or(Duration::MAX)
-            .saturating_add(case.program().map_or(Duration::ZERO, |it| it.pauses()));
+            .saturating_add(case.program().map_or(Duration::ZERO, Program::longest_pauses));
         let limit = self.connect.0.saturating_add(self.connect.1 * ranks);
         let connecting = Connecting { limit, outside_calls: !case.layout.blocking };
         Self { for_size, connecting: may_connect.then_some(connecting), ..self }

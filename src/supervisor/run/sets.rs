@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::forecast::{Need, need_of};
 use super::room::Footprint;
-use crate::model::{Case, Target, Work};
+use crate::model::{Case, Program, Target, Work};
 use crate::supervisor::placement::Placement;
 use crate::supervisor::pool::{PoolError, TIME_TO_ABORT};
 use crate::supervisor::settings::Settings;
@@ -16,8 +16,7 @@ pub const CAVEAT: &str = "other workers were there at the time; --fresh keeps th
 
 /// Whether the case measures the GPU's memory or its speed.
 pub fn needs_quiet(case: &Case) -> bool {
-    matches!(case.work, Work::Timed(..))
-        || case.program().is_some_and(|it| it.leak_check.is_some() || it.latency_limit.is_some())
+    matches!(case.work, Work::Timed(..)) || case.program().is_some_and(Program::is_measured)
 }
 
 pub fn with_caveat(mut error: PoolError, had_company: bool) -> PoolError {

@@ -196,6 +196,7 @@ fn of_program(program: &Program) -> Vec<String> {
         (program.repeats > 1, "repeats"),
         (program.calls().any(Call::must_fail), BAD_ARGUMENT),
         (program.latency_limit.is_some(), "a latency limit"),
+        (program.own_windows, "a window for each buffer"),
     ]);
     let of_step = |action: &Action| match action {
         Action::Copy { .. } => Some("input written on the stream"),

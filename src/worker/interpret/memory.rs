@@ -1,9 +1,10 @@
 //! Makes allocations and registrations, for all of a thread's ranks together.
 
 use super::script::Script;
-use crate::model::{Function, Memory};
+use crate::model::{Function, Memory, Phase, Registered};
+use crate::native::memory::Span;
 use crate::worker::halt::Stop;
-use crate::worker::rank::{Rank, Registered};
+use crate::worker::rank::{Arenas, Rank};
 use crate::worker::threads::Driver;
 
 /// Gives whether it had to allocate. Every rank needs the same bytes and has the same history, so
@@ -13,24 +14,38 @@ pub fn ensure_arena(driver: &mut Driver, memory: Memory, bytes: usize) -> Result
         return Ok(false);
     }
     let replace = |rank: &mut Rank| {
-        rank.comms.deregister_everywhere(Registered::Arena(memory))?;
+        rank.comms.deregister_everywhere(|it| it == Registered::Arena(memory))?;
         rank.arenas.replace(memory, bytes)
     };
     driver.side_by_side(replace).map(|()| true)
 }
 
-/// Registers each allocation that a call on the communicator needs registered. Gives whether there
-/// is any.
-pub fn register_arenas(driver: &mut Driver, script: &Script, comm: usize) -> Result<bool, Stop> {
-    let (program, mut has_any) = (&script.program, false);
-    let views = || program.calls().filter(|call| call.comm == comm).flat_map(|call| call.views());
-    for memory in [Memory::Registered, Memory::Window] {
-        if views().any(|view| program.buffers[view.buffer].memory == memory) {
-            has_any = true;
-            register(driver, script, comm, Registered::Arena(memory))?;
+/// Registers what the calls on the communicator need registered. Gives whether there is anything.
+pub fn register_for_calls(driver: &mut Driver, script: &Script, comm: usize) -> Result<bool, Stop> {
+    let needed = script.program.needs_registered(comm);
+    needed.iter().try_for_each(|&what| register(driver, script, comm, what))?;
+    Ok(!needed.is_empty())
+}
+
+/// The windows of single buffers end with the case, though their communicator may last.
+pub fn deregister_own_windows(driver: &mut Driver) -> Result<(), Stop> {
+    driver.enter(Phase::Destroy);
+    driver.side_by_side(|rank| {
+        rank.comms.deregister_everywhere(|it| matches!(it, Registered::OwnWindow(_)))
+    })
+}
+
+/// The memory that a registration covers.
+pub fn span_of<'a>(arenas: &'a Arenas, script: &Script, what: Registered) -> Span<'a> {
+    let arena = &script.flow.arena;
+    match what {
+        Registered::Arena(memory) => arenas.whole(memory),
+        Registered::OwnWindow(buffer) => arenas.span(arena, arena.slots[buffer].bytes.clone()),
+        Registered::Buffer(buffer) => {
+            let slot = &arena.slots[buffer];
+            arenas.span(arena, slot.start..slot.offset_of(slot.elements.max(1)))
         }
     }
-    Ok(has_any)
 }
 
 pub fn register(
@@ -39,19 +54,10 @@ pub fn register(
     comm: usize,
     what: Registered,
 ) -> Result<(), Stop> {
-    let register = |rank: &mut Rank| {
-        let span = match what {
-            Registered::Arena(memory) => rank.arenas.whole(memory),
-            Registered::Buffer(buffer) => {
-                let slot = &script.flow.arena.slots[buffer];
-                rank.arenas
-                    .span(&script.flow.arena, slot.start..slot.offset_of(slot.elements.max(1)))
-            }
-        };
-        rank.comms.register(comm, what, span)
-    };
+    let register =
+        |rank: &mut Rank| rank.comms.register(comm, what, span_of(&rank.arenas, script, what));
     // Only windows are registered collectively.
-    let function = if what == Registered::Arena(Memory::Window) {
+    let function = if what.is_window() {
         driver.grouped(false, register).map(|()| Function::WindowRegister)
     } else {
         driver

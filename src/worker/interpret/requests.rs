@@ -2,8 +2,9 @@
 
 use std::ffi::c_int;
 
+use super::memory::span_of;
 use super::script::Script;
-use crate::model::{BadArgument, Call, Function, LibraryInfo, Memory, Op, Peer, Route, View};
+use crate::model::{BadArgument, Call, Function, LibraryInfo, Op, Peer, Route, View};
 use crate::native::abi;
 use crate::native::handles::Comm;
 use crate::native::library::Scalar;
@@ -89,10 +90,11 @@ pub fn requests<'a>(
             rank.streams.get(call.stream),
         )
     };
-    let window = match call.route {
-        Route::Put(_) => (
-            rank.comms.window(call.comm),
-            whole.output.address() - rank.arenas.whole(Memory::Window).address(),
+    let target = call.output.and_then(|view| script.program.registration_of(view.buffer));
+    let window = match (call.route, target) {
+        (Route::Put(_), Some(window)) => (
+            rank.comms.handle(call.comm, window),
+            whole.output.address() - span_of(&rank.arenas, script, window).address(),
         ),
         _ => whole.window,
     };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::making::can_connect_all_at_once;
-use super::memory::{ensure_arena, register_arenas};
+use super::memory::{ensure_arena, register_for_calls};
 use super::script::Script;
 use super::steps::{Activity, Cursor, Walker};
 use crate::model::{
@@ -102,7 +102,7 @@ impl<'a> Run<'a> {
         for (memory, bytes) in &flow.arena.regions {
             has_made |= ensure_arena(self.driver, *memory, (bytes.end - bytes.start) as usize)?;
         }
-        has_made |= register_arenas(self.driver, &self.script, WORLD)?;
+        has_made |= register_for_calls(self.driver, &self.script, WORLD)?;
         self.driver
             .each(|rank| rank.streams.use_only(streams.clone()).map(|made| has_made |= made))?;
         if has_made {
@@ -150,6 +150,15 @@ impl<'a> Run<'a> {
         self.pass.timing.harness += (enqueued - start) + checked.elapsed();
         self.script.scene.repetition += 1;
         self.unwind(false).map(|()| in_library)
+    }
+
+    /// One checked repetition, in which the streams of each call are first held up for a time.
+    /// Gives the first step of this thread that took as long.
+    pub fn repeat_held_up(&mut self, time: Duration) -> Result<Option<usize>, Stop> {
+        self.cursor.hold = Some(time);
+        self.repeat()?;
+        self.cursor.hold = None;
+        Ok(self.cursor.first_held_up.take())
     }
 
     /// Many times as fast as checked repetitions.
@@ -240,9 +249,9 @@ impl<'a> Run<'a> {
         self.refresh();
         let Self { driver, script, pass, expected, goes_on, .. } = self;
         let (first_seat, program) = (driver.first_seat(), &script.program);
-        let is_watched = program.leak_check.is_some() || program.latency_limit.is_some();
-        let is_last =
-            step.is_none() && !is_watched && script.scene.repetition + 1 == program.repeats;
+        let is_last = step.is_none()
+            && !program.is_measured()
+            && script.scene.repetition + 1 == program.repeats;
         driver.every(|rank| {
             let (timeline, data) = &expected[rank.seat - first_seat];
             let sheet = step.map_or(Some(&timeline.end), |step| timeline.at(step));

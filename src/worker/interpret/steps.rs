@@ -1,14 +1,14 @@
 //! What each step does, apart from those that need the oracle.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::agreement::barrier;
 use super::launch::{issue, launch_graph};
 use super::script::Script;
 use super::{making, memory};
-use crate::model::{Action, CommEnd, Making, Manner, Phase, Step, StreamId, WORLD};
+use crate::model::{Action, CommEnd, Making, Manner, Phase, Registered, Step, StreamId, WORLD};
 use crate::worker::halt::{Halt, Stop};
-use crate::worker::rank::{Rank, Registered};
+use crate::worker::rank::Rank;
 use crate::worker::threads::Driver;
 
 /// What a thread did last, which decides whether it must meet the others before it goes on.
@@ -33,6 +33,10 @@ pub struct Cursor {
     pub launches: usize,
     /// The step of the last launch, until its end has been marked.
     pub unmarked: Option<usize>,
+    /// For how long the streams of each call are held up before it.
+    pub hold: Option<Duration>,
+    /// The first step whose calls did not return within that time.
+    pub first_held_up: Option<usize>,
     /// Sleeps wait for the next step, as the threads' meeting before a launch would undo them.
     sleeps: Vec<usize>,
     /// The step that ends each thing alive, oldest first, and whether the set-up made the thing.
@@ -108,13 +112,34 @@ impl Walker<'_> {
         (self.cursor.launches, self.cursor.unmarked) = (self.cursor.launches + 1, Some(step));
         let (is_one_thread, cursor) = (needs_one_thread(self.driver, action), &mut *self.cursor);
         let mut launch = |driver: &mut Driver| {
-            Walker { driver, script, cursor }.sleep(true)?;
-            add_to_streams(driver, script, step)
+            let mut walker = Walker { driver, script, cursor };
+            walker.sleep(true)?;
+            walker.launch(step)
         };
         let launched =
             if is_one_thread { self.driver.as_one_thread(launch) } else { launch(self.driver) };
         self.cursor.sleeps.clear();
         launched
+    }
+
+    fn launch(&mut self, step: usize) -> Result<(), Stop> {
+        let program = &self.script.program;
+        let is_call = matches!(program.steps[step].action, Action::Calls { .. });
+        let Some(time) =
+            self.cursor.hold.filter(|_| is_call && self.cursor.first_held_up.is_none())
+        else {
+            return add_to_streams(self.driver, self.script, step);
+        };
+        // The clock starts first, so a call that waits for its stream cannot take less.
+        let (start, streams) = (Instant::now(), program.streams_in([step]));
+        self.driver.each(|rank| {
+            Ok(streams
+                .iter()
+                .try_for_each(|&id| rank.runtime().delay(rank.streams.get(id), time))?)
+        })?;
+        add_to_streams(self.driver, self.script, step)?;
+        self.cursor.first_held_up = (start.elapsed() >= time).then_some(step);
+        Ok(())
     }
 
     /// A thread that makes several ranks' calls cannot sleep for one, and holds up its streams instead.
@@ -222,7 +247,7 @@ impl Walker<'_> {
         if kept != Some(false) {
             making::make(driver, script, comm, making)?;
         }
-        memory::register_arenas(driver, script, comm)?;
+        memory::register_for_calls(driver, script, comm)?;
         Ok(kept.is_none().then_some(Action::EndComm { comm, end: CommEnd::Destroy }))
     }
 
@@ -265,6 +290,10 @@ impl Walker<'_> {
         {
             self.turn_to(Activity::Making)?;
             self.end(&ending)?;
+        }
+        if with_setup && self.script.program.own_windows {
+            self.turn_to(Activity::Making)?;
+            memory::deregister_own_windows(self.driver)?;
         }
         Ok(())
     }

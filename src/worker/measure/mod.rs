@@ -1,6 +1,7 @@
 //! The ways to run a program: so many times, against a time limit, watched for leaks, or timed.
 
 mod heap;
+mod holds;
 mod host_clock;
 mod laps;
 mod leak;
@@ -21,12 +22,15 @@ const LATENCY_RUNS: usize = 20;
 
 pub fn run_program(mut run: Run) -> Result<Pass, Stop> {
     let program = run.script.program.clone();
+    if program.returns_at_once {
+        run.within_setup(holds::expect_prompt_returns)?;
+    }
     if let Some(limit) = program.latency_limit {
         run.within_setup(|run| hold_to_latency(run, limit))?;
     }
     if let Some(check) = program.leak_check {
         leak::watch_for_leaks(&mut run, check)?;
-    } else if program.latency_limit.is_none()
+    } else if !program.is_measured()
         && let Err(stop) = run.repeat_within_setup(program.repeats)
     {
         let refusal = run.recover_from_refusal(stop)?;

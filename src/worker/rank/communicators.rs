@@ -1,6 +1,6 @@
 //! A rank's communicators, and the memory that is registered with them.
 
-use crate::model::{CallError, Colors, CommEnd, Memory, WORLD, status};
+use crate::model::{CallError, Colors, CommEnd, Registered, WORLD, status};
 use crate::native::handles::{Comm, Registration};
 use crate::native::library::{Library, Progress};
 use crate::native::memory::Span;
@@ -10,13 +10,6 @@ use crate::worker::halt::{Halt, poll_until};
 /// belong to the case in hand.
 const HOME: usize = 0;
 const MOST_KEPT: usize = 8;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Registered {
-    /// For as long as the allocation lasts.
-    Arena(Memory),
-    Buffer(usize),
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Standing {
@@ -85,13 +78,10 @@ impl Communicators {
         self.held(comm).into_iter().for_each(|held| held.standing = standing);
     }
 
-    /// The handle of the window of the arena, or 0.
-    pub fn window(&self, comm: usize) -> usize {
-        let all = self.slots[self.bound[comm]].iter().flat_map(|held| &held.registrations);
-        all.filter(|(own, _)| *own == Registered::Arena(Memory::Window))
-            .map(|(_, it)| it.handle())
-            .next()
-            .unwrap_or(0)
+    /// 0 if there is none.
+    pub fn handle(&self, comm: usize, what: Registered) -> usize {
+        let mut all = self.slots[self.bound[comm]].iter().flat_map(|held| &held.registrations);
+        all.find(|(own, _)| *own == what).map_or(0, |(_, it)| it.handle())
     }
 
     fn bind(&mut self, comm: usize, slot: usize) {
@@ -139,8 +129,7 @@ impl Communicators {
         let library = self.library;
         let is_new = |held: &&mut Held| !held.registrations.iter().any(|(own, _)| *own == what);
         let Some(held) = self.held(comm).filter(is_new) else { return Ok(Progress::Done) };
-        let (registration, progress) =
-            library.register(&held.comm, span, what == Registered::Arena(Memory::Window))?;
+        let (registration, progress) = library.register(&held.comm, span, what.is_window())?;
         held.registrations.push((what, registration));
         Ok(progress)
     }
@@ -157,11 +146,12 @@ impl Communicators {
         self.held(comm).map_or(Ok(()), |held| held.deregister(library, |own| own == what))
     }
 
-    pub fn deregister_everywhere(&mut self, what: Registered) -> Result<(), Halt> {
-        self.slots
-            .iter_mut()
-            .flatten()
-            .try_for_each(|held| held.deregister(self.library, |own| own == what))
+    pub fn deregister_everywhere(
+        &mut self,
+        is_chosen: impl Fn(Registered) -> bool,
+    ) -> Result<(), Halt> {
+        let mut all = self.slots.iter_mut().flatten();
+        all.try_for_each(|held| held.deregister(self.library, &is_chosen))
     }
 
     /// For one that belongs to the case.
@@ -205,9 +195,7 @@ impl Held {
     ) -> Result<(), Halt> {
         let chosen = Vec::from_iter(self.registrations.extract_if(.., |(own, _)| is_chosen(*own)));
         // A library that chose not to register a window is not asked to close it.
-        let is_due = |(own, it): &(_, Registration)| {
-            *own != Registered::Arena(Memory::Window) || it.handle() != 0
-        };
+        let is_due = |(own, it): &(Registered, Registration)| !own.is_window() || it.handle() != 0;
         chosen
             .into_iter()
             .filter(is_due)

@@ -9,7 +9,7 @@ mod transfer;
 use std::time::Duration;
 
 pub use arenas::Arenas;
-pub use communicators::{Communicators, Registered, Standing, is_loss};
+pub use communicators::{Communicators, Standing, is_loss};
 
 use self::marks::Marks;
 use self::streams::Streams;
