@@ -312,6 +312,20 @@ tests:
       - check: b
       - all_reduce: {from: c, to: b}
 
+  # A graph that will not run again may outlast a registration that it used.
+  - name: DeregisteredUnderGraph
+    counts: 262147
+    memory: library
+    layouts: [processes/r2, threads/r3]
+    buffers: [a, b, c, d]
+    steps:
+      - [fill: a, register: a, register: b, register: c]
+      - capture: {as: graph, steps: [all_reduce: {from: a, to: b}, send_recv: {from: b, to: c}]}
+      - launch: graph
+      - [deregister: a, deregister: b, deregister: c]
+      - end_graph: graph
+      - all_reduce: {from: c, to: d, op: max}
+
   # Each buffer is a window, and all are parts of one allocation. Each case has other windows there.
   - name: OwnWindows
     counts: [37, 65539]
@@ -578,6 +592,23 @@ tests:
       - put: {from: b, to: c+3, peer: next}
       - put: {from: a, to: d, peer: next}
       - wait: {peer: previous, count: 2}
+
+  # The communicator's first one-sided calls are captured, and others run between the launches.
+  - name: Graph
+    layouts: [processes/r2]
+    repeats: 3
+    buffers: [a, b, c, d]
+    setup:
+      - init: new
+      - capture:
+          as: graph
+          steps: [put: {comm: new, from: a, to: b, peer: next}, wait: {comm: new, peer: previous}]
+    steps:
+      - fill: a
+      - launch: graph
+      - put: {comm: new, from: b, to: c, peer: next}
+      - wait: {comm: new, peer: previous}
+      - all_reduce: {comm: new, from: c, to: d}
 
   - name: ReturnsAtOnce
     returns_at_once: true

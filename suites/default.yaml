@@ -127,6 +127,15 @@ tests:
     in_place: both
     graph: both
 
+  # Registered memory and windows have kernels of their own, by size.
+  - name: BiasMemory
+    collective: all_reduce
+    bias: true
+    memory: [registered, window]
+    datatypes: [bf16, f32]
+    counts: [1021, 65536, 2Mi]
+    layouts: [processes/r2, threads/r3]
+
   # Input and output off alignment independently, by single elements.
   - name: Alignment
     combine: pairwise

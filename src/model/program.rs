@@ -263,6 +263,10 @@ impl Program {
         self.steps_of_graph(graph).into_iter().flat_map(|step| self.calls_at(step)).collect()
     }
 
+    pub fn has_one_sided_in(&self, graph: usize) -> bool {
+        self.calls_of_graph(graph).into_iter().any(Call::is_one_sided)
+    }
+
     /// Without the one on which it is captured.
     pub fn other_streams_of_graph(&self, graph: usize, own: StreamId) -> Vec<StreamId> {
         self.streams_in(self.steps_of_graph(graph)).into_iter().filter(|&it| it != own).collect()
@@ -330,10 +334,11 @@ impl Program {
         self.outer_steps(self.body()).map(launches).sum()
     }
 
-    /// With the holds of `returns_at_once`.
-    pub fn longest_pauses(&self) -> Duration {
+    /// With the holds of `returns_at_once`. A process's runtime may serve its ranks' in turn.
+    pub fn longest_pauses(&self, ranks_in_a_process: u32) -> Duration {
         let [.., longest] = Self::HOLDS;
-        self.pauses() + longest * if self.returns_at_once { self.launches() as u32 } else { 0 }
+        let holds = if self.returns_at_once { self.launches() as u32 } else { 0 };
+        self.pauses() + longest * holds * ranks_in_a_process
     }
 
     /// How long the delays and sleeps of one repetition take, one after another.

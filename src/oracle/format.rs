@@ -129,6 +129,7 @@ impl Float {
         self.decode(one).is_nan() && self.decode(other).is_nan()
     }
 
+    #[inline]
     pub fn decode(self, bits: u64) -> f64 {
         if self.bits == 64 {
             return f64::from_bits(bits);

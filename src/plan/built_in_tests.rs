@@ -259,7 +259,7 @@ fn the_default_suite_stays_within_its_budget() {
     let repetitions: u32 = slow.map(|(_, program)| program.repeats).sum();
     assert!(repetitions < 3200, "{repetitions}");
     let cycles = programs(&gpu).filter(|(_, p)| p.leak_check == Some(LeakCheck::Communicators));
-    assert_eq!(cycles.count(), 2);
+    assert_eq!(cycles.count(), 5, "each takes seconds on a GPU");
 }
 
 #[test]

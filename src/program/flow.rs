@@ -77,8 +77,8 @@ pub struct Flow {
     pub order: Vec<usize>,
     /// By step: whether it is a fill that is made before the first step.
     pub is_preset: Vec<bool>,
-    /// By step: whether it is the first of a run of one-sided calls. All ranks finish their earlier
-    /// work before it, as a put lands whenever its sender is ready.
+    /// By step: whether it is the first of a run of one-sided calls, or launches one. All ranks
+    /// finish their earlier work before it, as a put lands whenever its sender is ready.
     pub opens_run: Vec<bool>,
     pub effects: Vec<Effect>,
     pub recipes: Recipes,

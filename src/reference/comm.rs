@@ -167,6 +167,15 @@ impl Comm {
         })
     }
 
+    /// NCCL leaves such a registration undefined.
+    pub fn overlaps_a_window(&self, range: &Range<usize>) -> bool {
+        lock(&self.resources).values().any(|resource| {
+            let Resource::Window(window) = resource else { return false };
+            let own = &window.ranges[self.rank];
+            own.start < range.end && range.start < own.end
+        })
+    }
+
     pub fn connected(&self) -> Result<&Segment> {
         self.segment.get().ok_or_else(|| Error::usage("the communicator's init has not ended"))
     }

@@ -52,6 +52,8 @@ fn built_in_cases_pass_on_the_reference() {
         "Lifecycle.RevokeAndShrink/threads/r3",
         "Lifecycle.RefusedFirst/processes/r2",
         "OneSided.Group/threads/r3/n16/window/x3",
+        "OneSided.OwnWindows/processes/r2/n16/window",
+        "OneSided.Graph/processes/r2/window/x3",
         "Timing.Ordered/single/r4/scatter/f32/n257/ordered",
     ];
     ids.iter().for_each(|id| passes(&format!("--exact {id}"), None));

@@ -32,3 +32,4 @@ mod stacks;
 mod steps;
 mod stored;
 mod supervision;
+mod waiting;

@@ -78,6 +78,33 @@ const WRONG: &[(&[&str], &str)] = &[
     (&["fill: a", "all_reduce: {from: a, to: b, stream: ^side}"], "unknown stream `side`"),
     (&["launch: ^g"], "unknown graph `g`"),
     (
+        &[
+            "[fill: a, register: a, capture: {as: g, steps: [all_reduce: a]}, deregister: a]",
+            "^launch: g",
+        ],
+        "this graph uses the registration of `a` with `world`, which has been ended",
+    ),
+    (
+        &[
+            "fill: v",
+            "capture: {as: g, steps: [put: {from: v, to: w, peer: next}, ^signal: next]}",
+            "launch: g",
+        ],
+        "in a graph, NCCL holds this signal back until rank 1 has waited for the one before",
+    ),
+    (
+        &[
+            "fill: v",
+            "capture: {as: g, steps: [^put: {from: v, to: w, peer: next}]}",
+            "[launch: g, wait: previous]",
+        ],
+        "rank 1 never waits for this signal",
+    ),
+    (
+        &["fill: v", "capture: {as: g, steps: [^all_reduce: v, signal: next]}", "launch: g"],
+        "beside one-sided calls, a capture can hold only copies",
+    ),
+    (
         &["init: other", "destroy: other", "fill: a", "^all_reduce: {from: a, to: b, comm: other}"],
         "the communicator `other` has been ended",
     ),

@@ -21,7 +21,7 @@ impl Data {
         let mut values = vec![0; count];
         self.fold(term, first, &mut values, &mut Known::new());
         match Format::new(self.datatype(term), self.scene.fp8) {
-            Format::Int(_) => values.into_iter().map(|value| value as u64).collect(),
+            Format::Int(_) => values.iter().map(|&value| value as u64).collect(),
             Format::Float(float) => values.into_iter().map(|value| encode(float, value)).collect(),
         }
     }

@@ -29,12 +29,25 @@ impl Walk<'_> {
     /// Gives whether the step opens a run.
     pub fn follow_runs(&mut self, step: usize) -> Result<bool, Flaw> {
         let program = self.program;
+        if self.moment == self.captured_run.end {
+            self.close_run()?;
+        }
+        let is_captured = self.captured_run.contains(&self.moment);
         let calls = match program.steps[step].action {
             Action::Copy { .. } | Action::Delay { .. } | Action::Sleep { .. } => return Ok(false),
             Action::Calls { ref calls, .. }
                 if program.calls[calls.clone()].iter().any(Call::is_one_sided) =>
             {
                 calls.clone()
+            }
+            Action::Launch { graph, .. } if program.has_one_sided_in(graph) => {
+                let first = self.moment + 1;
+                self.captured_run = first..first + program.steps_of_graph(graph).len();
+                return self.close_run().map(|()| true);
+            }
+            _ if is_captured => {
+                return At::Step(step)
+                    .flaw("beside one-sided calls, a capture can hold only copies");
             }
             _ => return self.close_run().map(|()| false),
         };
@@ -59,7 +72,7 @@ impl Walk<'_> {
                 "rank {rank} makes no one-sided call in this step; in the first, every rank must, \
                  as a library may set them up collectively"
             )),
-            None => Ok(opens),
+            None => Ok(opens && !is_captured),
         }
     }
 
@@ -130,12 +143,11 @@ impl Walk<'_> {
             self.touch(&source, source.side.clone(), Touch::Read);
         }
         let (operation, run) = (self.operation, self.run.as_mut().expect("the step is in a run"));
-        run.signals.entry((from, to)).or_default().push_back(Signal {
-            call: index,
-            operation,
-            data,
-        });
-        Ok(())
+        let pending = run.signals.entry((from, to)).or_default();
+        pending.push_back(Signal { call: index, operation, data });
+        At::Call(index).need(pending.len() == 1 || !self.captured_run.contains(&self.moment), || {
+            format!("in a graph, NCCL holds this signal back until rank {to} has waited for the one before")
+        })
     }
 
     /// A put's data counts as written by the wait that takes its signal.

@@ -47,6 +47,8 @@ pub struct Walk<'a> {
     pub effects: Vec<Effect>,
     pub reductions: Vec<Reduction>,
     pub run: Option<Run>,
+    /// The moments of the graph that was launched last, if it has one-sided calls.
+    pub captured_run: Range<usize>,
 }
 
 /// Part of a buffer of one rank that a step has been given.
@@ -85,6 +87,7 @@ impl<'a> Walk<'a> {
             effects: Vec::with_capacity(8),
             reductions: Vec::new(),
             run: None,
+            captured_run: 0..0,
         }
     }
 

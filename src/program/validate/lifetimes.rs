@@ -18,11 +18,14 @@ struct Lifetimes<'a> {
     program: &'a Program,
     /// Each with the step that made it; none for the world.
     alive: BTreeMap<Thing, Option<usize>>,
+    /// The graphs that can only be ended, each with a registration that it has lost.
+    stale: BTreeMap<usize, Thing>,
     step: usize,
 }
 
 pub fn check(program: &Program, ranks: u32) -> Result<(), Flaw> {
-    let mut own = Lifetimes { program, alive: [(Thing::Comm(WORLD), None)].into(), step: 0 };
+    let alive = [(Thing::Comm(WORLD), None)].into();
+    let mut own = Lifetimes { program, alive, stale: BTreeMap::new(), step: 0 };
     // The streams of each capture that is open.
     let mut captures: Vec<Vec<StreamId>> = Vec::new();
     for (step, action) in program.actions().enumerate() {
@@ -37,7 +40,7 @@ pub fn check(program: &Program, ranks: u32) -> Result<(), Flaw> {
         let can_be_captured = match action {
             Action::Calls { calls, .. } => program.calls[calls.clone()]
                 .iter()
-                .all(|it| it.is_matched() && it.stream != StreamId::Null),
+                .all(|it| !it.must_fail() && !it.is_lost && it.stream != StreamId::Null),
             other => {
                 matches!(
                     other,
@@ -49,7 +52,7 @@ pub fn check(program: &Program, ranks: u32) -> Result<(), Flaw> {
             }
         };
         at.need(can_be_captured || !is_capturing, || {
-            "a capture can hold only collectives, sends and receives that succeed, off the default stream, and `group`, `copy`, `after` and `capture`".to_owned()
+            "a capture can hold only calls that succeed, off the default stream, and `group`, `copy`, `after` and `capture`".to_owned()
         })?;
         check_manner(program, step)?;
         let is_for_data =
@@ -115,7 +118,11 @@ impl Lifetimes<'_> {
                 .iter()
                 .try_for_each(|call| self.require(Thing::Comm(call.comm))),
             Action::BeginCapture { graph, .. } => self.make(Thing::Graph(graph)),
-            Action::Launch { graph, .. } => self.require(Thing::Graph(graph)),
+            Action::Launch { graph, .. } => match self.stale.get(&graph) {
+                Some(&lost) => At::Step(step)
+                    .flaw(format!("this graph uses {}, which has been ended", self.name(lost))),
+                None => self.require(Thing::Graph(graph)),
+            },
             Action::EndGraph { graph } => self.end(Thing::Graph(graph)),
             Action::Register { buffer, comm } => self
                 .require(Thing::Comm(comm))
@@ -185,9 +192,12 @@ impl Lifetimes<'_> {
                 }
                 Thing::Stream(_) | Thing::Graph(_) => false,
             });
-            at.need(!is_held, || {
-                format!("{} still uses {}; end it first", self.name(other), self.name(thing))
-            })?;
+            if is_held && matches!(thing, Thing::Registration(..)) {
+                self.stale.insert(graph, thing);
+            } else if is_held {
+                let (graph, comm) = (self.name(other), self.name(thing));
+                return at.flaw(format!("{graph} still uses {comm}; end it first"));
+            }
         }
         Ok(())
     }

@@ -144,8 +144,12 @@ pub unsafe fn window_register(
             let message = format!("{buffer:p} is null or not aligned to {WINDOW_ALIGNMENT} bytes");
             return Err(Error::argument(message));
         }
-        let note = [buffer as u64, (buffer as u64).saturating_add(bytes as u64), 0, 0, 0];
+        let own = buffer as usize..(buffer as usize).saturating_add(bytes);
+        let note = [own.start as u64, own.end as u64, 0, 0, 0];
         let job = move |comm: &Comm| {
+            if comm.overlaps_a_window(&own) {
+                return Err(Error::usage("the memory overlaps a window of this communicator"));
+            }
             let notes = rendezvous::share(comm.connected()?, Topic::Window, note, &comm.aborted)?;
             let ranges = notes.iter().map(|note| note[0] as usize..note[1] as usize).collect();
             let window = Window { ranges, symmetric: flags & abi::WINDOW_SYMMETRIC != 0 };

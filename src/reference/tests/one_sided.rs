@@ -118,3 +118,19 @@ fn bad_one_sided_arguments_are_refused() {
     assert_eq!(nccl!(wait_signal(1, null_mut(), comm, s)), 4);
     world.assert_works();
 }
+
+#[test]
+fn windows_may_touch_but_not_overlap() {
+    const PAGE: usize = 4096;
+    let (mut memory, mut handle) = (null_mut(), null_mut());
+    ok!(mem_alloc(&mut memory, 3 * PAGE));
+    for (start, bytes, answer) in [(0, PAGE + 1, 5), (PAGE, 1, 5), (0, PAGE, 0), (2 * PAGE, 1, 0)] {
+        let world = World::<1>::new(true);
+        let mut register = |start, bytes| {
+            let buffer = memory.wrapping_byte_add(start);
+            nccl!(window_register(world.0[0], buffer, bytes, &mut handle, 1))
+        };
+        assert_eq!([register(PAGE, PAGE), register(start, bytes)], [0, answer]);
+    }
+    ok!(mem_free(memory));
+}

@@ -97,9 +97,10 @@ impl Deadlines {
         let launches = queued.max(case.program().map_or(0, Program::launches) as f64);
         let seconds = seconds * (queued / CALLS_IN_A_SHARE).max(1.0)
             + launches * self.for_a_call.as_secs_f64();
+        let pauses = case.program().map(|it| it.longest_pauses(case.layout.each_process().ranks()));
         let for_size = Duration::try_from_secs_f64(seconds)
             .unwrap_or(Duration::MAX)
-            .saturating_add(case.program().map_or(Duration::ZERO, Program::longest_pauses));
+            .saturating_add(pauses.unwrap_or_default());
         let limit = self.connect.0.saturating_add(self.connect.1 * ranks);
         let connecting = Connecting { limit, outside_calls: !case.layout.blocking };
         Self { for_size, connecting: may_connect.then_some(connecting), ..self }

@@ -129,6 +129,10 @@ fn supports(program: &Program, case: &Case, target: &Target) -> Verdict {
         let is_rccl = target.library.flavor == Flavor::Rccl;
         since(target, if is_rccl { Version(2, 13, 4) } else { Version(2, 9, 0) }, "graph capture")?;
     }
+    let is_one_sided = |it: &Action| matches!(*it, Action::BeginCapture { graph, .. } if program.has_one_sided_in(graph));
+    if program.has(is_one_sided) && target.library.flavor != Flavor::Reference {
+        since(target, Version(2, 30, 3), "a one-sided call in a graph")?;
+    }
     need(!program.calls().any(Call::must_fail) || case.layout.blocking, || {
         "a bad argument is fatal to a non-blocking communicator".to_owned()
     })?;

@@ -1,7 +1,7 @@
 //! Makes allocations and registrations, for all of a thread's ranks together.
 
 use super::script::Script;
-use crate::model::{Function, Memory, Phase, Registered};
+use crate::model::{Function, Memory, Registered};
 use crate::native::memory::Span;
 use crate::worker::halt::Stop;
 use crate::worker::rank::{Arenas, Rank};
@@ -27,12 +27,10 @@ pub fn register_for_calls(driver: &mut Driver, script: &Script, comm: usize) -> 
     Ok(!needed.is_empty())
 }
 
-/// The windows of single buffers end with the case, though their communicator may last.
-pub fn deregister_own_windows(driver: &mut Driver) -> Result<(), Stop> {
-    driver.enter(Phase::Destroy);
-    driver.side_by_side(|rank| {
-        rank.comms.deregister_everywhere(|it| matches!(it, Registered::OwnWindow(_)))
-    })
+/// Comes before and after a case whose buffers are each a window. A communicator outlasts its
+/// cases, and NCCL leaves windows that overlap undefined.
+pub fn deregister_windows(driver: &mut Driver) -> Result<(), Stop> {
+    driver.side_by_side(|rank| rank.comms.deregister_everywhere(Registered::is_window))
 }
 
 /// The memory that a registration covers.

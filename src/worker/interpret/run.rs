@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::making::can_connect_all_at_once;
-use super::memory::{ensure_arena, register_for_calls};
+use super::memory::{deregister_windows, ensure_arena, register_for_calls};
 use super::script::Script;
 use super::steps::{Activity, Cursor, Walker};
 use crate::model::{
@@ -101,6 +101,9 @@ impl<'a> Run<'a> {
             (Vec::from_iter(program.streams_in(0..program.steps.len())), false);
         for (memory, bytes) in &flow.arena.regions {
             has_made |= ensure_arena(self.driver, *memory, (bytes.end - bytes.start) as usize)?;
+        }
+        if program.own_windows {
+            deregister_windows(self.driver)?;
         }
         has_made |= register_for_calls(self.driver, &self.script, WORLD)?;
         self.driver

@@ -293,7 +293,8 @@ impl Walker<'_> {
         }
         if with_setup && self.script.program.own_windows {
             self.turn_to(Activity::Making)?;
-            memory::deregister_own_windows(self.driver)?;
+            self.driver.enter(Phase::Destroy);
+            memory::deregister_windows(self.driver)?;
         }
         Ok(())
     }
