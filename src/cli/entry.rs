@@ -10,7 +10,7 @@ use super::commands::{
     bench, completions, explore, export, health, import, links, list, msccl, perf, results, run,
     selftest,
 };
-use super::exit::{Exit, cannot_print, code_of_error, exit_code};
+use super::exit::{Exit, code_of_error, exit_code, for_skimming};
 use super::{cluster, files, functions, outputs, rerun};
 use crate::report::{self, Reports, could_not_run_code};
 use crate::supervisor::Timeouts;
@@ -38,7 +38,7 @@ pub fn main() -> ExitCode {
             // clap's own code, 2, would read as a timeout.
             return could_not_run_code().into();
         }
-        Err(help) => return finish(help.print().map(|()| 0).map_err(cannot_print)),
+        Err(help) => return finish(for_skimming(help.print()).map(|()| 0)),
     };
     let (resolved, mut reports) = (rerun::resolve(&mut cli), Reports::default());
     let started = open(&cli, &mut reports).and(resolved);

@@ -45,6 +45,14 @@ pub fn print(text: &str) -> Result<(), String> {
     writeln!(io::stdout(), "{text}").map_err(cannot_print)
 }
 
+/// For help and listings, where `| head` is ordinary use. A verdict must reach its reader.
+pub fn for_skimming(written: io::Result<()>) -> Result<(), String> {
+    match written {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(cannot_print(error)),
+        _ => Ok(()),
+    }
+}
+
 pub fn cannot_print(error: io::Error) -> String {
     format!("cannot write to standard output: {error}")
 }

@@ -40,7 +40,9 @@ fn a_full_disk_or_a_closed_pipe_is_no_pass() {
     drop(reader);
     assert_holds(&sandbox.suite("").stdout(writer.try_clone().unwrap()).exits(3), &["Broken pipe"]);
     assert_eq!(sandbox.events("end")[0]["verdict"], "INCOMPLETE");
-    assert_eq!(sandbox.cclcheck("list").stdout(writer).exits(0), "");
+    for words in ["list", "--help", "run --help"] {
+        assert_eq!(sandbox.cclcheck(words).stdout(writer.try_clone().unwrap()).exits(0), "");
+    }
 }
 
 #[test]

@@ -1,12 +1,12 @@
 //! `cclcheck list`, `devices` and `algorithms`: what could be run, and on what.
 
 use std::collections::BTreeSet;
-use std::io::{self, BufWriter, ErrorKind, Write};
+use std::io::{self, BufWriter, Write};
 
 use crate::cli::args::{
     Algorithm, DevicesArguments, ReportArguments, RunArguments, TargetArguments, algorithms_of,
 };
-use crate::cli::exit::{Exit, cannot_print, print, warn};
+use crate::cli::exit::{Exit, for_skimming, print, warn};
 use crate::cli::job::Job;
 use crate::cli::start_up::{Purpose, StartUp};
 use crate::model::{DeviceStatus, ErrCode, Flavor, LibraryChoice, printable};
@@ -22,11 +22,7 @@ pub fn cases(arguments: &RunArguments) -> Exit {
     }
     let mut out = BufWriter::new(io::stdout().lock());
     let written = plan.cases().try_for_each(|case| writeln!(out, "{}", printable(&case.id)));
-    match written.and_then(|()| out.flush()) {
-        // `list | head` is ordinary use.
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(cannot_print(error)),
-        _ => Ok(0),
-    }
+    for_skimming(written.and_then(|()| out.flush())).map(|()| 0)
 }
 
 pub fn devices(arguments: &DevicesArguments, reports: &mut Reports) -> Exit {

@@ -15,7 +15,7 @@ use self::rows::Rows;
 use self::stop::{Code, OrStop, Stop};
 use crate::cli::args::{PerfArguments, PerfProgram, own_name};
 use crate::cli::cluster;
-use crate::cli::exit::{cannot_print, warn};
+use crate::cli::exit::{cannot_print, for_skimming, warn};
 use crate::cli::start_up::{Purpose, StartUp};
 use crate::cli::sweep::DEFAULT_BYTES;
 use crate::config::{self, PerfVariables};
@@ -39,7 +39,7 @@ fn parse_and_run(program: PerfProgram) -> Result<(), Stop> {
     let mut arguments = match PerfArguments::try_parse() {
         Ok(arguments) => arguments,
         Err(error) if error.use_stderr() => return Err(refusal(&error)),
-        Err(help) => return help.print().map_err(cannot_print).or_stop(Code::Internal),
+        Err(help) => return for_skimming(help.print()).or_stop(Code::Internal),
     };
     arguments.sweep.parallel_init.get_or_insert(0);
     let (general, start_up) = (arguments.target.timeout, arguments.target.startup_timeout);
