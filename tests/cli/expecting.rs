@@ -27,6 +27,23 @@ fn wrong_data_is_expected_only_of_the_call_that_has_the_traits() {
 }
 
 #[test]
+fn a_call_that_only_hands_on_wrong_data_needs_no_entry() {
+    let sandbox = Sandbox::new();
+    // A max and a min leave out one element, and a product two.
+    sandbox.library("lib.so", "ALL_REDUCE(if (type == 7 && op) n -= op == 1 ? 2 : 1)", &[]);
+    let flags = expecting(&sandbox, "with: op max");
+    for (second, code) in [("b", 0), ("b, op: prod", 1), ("a, op: min", 1)] {
+        let keys = format!(
+            "ranks: 1, modes: single, counts: 99, buffers: [a, b, c, d], steps: [fill: a,
+             all_reduce: {{from: a, to: b, op: max}}, all_reduce: {{to: c, from: {second}}},
+             broadcast: {{from: c, to: d}}]"
+        );
+        sandbox.case(&keys, &format!("--library ./lib.so --investigate-for 0 {flags}")).exits(code);
+        assert_eq!(sandbox.statuses(), [["expected_fail"], ["fail"]][code as usize]);
+    }
+}
+
+#[test]
 fn explore_accepts_an_error_only_with_its_message() {
     let sandbox = Sandbox::new();
     // The first all-reduce is refused, and the second ends the run.

@@ -4,8 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::RangeInclusive;
 
 use crate::model::{
-    Action, Call, Case, CommChange, Failure, Init, Making, Memory, Op, Program, StreamId, Symptom,
-    counted,
+    Action, BufferRole, Call, Case, CommChange, Failure, Init, Making, Memory, Op, Program,
+    StreamId, Symptom, WrongData, counted,
 };
 
 pub const SCALING: &str = "op avg or PreMulSum";
@@ -137,18 +137,31 @@ pub fn bytes_of(call: &Call) -> u64 {
     call.count.saturating_mul(call.datatype.bytes())
 }
 
-/// Those whose data was wrong; for other failures, all.
+/// Those that made data wrong; for other failures, all.
 pub fn suspect_calls<'a>(case: &'a Case, failure: &Failure) -> Vec<&'a Call> {
-    let wrong = failure.causes().flat_map(|(_, symptom)| match symptom {
-        Symptom::WrongData(wrong) => &wrong[..],
-        _ => &[],
-    });
-    let wrong: Vec<u32> = wrong.map(|data| data.call).collect();
-    let calls = (0..).zip(case.program().into_iter().flat_map(Program::calls));
-    calls
+    let calls = case.program().map_or(&[][..], |program| &program.calls);
+    let mut wrong = Vec::new();
+    for (_, symptom) in failure.causes() {
+        let Symptom::WrongData(of_rank) = symptom else { continue };
+        let is_own = |data: &&WrongData| !of_rank.iter().any(|it| is_handed_on(calls, it, data));
+        wrong.extend(of_rank.iter().filter(is_own).map(|data| data.call));
+    }
+    (0..)
+        .zip(calls)
         .filter(|(index, _)| wrong.is_empty() || wrong.contains(index))
         .map(|(_, call)| call)
         .collect()
+}
+
+/// Whether the later call read the earlier one's output, and its own is wrong in just that way.
+fn is_handed_on(calls: &[Call], earlier: &WrongData, later: &WrongData) -> bool {
+    let call = |data: &WrongData| calls.get(data.call as usize);
+    let written = call(earlier).and_then(|call| call.output);
+    let relabelled = WrongData { call: later.call, place: later.place.clone(), ..earlier.clone() };
+    earlier.call < later.call
+        && earlier.buffer == BufferRole::Output
+        && written.is_some_and(|view| call(later).is_some_and(|it| it.input == Some(view)))
+        && relabelled == *later
 }
 
 /// Whether the case has all these traits if only these of its calls count. They must meet in one
