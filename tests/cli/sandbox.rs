@@ -43,13 +43,12 @@ pub fn compile(source: &Path, library: &Path, extra: &[&str]) {
 fn wrapper() -> &'static str {
     static PATH: OnceLock<String> = OnceLock::new();
     PATH.get_or_init(|| {
-        // nextest runs each test in a process of its own, so the file appears in one step.
+        // nextest runs each test in a process of its own, and a run stops if its library is replaced.
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
-        let draft = folder.join(format!("wrapper-{}.so", std::process::id()));
+        let library = folder.join(format!("wrapper-{}.so", std::process::id()));
         let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/cli/wrapper.c");
-        compile(&source, &draft, &["-Wl,--no-as-needed", reference_library().to_str().unwrap()]);
-        std::fs::rename(draft, folder.join("wrapper.so")).unwrap();
-        folder.join("wrapper.so").to_str().unwrap().to_owned()
+        compile(&source, &library, &["-Wl,--no-as-needed", reference_library().to_str().unwrap()]);
+        library.to_str().unwrap().to_owned()
     })
 }
 
