@@ -160,19 +160,20 @@ impl Comm {
 
     /// Whether these bytes lie in one of this rank's windows that `admits` them.
     pub fn has_window(&self, start: usize, bytes: usize, admits: fn(&Window) -> bool) -> bool {
-        lock(&self.resources).values().any(|resource| {
-            let Resource::Window(window) = resource else { return false };
-            let own = &window.ranges[self.rank];
+        self.any_window(|window, own| {
             admits(window) && own.start <= start && start.saturating_add(bytes) <= own.end
         })
     }
 
     /// NCCL leaves such a registration undefined.
     pub fn overlaps_a_window(&self, range: &Range<usize>) -> bool {
+        self.any_window(|_, own| own.start < range.end && range.start < own.end)
+    }
+
+    /// The test also gets this rank's part of the window.
+    fn any_window(&self, test: impl Fn(&Window, &Range<usize>) -> bool) -> bool {
         lock(&self.resources).values().any(|resource| {
-            let Resource::Window(window) = resource else { return false };
-            let own = &window.ranges[self.rank];
-            own.start < range.end && range.start < own.end
+            matches!(resource, Resource::Window(window) if test(window, &window.ranges[self.rank]))
         })
     }
 
