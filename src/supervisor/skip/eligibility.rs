@@ -215,9 +215,7 @@ pub fn declined(case: &Case, failure: &Failure, placement: &Placement) -> Option
     let reason = |symptom: &Symptom| {
         let Symptom::CallFailed(error) = symptom else { return None };
         let message = error.message.to_lowercase();
-        let no_algorithm =
-            message.contains("no algorithm/protocol available") && placement.has_choice();
-        if no_algorithm {
+        if message.contains("no algorithm/protocol") && placement.has_choice() {
             return Some(refusals::NOT_OFFERED.to_owned());
         }
         // NCCL has them only where every rank can map the others' memory, or the network can.
@@ -242,7 +240,7 @@ pub fn declined(case: &Case, failure: &Failure, placement: &Placement) -> Option
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{DeviceStatus, Layout, Mode, Task};
+    use crate::model::{CallError, DeviceStatus, Layout, Mode, Origin, Phase, Task};
     use crate::program::Outline;
     use crate::supervisor::placement::tests::nccl;
 
@@ -265,6 +263,28 @@ mod tests {
         ampere.devices[0].properties.architecture = "sm_80".to_owned();
         assert!(reason(fp8(Collective::AllReduce), &ampere).unwrap().contains("sm_90"));
         assert_eq!(reason(fp8(Collective::AllGather), &ampere), None);
+    }
+
+    #[test]
+    fn a_refused_algorithm_is_known_in_the_words_of_each_release() {
+        let target = nccl(Version(2, 32, 3), &[DeviceStatus::Compatible]);
+        for message in [
+            "Error : no algorithm/protocol available for function AllGather",
+            "No algorithm/protocol nor symKernelId available for function AllGather",
+        ] {
+            let (call, message) = ("ncclAllGather".to_owned(), message.to_owned());
+            let error =
+                CallError { origin: Origin::Library, call, code: status::INVALID_USAGE, message };
+            let failure = Failure::without_workers(Phase::Enqueue, Symptom::CallFailed(error));
+            let reason = |algorithm: Option<&str>| {
+                let mut layout = Layout::new(Mode::Threads, 3);
+                layout.env.extend(algorithm.map(|it| ("NCCL_ALGO".to_owned(), it.to_owned())));
+                let case = Case::new(String::new(), layout, Work::Probe);
+                declined(&case, &failure, &Placement::for_case(&case, &target).unwrap())
+            };
+            assert_eq!(reason(Some("PAT")).as_deref(), Some(refusals::NOT_OFFERED));
+            assert_eq!(reason(None), None);
+        }
     }
 
     #[test]
