@@ -415,6 +415,20 @@ tests:
       - destroy: parent
       - send_recv: {comm: child, from: d, to: e}
 
+  # A child that asks for less sets up what it shares with its parent, which then needs all of it.
+  - name: ModestChild
+    layouts: [threads/r3]
+    counts: 65539
+    buffers: [a, b, c, d, e]
+    steps:
+      - fill: a
+      - init: {as: parent, config: {splitShare: 1, maxCTAs: 4, nvlsCTAs: 4}}
+      - split: {as: child, comm: parent, colors: whole, config: {maxCTAs: 1, nvlsCTAs: 1}}
+      - all_reduce: {comm: child, from: a, to: b}
+      - send_recv: {comm: child, from: b, to: c}
+      - all_reduce: {comm: parent, from: a, to: d}
+      - send_recv: {comm: parent, from: d, to: e}
+
   # Under CTAPolicy 2, copy engines move what lies in windows.
   - name: NewerConfig
     layouts: [processes/r2]
@@ -516,6 +530,20 @@ tests:
       - send: {comm: child, ranks: 1, from: b, peer: 0}
       - recv: {comm: child, ranks: 0, to: c, peer: 1}
       - all_reduce: {comm: child, from: a, to: d, thread: other}
+
+  # The library's threads make a communicator just after they have made a call.
+  - name: MadeBetweenCalls
+    blocking: false
+    layouts: [threads/r3]
+    repeats: 3
+    buffers: [a, b, c, d]
+    steps:
+      - fill: a
+      - all_reduce: {from: a, to: b}
+      - split: {as: child, colors: reversed}
+      - broadcast: {comm: child, from: b, to: c}
+      - init: new
+      - all_gather: {comm: new, from: c, to: d}
 
   # An init must return although a peer never comes, and an abort must end it.
   - name: InitAborted

@@ -89,6 +89,12 @@ tests:
     counts: [{from: 2, to: 128Ki, factor: 2}, {from: 3, to: 96Ki, factor: 2}]
     layouts: [single/max]
 
+  # A kernel for large sizes may take whole blocks for granted. These are 256 Ki and each power of two.
+  - name: Remainders
+    collective: all
+    counts: [262146, 262148, 262152, 262160, 262176, 262208, 262272, 262400, 262656, 263168]
+    layouts: [threads/r3]
+
   # Megabytes for each rank, where libraries change algorithm and protocol.
   - name: Megabytes
     collective: all
@@ -314,6 +320,20 @@ tests:
     calls: [*many, *many, &one {root: 0, peer: 1}, *one, *one, *many, *many, *eight]
     layouts: [threads/r3]
 
+  # One thread launches for all ranks, of which some need more launches than others.
+  - name: Lopsided
+    collective: send_recv
+    counts: 33
+    layouts: [single/max]
+    variants:
+      - name: first
+        calls: [{}, &a64 [&a8 [*one, *one, *one, *one, *one, *one, *one, *one], *a8, *a8, *a8, *a8, *a8, *a8, *a8],
+                *a64, *a64, *a64, *a8]
+      - name: last
+        calls: [{}, &b64 [&b8 [&b {root: last, peer: 1}, *b, *b, *b, *b, *b, *b, *b], *b8, *b8, *b8, *b8, *b8, *b8, *b8],
+                *b64, *b64, *b64, *b8]
+        requires: {min_ranks: 3}
+
   # Groups back to back with no wait between them, some replayed and some not.
   - name: Sequence
     counts: [129, 32771]
@@ -387,6 +407,14 @@ tests:
     repeats: 210
     layouts: [threads/r3]
 
+  # More calls on one communicator than 16 bits count.
+  - name: WideCounters
+    collective: all_reduce
+    counts: 3
+    calls: [&many [&eight [{}, {}, {}, {}, {}, {}, {}, {}], *eight, *eight, *eight], *many, *many, *many]
+    repeats: 513
+    layouts: [threads/r3]
+
 ---
 suite: Memory
 defaults:
@@ -432,6 +460,13 @@ tests:
     in_place: both
     calls: [{}, {}, {count: 1031}]
     layouts: [threads/r3, single/max]
+
+  # Where libraries send straight from the user's buffer.
+  - name: Megabytes
+    collective: all
+    memory: [registered, window]
+    counts: 1Mi
+    layouts: [processes/r2]
 
   # One registered region under different calls in turn.
   - name: Reuse
