@@ -10,6 +10,11 @@ use crate::model::{
 };
 
 const SHARING_SWITCH: &str = "NCCL_MULTI_RANK_GPU_ENABLE";
+/// For ranks that share a GPU in one process.
+const HIP_QUEUES: [(&str, &str); 1] = [("GPU_MAX_HW_QUEUES", "32")];
+/// The first would also give each copy engine 32, which doubles the time to make a context.
+const CUDA_QUEUES: [(&str, &str); 2] =
+    [("CUDA_DEVICE_MAX_CONNECTIONS", "32"), ("CUDA_DEVICE_MAX_COPY_CONNECTIONS", "4")];
 /// In a host id, it stands for the rank.
 const RANK: &str = "{rank}";
 
@@ -104,13 +109,13 @@ impl Placement {
                 let blocks = (sites[0].1.properties.compute_units / (2 * crowd)).clamp(1, 8);
                 wanted.push((SHARING_SWITCH, "1".to_owned()));
                 wanted.push(("NCCL_MAX_CTAS", blocks.to_string()));
-                // Each process has queues of its own, and 32 of them take a second to make and free.
+                // Each process has queues of its own, and they are slow to make and to free.
                 if layout.each_process().ranks() > 1 {
                     let queues = match library.flavor {
-                        Flavor::Rccl => "GPU_MAX_HW_QUEUES",
-                        _ => "CUDA_DEVICE_MAX_CONNECTIONS",
+                        Flavor::Rccl => &HIP_QUEUES[..],
+                        _ => &CUDA_QUEUES,
                     };
-                    wanted.push((queues, "32".to_owned()));
+                    wanted.extend(queues.iter().map(|&(name, count)| (name, count.to_owned())));
                 }
             } else if layout.mode == Mode::Processes
                 && chosen(HOST_ID).is_none_or(|id| id.contains(RANK))

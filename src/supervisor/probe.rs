@@ -18,6 +18,10 @@ use crate::model::{
 };
 use crate::wire::{Reply, Role, Setup, Survey};
 
+/// It has one stream on each GPU, and each further queue takes time to make and to free.
+const FOR_THE_PROBE: [(&str, &str); 2] =
+    [("NCCL_SOCKET_IFNAME", "lo"), ("CUDA_DEVICE_MAX_CONNECTIONS", "1")];
+
 const ROOM_BESIDE_THE_PROBE: u64 = 12 << 30;
 
 /// The probe's worker, if it has been killed but not waited for.
@@ -171,7 +175,7 @@ impl Probe<'_> {
                 tries_fp8: self.depth != Depth::ToList && settings.fp8.is_none(),
             }),
         };
-        let variables = TO_START.into_iter().chain([("NCCL_SOCKET_IFNAME", "lo")]);
+        let variables = TO_START.into_iter().chain(FOR_THE_PROBE);
         let unset = variables.filter(|(name, _)| users_variable(name).is_none());
         let variables = unset.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
         let spec = WorkerSpec { task: None, ranks: 0..1, variables, setup };
