@@ -1,6 +1,6 @@
 //! Finds and opens the library, and the runtime that goes with it.
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::c_void;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -10,6 +10,7 @@ use super::abi::Table;
 use super::cuda::Cuda;
 use super::hip::Hip;
 use super::host::HostRuntime;
+use super::mapping::Mapping;
 use super::runtime::Runtime;
 use crate::model::{ASK_FOR_REFERENCE, Flavor, LibraryChoice, RuntimeKind};
 
@@ -17,6 +18,7 @@ pub struct Loaded {
     pub table: Table,
     /// None for the built-in reference.
     pub object: Option<&'static SharedObject>,
+    pub mapping: Option<&'static Mapping>,
     pub path: Option<String>,
     pub flavor: Flavor,
     pub runtime_kind: RuntimeKind,
@@ -48,7 +50,8 @@ pub fn load(
         },
     };
     // Communicators and threads of the library live until the process ends.
-    let (object, path) = keep_loaded(object);
+    let (object, mapping) = keep_loaded(object);
+    let path = mapping.map(Mapping::path).unwrap_or_default();
     // SAFETY: a library that exports NCCL's names has NCCL's signatures, and it stays loaded.
     let table = unsafe { Table::resolve(object) }.map_err(|missing| {
         format!("{path} is not a usable collective library: it lacks {}", missing.join(", "))
@@ -72,12 +75,28 @@ pub fn load(
             (if is_msccl { Flavor::Msccl } else { Flavor::Nccl }, Arc::new(Cuda::new()?))
         }
     };
-    Ok(Loaded { table, object: Some(object), path: Some(path), flavor, runtime_kind, runtime })
+    Ok(Loaded {
+        table,
+        object: Some(object),
+        mapping,
+        path: Some(path),
+        flavor,
+        runtime_kind,
+        runtime,
+    })
 }
 
 fn built_in(table: Table) -> Loaded {
     let (runtime_kind, runtime) = (RuntimeKind::Host, Arc::new(HostRuntime::new()));
-    Loaded { table, object: None, path: None, flavor: Flavor::Reference, runtime_kind, runtime }
+    Loaded {
+        table,
+        object: None,
+        mapping: None,
+        path: None,
+        flavor: Flavor::Reference,
+        runtime_kind,
+        runtime,
+    }
 }
 
 /// A driver counts even if it is broken: its machine must never pass on the reference instead.
@@ -152,19 +171,8 @@ fn open(path: &str) -> Result<SharedObject, String> {
     })
 }
 
-/// Also gives the file that the dynamic loader chose.
-fn keep_loaded(object: SharedObject) -> (&'static SharedObject, String) {
-    #[repr(C)]
-    struct LinkMap {
-        base: usize,
-        name: *const c_char,
-    }
+fn keep_loaded(object: SharedObject) -> (&'static SharedObject, Option<&'static Mapping>) {
     let handle = object.into_raw();
-    let mut map: *const LinkMap = std::ptr::null();
-    // SAFETY: the handle is open, and the link map that it points to begins with these fields.
-    unsafe {
-        libc::dlinfo(handle, libc::RTLD_DI_LINKMAP, (&raw mut map).cast());
-        let name = map.as_ref().map(|map| CStr::from_ptr(map.name).to_string_lossy().into_owned());
-        (Box::leak(Box::new(SharedObject::from_raw(handle))), name.unwrap_or_default())
-    }
+    // SAFETY: the handle is open, and the leak keeps it so.
+    unsafe { (Box::leak(Box::new(SharedObject::from_raw(handle))), Mapping::of(handle)) }
 }

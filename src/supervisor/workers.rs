@@ -65,6 +65,7 @@ impl Workers {
                 first_case: first.id.clone(),
                 logs_choices: choices::are_logged(first, placement),
                 is_timed: first.stopwatch().is_some(),
+                cuts_naps_short: first.stopwatch().is_none() && !settings.fresh,
             };
             let setup = Setup {
                 library: target

@@ -65,6 +65,8 @@ pub struct Assignment {
     pub logs_choices: bool,
     /// Its cases are benchmarks.
     pub is_timed: bool,
+    /// The library is woken when a case waits for a communicator to end.
+    pub cuts_naps_short: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

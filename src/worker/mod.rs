@@ -20,7 +20,7 @@ use crate::faults;
 use crate::model::{FileStamp, LibraryInfo, Phase};
 use crate::native::abi::Table;
 use crate::native::library::{Library, Observer};
-use crate::native::{loader, releases};
+use crate::native::{loader, naps, releases};
 use crate::wire::{Command, Reply, Role, Setup};
 use channel::Channel;
 use context::Backend;
@@ -80,6 +80,11 @@ fn load(setup: &Setup, equipment: &Equipment) -> Result<Backend, String> {
         .and_then(|()| xml.map_or(Ok(()), msccl::set_up))
         .map_err(|error| format!("cannot set up the library's log and files: {error}"))?;
     let loaded = loader::load(&setup.library, setup.runtime, equipment.reference)?;
+    if let Some(mapping) = loaded.mapping
+        && assignment.is_some_and(|own| own.cuts_naps_short)
+    {
+        naps::watch(mapping);
+    }
     let (table, runtime) = match &setup.plant {
         Some(name) => faults::wrap(loaded.table, loaded.runtime, faults::to_plant(name)?),
         None => (loaded.table, loaded.runtime),

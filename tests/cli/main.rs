@@ -19,6 +19,7 @@ mod loading;
 mod msccl_bench;
 mod msccl_check;
 mod msccl_run;
+mod naps;
 mod overlap;
 mod passing;
 mod perf;

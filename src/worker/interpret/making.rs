@@ -8,6 +8,7 @@ use crate::model::{
 use crate::native::abi::UniqueId;
 use crate::native::handles::{Comm, Place};
 use crate::native::library::Progress;
+use crate::native::naps;
 use crate::worker::halt::{Halt, Stop, poll_until};
 use crate::worker::rank::{Rank, Standing};
 use crate::worker::threads::Driver;
@@ -176,7 +177,8 @@ pub fn change(driver: &mut Driver, comm: usize, change: CommChange) -> Result<()
     };
     let standing = if change == CommChange::Resume { Standing::Working } else { Standing::Halted };
     if change == CommChange::Revoke {
-        driver.side_by_side(|rank| call(rank).and_then(|progress| rank.settle(progress)))?;
+        let revoke = |rank: &mut Rank| call(rank).and_then(|progress| rank.settle(progress));
+        naps::cut_short_during(|| driver.side_by_side(revoke))?;
     } else {
         driver.grouped(false, call)?;
     }

@@ -4,6 +4,7 @@ use crate::model::{CallError, Colors, CommEnd, Registered, WORLD, status};
 use crate::native::handles::{Comm, Registration};
 use crate::native::library::{Library, Progress};
 use crate::native::memory::Span;
+use crate::native::naps;
 use crate::worker::halt::{Halt, poll_until};
 
 /// The slot of the world that the worker starts with. The kept splits follow, and then those that
@@ -160,10 +161,10 @@ impl Communicators {
         self.slots
             .get_mut(slot)
             .and_then(Option::take)
-            .map_or(Ok(()), |held| held.end(self.library, end))
+            .map_or(Ok(()), |held| naps::cut_short_during(|| held.end(self.library, end)))
     }
 
-    /// Children first.
+    /// Children first. The library takes its own time, so that each layout has that pace too.
     pub fn destroy_all(&mut self) -> Result<(), Halt> {
         self.slots
             .drain(..)
@@ -174,7 +175,8 @@ impl Communicators {
 
     pub fn abort_all(&mut self) -> Result<(), Halt> {
         let made = self.slots.drain(..).rev().flatten().filter(|held| !held.comm.is_null());
-        Ok(made.into_iter().try_for_each(|held| self.library.abort(held.comm))?)
+        let abort = |held: Held| naps::cut_short_during(|| self.library.abort(held.comm));
+        Ok(made.into_iter().try_for_each(abort)?)
     }
 }
 

@@ -1,0 +1,50 @@
+//! The library's idle threads are woken while a case waits for a communicator to end, and only then.
+
+use crate::sandbox::*;
+
+/// Each function naps as NCCL's proxy threads do, and logs whether it was woken early. A machine
+/// that stalls can make a short nap look long, so that is tried again.
+const NAPPER: &str = r#"
+#include <poll.h>
+#include <time.h>
+static int is_woken(int ms) {
+    struct timespec from, to;
+    clock_gettime(CLOCK_MONOTONIC, &from);
+    poll(NULL, 0, ms);
+    clock_gettime(CLOCK_MONOTONIC, &to);
+    return (to.tv_sec - from.tv_sec) * 1000000000 + to.tv_nsec - from.tv_nsec < ms * 1000000L;
+}
+static void nap(const char *name, int ms) {
+    FILE *log = fopen("naps", "a");
+    fprintf(log, "%s %d %s\n", name, ms, is_woken(ms) || is_woken(ms) ? "woken" : "slept");
+    fclose(log);
+}
+#define ENDING(name) int name(void *comm) { \
+    nap(#name, 500); nap(#name, 50); return ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))(comm); }
+ENDING(ncclCommAbort)
+ENDING(ncclCommDestroy)
+ALL_REDUCE(if (n == 77) nap(__func__, 500))
+"#;
+
+const CASE: &str = "ranks: 1, modes: single, counts: 77, repeats: 1, buffers: [a], \
+                    steps: [fill: a, all_reduce: a, init: new, abort: new]";
+
+#[test]
+fn only_naps_that_a_case_waits_for_are_cut_short() {
+    // The second makes the table of calls read-only.
+    for (link, words, abort) in [
+        ("-Wl,-z,lazy", "", "woken"),
+        ("-Wl,-z,now,-z,relro", "", "woken"),
+        ("-O", "--fresh", "slept"),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.library("l.so", NAPPER, &[link]);
+        let output = sandbox.case(CASE, &format!("--library ./l.so {words}")).output().unwrap();
+        assert_eq!(output.status.code(), Some(0), "{}", text_of(&output));
+        let expected = format!(
+            "ncclAllReduce 500 slept\nncclCommAbort 500 {abort}\nncclCommAbort 50 slept\n\
+             ncclCommDestroy 500 slept\nncclCommDestroy 50 slept\n"
+        );
+        assert_eq!(sandbox.read("naps"), expected, "{link} {words}");
+    }
+}
