@@ -16,17 +16,26 @@ const BETWEEN_LOOKS_MS: c_int = 20;
 /// How many threads are waiting for a communicator to end.
 static WAITING: AtomicUsize = AtomicUsize::new(0);
 
-/// Lets [`cut_short_during`] act on this library. Its other waits, and those of other libraries, stay as they are.
+/// Lets [`cut_short`] act on this library. Its other waits, and those of other libraries, stay as
+/// they are.
 pub fn watch(library: &Mapping) {
     // SAFETY: `nap` has the signature of `poll`, and does what it does.
     unsafe { library.redirect(libc::poll as *const () as usize, nap as *const () as usize) }
 }
 
-pub fn cut_short_during<T>(ending: impl FnOnce() -> T) -> T {
+/// Naps are cut short until this is dropped.
+#[must_use]
+pub struct Ending(());
+
+pub fn cut_short() -> Ending {
     WAITING.fetch_add(1, Relaxed);
-    let outcome = ending();
-    WAITING.fetch_sub(1, Relaxed);
-    outcome
+    Ending(())
+}
+
+impl Drop for Ending {
+    fn drop(&mut self) {
+        WAITING.fetch_sub(1, Relaxed);
+    }
 }
 
 /// # Safety

@@ -324,8 +324,9 @@ fn an_older_library_on_one_gpu_gets_a_sample_of_every_test_as_processes() {
     let sampled: HashSet<_> = apart.iter().map(|case| case.test()).collect();
     let left: BTreeSet<_> =
         shared.iter().map(Case::test).filter(|it| !sampled.contains(it)).collect();
-    // One is about threads, and the other takes 4,200 calls.
-    assert_eq!(Vec::from_iter(left), ["Communicator.OtherThread", "Timing.Counters"]);
+    // One is about threads, and the others take thousands of calls.
+    let expected = ["Communicator.OtherThread", "Timing.Counters", "Timing.WideCounters"];
+    assert_eq!(Vec::from_iter(left), expected);
     let is_large_group =
         |id: &str| id.starts_with("Forced.TreeGroups/") && id.contains("/n524309/");
     assert_eq!(apart.iter().filter(|case| is_large_group(&case.id)).count(), 4);

@@ -310,10 +310,11 @@ pub mod tests {
         let target = nccl(Version(2, 32, 3), &[GOOD]);
         let has_queues = |mode| {
             let placement = place_with(&Layout::new(mode, 2), &target, |_| None);
-            placement.unwrap().variables.contains_key("CUDA_DEVICE_MAX_CONNECTIONS")
+            let variables = placement.unwrap().variables;
+            CUDA_QUEUES.map(|(name, _)| variables.contains_key(name))
         };
-        assert!(has_queues(Mode::Single) && has_queues(Mode::Threads));
-        assert!(!has_queues(Mode::Processes));
+        assert_eq!([Mode::Single, Mode::Threads].map(has_queues), [[true; 2]; 2]);
+        assert_eq!(has_queues(Mode::Processes), [false; 2]);
     }
 
     #[test]

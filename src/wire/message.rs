@@ -65,7 +65,7 @@ pub struct Assignment {
     pub logs_choices: bool,
     /// Its cases are benchmarks.
     pub is_timed: bool,
-    /// The library is woken when a case waits for a communicator to end.
+    /// The library is woken while a communicator ends.
     pub cuts_naps_short: bool,
 }
 

@@ -1,4 +1,4 @@
-//! The library's idle threads are woken while a case waits for a communicator to end, and only then.
+//! The library's idle threads are woken while a communicator ends, and only then.
 
 use crate::sandbox::*;
 
@@ -30,9 +30,9 @@ const CASE: &str = "ranks: 1, modes: single, counts: 77, repeats: 1, buffers: [a
                     steps: [fill: a, all_reduce: a, init: new, abort: new]";
 
 #[test]
-fn only_naps_that_a_case_waits_for_are_cut_short() {
+fn naps_are_cut_short_only_while_a_communicator_ends() {
     // The second makes the table of calls read-only.
-    for (link, words, abort) in [
+    for (link, words, ending) in [
         ("-Wl,-z,lazy", "", "woken"),
         ("-Wl,-z,now,-z,relro", "", "woken"),
         ("-O", "--fresh", "slept"),
@@ -42,8 +42,8 @@ fn only_naps_that_a_case_waits_for_are_cut_short() {
         let output = sandbox.case(CASE, &format!("--library ./l.so {words}")).output().unwrap();
         assert_eq!(output.status.code(), Some(0), "{}", text_of(&output));
         let expected = format!(
-            "ncclAllReduce 500 slept\nncclCommAbort 500 {abort}\nncclCommAbort 50 slept\n\
-             ncclCommDestroy 500 slept\nncclCommDestroy 50 slept\n"
+            "ncclAllReduce 500 slept\nncclCommAbort 500 {ending}\nncclCommAbort 50 slept\n\
+             ncclCommDestroy 500 {ending}\nncclCommDestroy 50 slept\n"
         );
         assert_eq!(sandbox.read("naps"), expected, "{link} {words}");
     }

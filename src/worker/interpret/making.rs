@@ -177,8 +177,8 @@ pub fn change(driver: &mut Driver, comm: usize, change: CommChange) -> Result<()
     };
     let standing = if change == CommChange::Resume { Standing::Working } else { Standing::Halted };
     if change == CommChange::Revoke {
-        let revoke = |rank: &mut Rank| call(rank).and_then(|progress| rank.settle(progress));
-        naps::cut_short_during(|| driver.side_by_side(revoke))?;
+        let _ending = naps::cut_short();
+        driver.side_by_side(|rank| call(rank).and_then(|progress| rank.settle(progress)))?;
     } else {
         driver.grouped(false, call)?;
     }

@@ -161,10 +161,10 @@ impl Communicators {
         self.slots
             .get_mut(slot)
             .and_then(Option::take)
-            .map_or(Ok(()), |held| naps::cut_short_during(|| held.end(self.library, end)))
+            .map_or(Ok(()), |held| held.end(self.library, end))
     }
 
-    /// Children first. The library takes its own time, so that each layout has that pace too.
+    /// Children first.
     pub fn destroy_all(&mut self) -> Result<(), Halt> {
         self.slots
             .drain(..)
@@ -175,8 +175,8 @@ impl Communicators {
 
     pub fn abort_all(&mut self) -> Result<(), Halt> {
         let made = self.slots.drain(..).rev().flatten().filter(|held| !held.comm.is_null());
-        let abort = |held: Held| naps::cut_short_during(|| self.library.abort(held.comm));
-        Ok(made.into_iter().try_for_each(abort)?)
+        let _ending = naps::cut_short();
+        Ok(made.into_iter().try_for_each(|held| self.library.abort(held.comm))?)
     }
 }
 
@@ -205,6 +205,7 @@ impl Held {
     }
 
     fn end(mut self, library: &Library, end: CommEnd) -> Result<(), Halt> {
+        let _ending = naps::cut_short();
         // A peer may have gone, and deregistering a window needs them all.
         if self.standing == Standing::Working {
             self.deregister(library, |_| true)?;
