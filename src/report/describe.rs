@@ -212,7 +212,7 @@ pub fn notes(tally: &Tally) -> Vec<String> {
     let composed = (tally.composed > 0)
         .then(|| format!("{cases} built a collective that the library lacks from other calls"));
     let warnings = tally.warnings.values().map(|(text, cases)| {
-        format!("in {}, the library warned: {text}", counted(*cases, "passing case"))
+        format!("in {} that did not fail, the library warned: {text}", counted(*cases, "case"))
     });
     let all = composed
         .into_iter()

@@ -172,7 +172,7 @@ pub struct Tally {
     pub suspects: Vec<Suspect>,
     pub timings: Vec<Timings>,
     pub notes: Vec<String>,
-    /// Warnings that differ only in numbers share an entry: the first, and how many passes had one.
+    /// Warnings that differ only in numbers share an entry: the first, and how many cases had one.
     pub warnings: BTreeMap<String, (String, u64)>,
     pub ending: Ending,
     positions: HashMap<String, usize>,

@@ -43,7 +43,10 @@ fn warnings_of_passing_cases_are_grouped_and_counted() {
     );
     let console = sandbox.suite("--library ./l.so --junit run.xml").exits(0);
     for report in [console, sandbox.read("run.xml")] {
-        assert_holds(&report, &["in 6 passing cases, the library warned: slow path for 100"]);
+        assert_holds(
+            &report,
+            &["in 6 cases that did not fail, the library warned: slow path for 100"],
+        );
     }
     let text = sandbox.case(&format!("{ONE_SUM}, bad_argument: op"), "").exits(0);
     assert!(!text.contains("warned"), "{text}");
