@@ -468,6 +468,33 @@ tests:
     counts: 1Mi
     layouts: [processes/r2]
 
+  # A read past a buffer shows only where its allocation ends too.
+  - name: AtEnd
+    datatypes: [u8, f32]
+    counts: [1, 37, 4096, 65539]
+    memory: [device, registered, window]
+    layouts: [single/r1, threads/r3]
+    buffers: {a: {at_end: true}, b: {}, c: {}, d: {}, e: {}, f: {}, g: {}}
+    variants:
+      - name: whole
+        steps:
+          - fill: a
+          - all_reduce: {from: a, to: b}
+          - reduce: {from: a, to: c}
+          - broadcast: {from: a, to: d}
+          - all_gather: {from: a, to: e}
+          - gather: {from: a, to: f}
+          - send_recv: {from: a, to: g}
+          - all_reduce: {from: a, to: a, op: max}
+      - name: pieces
+        steps:
+          - fill: a
+          - reduce_scatter: {from: a, to: b}
+          - scatter: {from: a, to: c}
+          - all_to_all: {from: a, to: d}
+          - fill: e
+          - all_gather: {from: e, to: a}
+
   # One registered region under different calls in turn.
   - name: Reuse
     memory: [registered, window]

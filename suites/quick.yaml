@@ -306,6 +306,16 @@ tests:
       - wait: next
       - copy: {from: d, to: e}
 
+  - name: AtEnd
+    counts: [37, 4099]
+    buffers: {a: {at_end: true}, b: {}, c: {}, d: {}, e: {}}
+    steps:
+      - fill: a
+      - all_reduce: {from: a, to: b}
+      - reduce: {from: a, to: c}
+      - all_gather: {from: a, to: d}
+      - send_recv: {from: a, to: e}
+
   - name: OwnWindows
     memory: window
     own_windows: true

@@ -24,8 +24,9 @@ const MAY_USE: &[(&str, &[&str])] = &[
     ("suite", &["msccl", "program"]),
     ("config", &["suite"]),
     ("plan", &["program", "suite"]),
-    // It is a library like any other, so of `native` it knows only the two C interfaces.
-    ("reference", &["msccl", "native::abi", "native::host::stream_abi"]),
+    // It is a library like any other, so of `native` it knows only the two C interfaces, and
+    // the host's memory for ncclMemAlloc.
+    ("reference", &["msccl", "native::abi", "native::host::stream_abi", "native::host::Fenced"]),
     ("faults", &["native"]),
     ("worker", &["faults", "native", "oracle", "program", "wire"]),
     // Never `native`: it must outlive whatever the library does.

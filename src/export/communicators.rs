@@ -35,10 +35,10 @@ pub fn handle(subject: &Subject, comm: usize, what: Registered) -> String {
 pub fn span(subject: &Subject, what: Registered) -> (String, u64) {
     let slots = &subject.flow().arena.slots;
     match what {
-        Registered::Arena(it) => (format!("{}[r]", subject::memory(it)), subject.allocation(it).1),
+        Registered::Arena(it) => (format!("{}[r]", subject::memory(it)), subject.allocation(it)),
         Registered::OwnWindow(buffer) => {
             let (bytes, name) = (&slots[buffer].bytes, subject::memory(Memory::Window));
-            let offset = bytes.start - subject.allocation(Memory::Window).0;
+            let offset = subject.place(bytes.start);
             (format!("({name}[r] + {offset})"), bytes.end - bytes.start)
         }
         Registered::Buffer(buffer) => {

@@ -66,11 +66,19 @@ impl<'a> Contents<'a> {
         }
         match moment {
             _ if self.subject.program.buffers.is_empty() => {}
-            Moment::Start => lines.push("GUARDS(WRITE);".to_owned()),
-            Moment::End => lines.push("GUARDS(EXPECT);".to_owned()),
+            Moment::Start => lines.push(self.guards("WRITE")),
+            Moment::End => lines.push(self.guards("EXPECT")),
             _ => {}
         }
         lines
+    }
+
+    fn guards(&self, action: &str) -> String {
+        let at_end = self.subject.program.buffers.iter().enumerate().filter(|(_, it)| it.is_at_end);
+        let others =
+            Vec::from_iter(at_end.map(|(it, _)| format!("b != {}", self.subject.buffer(it))));
+        let condition = if others.is_empty() { "1".to_owned() } else { others.join(" && ") };
+        format!("GUARDS({action}, {condition});")
     }
 
     fn stretches(&self, sheet: &Sheet) -> Vec<Stretch> {

@@ -132,8 +132,7 @@ fn constants(subject: &Subject, walker: &Walker) -> String {
 fn entry(subject: &Subject, buffer: usize) -> String {
     let (slot, memory) =
         (&subject.flow().arena.slots[buffer], subject.program.buffers[buffer].memory);
-    let (name, start) =
-        (string(&subject.program.names.buffer(buffer)), slot.start - subject.allocation(memory).0);
+    let (name, start) = (string(&subject.program.names.buffer(buffer)), subject.place(slot.start));
     format!("{{{name}, {}, {start}, {}, {}}}", subject::memory(memory), slot.elements, slot.width)
 }
 

@@ -57,11 +57,11 @@ impl<'a> Walker<'a> {
         let (mut lines, arena) = (Vec::new(), &subject.flow().arena);
         for &(memory, _) in &arena.regions {
             let own = writer.declare("char *", format!("{}[r]", subject::memory(memory)));
-            let arguments = format!("(void **)&{own}, {}", subject.allocation(memory).1);
+            let arguments = format!("(void **)&{own}, {}", subject.allocation(memory));
             lines.push(match memory {
                 _ if is_from_library(memory) => format!("NCCL(ncclMemAlloc({arguments}));"),
                 _ if !subject.is_on_gpu() => {
-                    format!("ALLOCATE({own}, {});", subject.allocation(memory).1)
+                    format!("ALLOCATE({own}, {});", subject.allocation(memory))
                 }
                 Memory::Managed => format!("GPU($MallocManaged({arguments}, $MemAttachGlobal));"),
                 _ => format!("GPU($Malloc({arguments}));"),

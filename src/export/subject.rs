@@ -97,11 +97,16 @@ impl Subject<'_> {
         format!("{}[r]", identifier("graph", &self.program.names.graphs, graph))
     }
 
-    /// Where an allocation begins in the arena, and its size, which is a run's.
-    pub fn allocation(&self, memory: Memory) -> (u64, u64) {
+    /// The size of an allocation, which is a run's.
+    pub fn allocation(&self, memory: Memory) -> u64 {
         let regions = &self.flow().arena.regions;
         let bytes = regions.iter().find(|it| it.0 == memory).map_or(0..0, |it| it.1.clone());
-        (bytes.start, (bytes.end - bytes.start).next_multiple_of(SMALLEST_BYTES))
+        (bytes.end - bytes.start).next_multiple_of(SMALLEST_BYTES)
+    }
+
+    /// Where an offset of the arena lies in its allocation.
+    pub fn place(&self, offset: u64) -> u64 {
+        self.flow().arena.locate(offset, |memory| self.allocation(memory)).1
     }
 }
 

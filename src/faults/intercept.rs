@@ -127,6 +127,10 @@ impl Intercept<'_> {
         self.after.push(Step::Load(proper, span));
     }
 
+    pub fn read_in_vain(&mut self, span: Span) {
+        self.before.push(Step::Stray(span, self.scratch.slot()));
+    }
+
     pub fn wait_for_stream(&mut self) {
         self.before.push(Step::Drain);
     }

@@ -87,7 +87,7 @@ pub enum Resource {
 }
 
 impl Expected {
-    /// `on_gpu` is false for the host runtime, whose device memory is heap.
+    /// `on_gpu` is false for the host runtime, whose device memory is address space.
     pub fn is_met_by(&self, failure: &Failure, on_gpu: bool) -> bool {
         failure.causes().any(|(report, symptom)| match (self, symptom) {
             (Self::Diagnosed(Diagnosis::OpOfCall(_)), Symptom::WrongData(wrong)) => {
@@ -100,7 +100,8 @@ impl Expected {
             (Self::Leak(resource), Symptom::Broken { promise: Promise::DoesNotLeak, detail }) => {
                 detail.contains(match resource {
                     Resource::DeviceMemory if on_gpu => "device memory",
-                    Resource::Heap | Resource::DeviceMemory => "heap",
+                    Resource::DeviceMemory => "address space",
+                    Resource::Heap => "heap",
                     Resource::Descriptors => "descriptors",
                     Resource::Threads => "threads",
                 })

@@ -63,6 +63,8 @@ impl Slot {
 pub enum Step {
     Save(Span, Slot),
     Load(Slot, Span),
+    /// A save that may reach past its allocation. The process dies of that, as of a kernel's read.
+    Stray(Span, Slot),
     Stall(Duration),
     /// The host waits for the stream.
     Drain,
@@ -78,12 +80,17 @@ impl Step {
                 return Ok(());
             }
             // SAFETY: slots are never freed. The span lies in a buffer of the call in hand or in
-            // the guard band next to it, which the caller keeps until the stream is idle.
+            // the guard band next to it, which the caller keeps until the stream is idle. Where
+            // there is no band, a fault is meant to crash.
             unsafe { runtime.copy(Transfer { from, to, bytes, direction }, stream) }
         };
         match self {
             Self::Save(span, slot) => copy(span.address, slot.0, span.bytes, Direction::ToHost),
             Self::Load(slot, span) => copy(slot.0, span.address, span.bytes, Direction::ToDevice),
+            Self::Stray(span, slot) => {
+                // A driver checks the range of a copy, and the host runtime meets its fence.
+                Self::Save(span, slot).run(runtime, stream).or_else(|_| std::process::abort())
+            }
             Self::Stall(duration) => runtime.delay(stream, duration),
             Self::Drain => is_drained(runtime, stream).map(drop),
             Self::Compute(given, changed, bytes, compute) => {

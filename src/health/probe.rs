@@ -3,8 +3,8 @@
 
 use super::rounds::Round;
 use crate::model::{
-    Action, Buffer, Call, Collective, Datatype, Extent, Gauge, Memory, Peer, Program, RankSet,
-    Route, Step, View, byte_size,
+    Action, Buffer, Call, Collective, Datatype, Extent, Gauge, Peer, Program, RankSet, Route, Step,
+    View, byte_size,
 };
 
 pub const TESTS: [&str; 3] = ["Health.Gpus", "Health.Links", "Health.Collectives"];
@@ -50,8 +50,7 @@ impl Probe {
         };
         let count = (self.bytes / datatype.bytes() / inputs.max(outputs)).max(1);
         let (turns, output_stride) = (u64::from(self.calls), count * outputs);
-        let buffer =
-            |count| Buffer { memory: Memory::Device, datatype, count: Some(count), skew: 0 };
+        let buffer = |count| Buffer { count: Some(count), ..Buffer::of(datatype) };
         let mut program = Program::of(Vec::new());
         program.buffers =
             [count * inputs + turns * INPUT_STRIDE, turns * output_stride].map(buffer).into();

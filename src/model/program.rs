@@ -57,6 +57,14 @@ pub struct Buffer {
     pub count: Option<u64>,
     /// Elements by which its start is off alignment.
     pub skew: u32,
+    /// It ends where its allocation does, with no guard band after it.
+    pub is_at_end: bool,
+}
+
+impl Buffer {
+    pub fn of(datatype: Datatype) -> Self {
+        Self { memory: Memory::Device, datatype, count: None, skew: 0, is_at_end: false }
+    }
 }
 
 /// What a suite file calls each thing, by number. A program that was generated has no names.

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::model::{BufferRole, Datatype, Program};
-use crate::program::{At, Effect, Flow, Ranges, Shift, Source, Term, Touch};
+use crate::program::{At, Effect, Flow, Ranges, Shift, Source, Term, Touch, in_order};
 
 /// Memory that is reported as one: a call's input or output, a buffer, or a guard band.
 #[derive(Clone, Copy, PartialEq)]
@@ -121,8 +121,7 @@ impl Timeline {
         let whole = |at_start| {
             let mut segments = Vec::with_capacity(4 * program.buffers.len());
             for (memory, _) in &flow.arena.regions {
-                let buffers =
-                    (0..program.buffers.len()).filter(|&it| program.buffers[it].memory == *memory);
+                let buffers = in_order(program, *memory);
                 buffers.for_each(|buffer| replay.lay_slot(buffer, at_start, &mut segments));
             }
             segments.into()
@@ -243,6 +242,7 @@ impl Replay<'_> {
         };
         segments.push(guard(BufferRole::GuardBefore, slot.bytes.start..slot.start));
         self.lay(buffer, 0..slot.elements, at_start, segments);
-        segments.push(guard(BufferRole::GuardAfter, slot.offset_of(slot.elements)..slot.bytes.end));
+        let after = slot.offset_of(slot.elements)..slot.bytes.end;
+        segments.extend((!after.is_empty()).then(|| guard(BufferRole::GuardAfter, after)));
     }
 }

@@ -18,6 +18,8 @@ pub struct Arena {
     pub slots: Vec<Slot>,
     /// The part that lies in each kind of memory, in ascending order.
     pub regions: Vec<(Memory, Range<u64>)>,
+    /// The kinds of memory whose regions lie at the end of their allocations, not at the start.
+    at_end: Vec<Memory>,
 }
 
 #[derive(Clone, Default)]
@@ -43,18 +45,34 @@ impl Arena {
             let first = end;
             let is_each_a_window = memory == Memory::Window && program.own_windows;
             let unit = if is_each_a_window { WINDOW_ALIGNMENT } else { ALIGNMENT };
-            let buffers = program.buffers.iter().zip(&mut slots);
-            for (buffer, slot) in buffers.filter(|(buffer, _)| buffer.memory == memory) {
+            for number in in_order(program, memory) {
+                let (buffer, slot) = (&program.buffers[number], &mut slots[number]);
                 slot.width = buffer.datatype.bytes();
                 slot.start = end.saturating_add(GUARD + u64::from(buffer.skew) * slot.width);
                 let last = slot.start.saturating_add(slot.elements.saturating_mul(slot.width));
                 slot.bytes =
                     end..first + (last.saturating_add(GUARD + unit - 1) - first) / unit * unit;
                 end = slot.bytes.end;
+                if buffer.is_at_end {
+                    // Even an empty buffer must have an address in the allocation.
+                    slot.start =
+                        end.saturating_sub(slot.elements.max(1).saturating_mul(slot.width));
+                }
             }
             regions.extend((first < end).then_some((memory, first..end)));
         }
-        Self { slots, regions }
+        let at_end = program.buffers.iter().filter(|it| it.is_at_end).map(|it| it.memory).collect();
+        Self { slots, regions, at_end }
+    }
+
+    /// The kind of memory that holds an offset, and the offset's place in an allocation of that kind.
+    pub fn locate(&self, offset: u64, size_of: impl Fn(Memory) -> u64) -> (Memory, u64) {
+        let region = self.regions.iter().rfind(|(_, region)| region.start <= offset);
+        let (memory, region) = region.expect("the first region starts at 0");
+        match self.at_end.contains(memory) {
+            true => (*memory, size_of(*memory) - (region.end - offset)),
+            false => (*memory, offset - region.start),
+        }
     }
 
     /// What one rank needs.
@@ -80,6 +98,15 @@ impl Arena {
         let rest = self.slots[view.buffer].elements.saturating_sub(view.offset);
         view.offset..view.offset + count.unwrap_or(rest)
     }
+}
+
+/// The buffers in one kind of memory, by ascending address.
+pub fn in_order(program: &Program, memory: Memory) -> impl Iterator<Item = usize> {
+    let those = move |is_at_end| {
+        let buffers = program.buffers.iter().enumerate();
+        buffers.filter(move |(_, it)| (it.memory, it.is_at_end) == (memory, is_at_end))
+    };
+    those(false).chain(those(true)).map(|(number, _)| number)
 }
 
 /// Slots that know only their lengths.

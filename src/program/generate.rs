@@ -68,6 +68,9 @@ pub fn generate(key: u64, ranks: u32) -> Program {
         if is_kept { phrases -= 1 } else { draft.program = before }
     }
     draft.program.own_windows &= draft.program.has_memory(Memory::Window);
+    if draft.dice.one_in(6) {
+        draft.put_a_buffer_at_the_end();
+    }
     draft.program
 }
 
@@ -82,6 +85,15 @@ struct Draft {
 }
 
 impl Draft {
+    /// An empty piece could begin outside the allocation, which no library promises to accept.
+    fn put_a_buffer_at_the_end(&mut self) {
+        let program = &mut self.program;
+        if program.calls().all(|call| call.count > 0 && !call.collective.has_shape()) {
+            let chosen = self.dice.below(program.buffers.len() as u64) as usize;
+            (program.buffers[chosen].skew, program.buffers[chosen].is_at_end) = (0, true);
+        }
+    }
+
     fn push(&mut self, action: Action) -> Option<()> {
         self.program.steps.push(action.into());
         Some(())

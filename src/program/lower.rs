@@ -57,7 +57,7 @@ impl Lowering<'_> {
             let buffers = &mut self.program.buffers;
             let own = View::of(buffers.len());
             // An ordered case keeps the data in a twin, which is the next buffer.
-            let buffer = Buffer { memory, datatype: call.datatype, count: None, skew };
+            let buffer = Buffer { memory, skew, ..Buffer::of(call.datatype) };
             buffers.extend(std::iter::repeat_n(buffer, 1 + usize::from(ordered)));
             self.fills.extend(if ordered { Some(twin(own)) } else { is_input.then_some(own) });
             own

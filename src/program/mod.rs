@@ -18,7 +18,7 @@ mod teams;
 pub mod tests;
 mod validate;
 
-pub use arena::{Arena, GUARD};
+pub use arena::{Arena, GUARD, in_order};
 pub use flow::{Effect, Flow, Source, Term, Touch};
 pub use generate::generate;
 pub use outline::{Late, Outline, OutlinedCall, OutlinedGroup, Scope, Split};

@@ -155,6 +155,7 @@ fn buffers(program: &Program) -> Option<Value> {
         keys.add_some("count", buffer.count);
         keys.add_unless("memory", buffer.memory, Memory::Device);
         keys.add_unless("skew", buffer.skew, 0);
+        keys.add_unless("at_end", buffer.is_at_end, false);
         (quote(&program.names.buffer(number)), keys)
     });
     let described = Vec::from_iter(described);

@@ -5,8 +5,8 @@ mod prune;
 
 use self::prune::{keeping_calls, tidied};
 use crate::model::{
-    Action, Call, Collective, Datatype, Init, Layout, Making, Memory, Op, Peer, Program, RankSet,
-    Route, StreamId, View, WORLD,
+    Action, Buffer, Call, Collective, Datatype, Init, Layout, Making, Memory, Op, Peer, Program,
+    RankSet, Route, StreamId, View, WORLD,
 };
 
 pub type Candidate = (Layout, Program);
@@ -42,12 +42,13 @@ fn without(program: &mut Program, is_dropped: fn(&Action) -> bool) {
 }
 
 /// The last two change the kernel that the library runs.
-const SIMPLIFICATIONS: [fn(&mut Program); 23] = [
+const SIMPLIFICATIONS: [fn(&mut Program); 24] = [
     |it| it.steps.iter_mut().for_each(|step| step.manner.other_thread = false),
     |it| it.steps.iter_mut().for_each(|step| step.manner.other_device = false),
     |it| it.configs.clear(),
     |it| it.returns_at_once = false,
     |it| it.own_windows = false,
+    |it| it.buffers.iter_mut().for_each(|buffer| buffer.is_at_end = false),
     prune::without_graphs,
     |it| it.repeats = 1,
     |it| {
@@ -79,7 +80,10 @@ const SIMPLIFICATIONS: [fn(&mut Program); 23] = [
         for call in
             it.calls.iter_mut().filter(|call| call.is_in_place() && call.collective.has_placement())
         {
-            it.buffers.extend(call.input.map(|view| it.buffers[view.buffer].clone()));
+            it.buffers.extend(
+                call.input
+                    .map(|view| Buffer { is_at_end: false, ..it.buffers[view.buffer].clone() }),
+            );
             call.output = Some(View::of(it.buffers.len() - 1));
         }
     },

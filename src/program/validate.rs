@@ -6,6 +6,8 @@ mod lifetimes;
 mod observed;
 mod races;
 
+use std::collections::BTreeMap;
+
 use super::flow::Flow;
 use super::teams::Teams;
 use super::{Arena, At, Flaw};
@@ -13,6 +15,7 @@ use crate::model::{Action, Program, StreamId, View};
 
 pub fn validate(program: &Program, ranks: u32) -> Result<(), Flaw> {
     lifetimes::check(program, ranks)?;
+    check_ends(program)?;
     let teams = Teams::new(program, ranks);
     communicators::check(program, &teams, ranks)?;
     let bounds = Bounds { program, arena: Arena::new(program, &teams) };
@@ -47,6 +50,25 @@ pub fn validate(program: &Program, ranks: u32) -> Result<(), Flaw> {
     calls::check_windows(program)?;
     check_returns_at_once(program)?;
     observed::check(program, &flow)
+}
+
+fn check_ends(program: &Program) -> Result<(), Flaw> {
+    let mut taken = BTreeMap::new();
+    for (number, buffer) in program.buffers.iter().enumerate().filter(|(_, it)| it.is_at_end) {
+        let name = program.names.buffer(number);
+        At::Program.need(buffer.skew == 0, || {
+            format!(
+                "`{name}` cannot have a `skew`, as `at_end` and its length decide where it starts"
+            )
+        })?;
+        if let Some(other) = taken.insert(buffer.memory, name.clone()) {
+            let memory = buffer.memory;
+            At::Program.need(false, || {
+                format!("`{other}` and `{name}` cannot both be `at_end`, as all {memory} memory is one allocation")
+            })?;
+        }
+    }
+    Ok(())
 }
 
 /// A first call may wait, as it connects, and so may a call that is on the default stream.

@@ -12,6 +12,7 @@ int ncclAllReduce(const void *in, float *out, size_t n, int type, int op, void *
   if (!strcmp(fault, "crash")) abort();
   if (!strcmp(fault, "exit")) exit(0);
   while (!strcmp(fault, "hang")) pause();
+  if (!strcmp(fault, "overread")) (void)((const volatile float *)in)[n];
   __typeof__(ncclAllReduce) *real = dlsym(RTLD_NEXT, __func__);
   int result = real(in, out, n - !strcmp(fault, "tail") + !strcmp(fault, "overrun"), type, op, comm, s);
   if (!strcmp(fault, "wrong")) out[7] += 1;
@@ -113,6 +114,13 @@ fn a_faulty_library_makes_the_file_exit_1() {
 
     export(&sandbox, "", Some(&case.replace("counts", "edges: true, counts"))).exits(0);
     assert_holds(&build(&sandbox, Some("faulty.so")).env("FAULT", "flush").exits(1), &["got 0x0"]);
+
+    let case = "{buffers: {b: {at_end: true}, c: {}}, ranks: 2, modes: processes,
+                 steps: [fill: b, all_reduce: {from: b, to: c}]}";
+    export(&sandbox, "", Some(case)).exits(0);
+    let mut program = build(&sandbox, Some("faulty.so"));
+    program.env("FAULT", "none").exits(0);
+    assert_holds(&program.env("FAULT", "overread").exits(1), &["a rank died: Segmentation fault"]);
 }
 
 #[test]

@@ -21,6 +21,7 @@ mod msccl_check;
 mod msccl_run;
 mod naps;
 mod overlap;
+mod overreads;
 mod passing;
 mod perf;
 mod quick;

@@ -65,5 +65,5 @@ static int ranks_disagree(void) {
   unsigned long got = 0, want = (memcpy(&got, VISIBLE(b, i), buffers[b].width), bits) & ~0ul >> (64 - 8 * buffers[b].width); \
   if (got != want) QUIT(1, "rank %d: %s[%ld]%s: expected 0x%lx, got 0x%lx", r, buffers[b].name, i, \
                         i < 0 || i >= buffers[b].count ? " (guard band)" : "", want, got); } } while (0)
-#define GUARDS(DO) for (int b = 0; b < BUFFERS; b++) { long end = buffers[b].count, n = GUARD / buffers[b].width; \
-  DO(b, -n, 0, noise(~b, r, i)); DO(b, end, end + n, noise(~b, r, i)); }
+#define GUARDS(DO, has_one_after) for (int b = 0; b < BUFFERS; b++) { long end = buffers[b].count, n = GUARD / buffers[b].width; \
+  DO(b, -n, 0, noise(~b, r, i)); if (has_one_after) DO(b, end, end + n, noise(~b, r, i)); }

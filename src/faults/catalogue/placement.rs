@@ -1,6 +1,6 @@
 //! Data in the wrong place: tails, alignment, offsets, roots and stray writes.
 
-use super::super::Expected::{Diagnosed, WrongData};
+use super::super::Expected::{Crash, Diagnosed, WrongData};
 use super::super::intercept::{head, tail};
 use super::{Fault, on_call};
 use crate::faults::span::Span;
@@ -153,6 +153,17 @@ pub const FAULTS: &[Fault] = &[
             call.zero(Span { address: end, bytes: end.next_multiple_of(16) - end });
         },
     ),
+    on_call(
+        "read-ahead",
+        "A reduce of more than 4 KiB reads 512 bytes past its input, and does not use them",
+        Crash,
+        |f| f.is_plain(Reduce) && f.bytes() > 4096,
+        |call| {
+            let last = tail(call.input, 16);
+            call.read_in_vain(Span { bytes: last.bytes + 512, ..last });
+        },
+    )
+    .hinted(|_, program| program.buffers.iter().any(|buffer| buffer.is_at_end)),
     on_call(
         "underrun",
         "A reduce-scatter rounds its first store down to 16 bytes",

@@ -7,7 +7,7 @@ use super::cast::Cast;
 use super::round::{Callers, Launch, Transfer};
 use crate::import::job::Job;
 use crate::model::{
-    Action, Buffer, Call, Extent, Memory, Program, RankSet, Route, Step, StreamId, View, WORLD,
+    Action, Buffer, Call, Extent, Program, RankSet, Route, Step, StreamId, View, WORLD,
 };
 
 /// A test ends once it would need more of any of these on one rank. One group may have more bytes.
@@ -136,7 +136,7 @@ impl<'a> Draft<'a> {
     ) -> Option<View> {
         let (view, datatype) = (View::of(self.program.buffers.len()), transfer.datatype);
         let skew = u32::from(skew) / datatype.bytes() as u32;
-        self.program.buffers.push(Buffer { memory: Memory::Device, datatype, count: None, skew });
+        self.program.buffers.push(Buffer { skew, ..Buffer::of(datatype) });
         self.program.names.buffers.push(format!("{stem}{}", self.transfers));
         if is_filled {
             self.program.steps.push(Action::Fill { id: self.fills, view, count: None }.into());

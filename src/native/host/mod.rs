@@ -1,6 +1,7 @@
 //! The runtime for machines without a GPU: host memory, and a thread for each stream.
 
 mod capture;
+mod fenced;
 mod memory;
 mod stream;
 pub mod stream_abi;
@@ -14,12 +15,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+pub use self::fenced::Fenced;
 use self::stream::{HostStream, Point, RunningStream};
 use self::task::Task;
 use super::runtime::{Address, Event, Graph, Result, Runtime, Space, Stream, Transfer};
 use crate::model::{CallError, DeviceProperties, DeviceStatus, Origin, lock};
 
-const ALIGNMENT: usize = 256;
 /// Linux grants memory that it does not have, so an allocation this large is checked first.
 const CHECKED_BYTES: usize = 64 << 20;
 
@@ -86,8 +87,9 @@ pub struct HostRuntime {
     streams: Handles<RunningStream>,
     events: Handles<Option<Point>>,
     graphs: Handles<Arc<[Task]>>,
+    allocations: Handles<Fenced>,
     /// Memory that was freed while a stream or a graph might still use it.
-    retired: Mutex<Vec<Address>>,
+    retired: Mutex<Vec<Fenced>>,
 }
 
 impl HostRuntime {
@@ -156,24 +158,24 @@ impl Runtime for HostRuntime {
 
     fn allocate(&self, _: Space, bytes: usize) -> Result<Address> {
         let fits = bytes < CHECKED_BYTES || bytes as u64 <= budget("allocate")?.free;
-        let mut address = std::ptr::null_mut();
-        // SAFETY: the alignment is a power of two and `address` is ours to write.
-        if fits && unsafe { libc::posix_memalign(&mut address, ALIGNMENT, bytes.max(1)) } == 0 {
-            return Ok(address as Address);
+        if fits && let Ok(memory) = Fenced::new(bytes) {
+            let address = memory.address();
+            lock(&self.allocations.0).insert(address, memory);
+            return Ok(address);
         }
         let message = format!("out of memory for {bytes} bytes");
         Err(CallError { message, ..Refusal::OUT_OF_MEMORY.of("allocate") })
     }
 
     unsafe fn free(&self, _: Space, address: Address) -> Result<()> {
-        let mut retired = lock(&self.retired);
-        retired.push(address);
+        let (memory, mut retired) =
+            (lock(&self.allocations.0).remove(&address), lock(&self.retired));
+        retired.push(memory.ok_or_else(|| Refusal::BAD_HANDLE.of("free"))?);
         let is_idle = |it: &RunningStream| {
             it.stream.capture().is_none() && it.stream.drains_within(Duration::ZERO)
         };
         if lock(&self.graphs.0).is_empty() && lock(&self.streams.0).values().all(is_idle) {
-            // SAFETY: each address came from `allocate`, and no work is left that could use it.
-            retired.drain(..).for_each(|address| unsafe { libc::free(address as *mut _) });
+            retired.clear();
         }
         Ok(())
     }

@@ -100,7 +100,7 @@ impl Draft {
 
     pub(super) fn new_buffer(&mut self, datatype: Datatype) -> View {
         let skew = if self.dice.one_in(3) { self.dice.below(18) as u32 } else { 0 };
-        self.program.buffers.push(Buffer { memory: self.memory, datatype, count: None, skew });
+        self.program.buffers.push(Buffer { memory: self.memory, skew, ..Buffer::of(datatype) });
         View::of(self.program.buffers.len() - 1)
     }
 

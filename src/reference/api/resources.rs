@@ -5,11 +5,10 @@ use std::ffi::{c_int, c_void};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use memmap2::{MmapMut, MmapRaw};
-
 use super::{Out, answer, datatype};
 use crate::model::{Datatype, Op, lock};
 use crate::native::abi::{self, RawComm, SCALAR_ON_DEVICE, SCALAR_ON_HOST, SUCCESS, Status};
+use crate::native::host::Fenced;
 use crate::reference::arithmetic::{Factor, Reduction};
 use crate::reference::comm::{Comm, Resource, Window};
 use crate::reference::engine::read_scalar;
@@ -19,7 +18,7 @@ use crate::reference::rendezvous::{self, Topic};
 
 const WINDOW_ALIGNMENT: usize = 4096;
 
-static ALLOCATIONS: Mutex<BTreeMap<usize, MmapRaw>> = Mutex::new(BTreeMap::new());
+static ALLOCATIONS: Mutex<BTreeMap<usize, Fenced>> = Mutex::new(BTreeMap::new());
 
 /// Gives a number that no other communicator has, and that is no built-in op's code.
 fn add(comm: &Comm, resource: Resource) -> usize {
@@ -83,11 +82,11 @@ pub fn destroy_op(op: c_int, comm: RawComm) -> Result<Status> {
 
 pub unsafe fn mem_alloc(address: *mut *mut c_void, bytes: usize) -> Result<Status> {
     let allocate = || {
-        let map = MmapMut::map_anon(bytes.max(1));
-        let map = MmapRaw::from(map.map_err(|e| Error::system(&format!("map {bytes} bytes"), e))?);
-        let address = map.as_mut_ptr();
-        lock(&ALLOCATIONS).insert(address as usize, map);
-        Ok(address.cast())
+        let memory =
+            Fenced::new(bytes).map_err(|e| Error::system(&format!("map {bytes} bytes"), e))?;
+        let address = memory.address();
+        lock(&ALLOCATIONS).insert(address, memory);
+        Ok(address as *mut c_void)
     };
     // SAFETY: NCCL's contract.
     unsafe { answer(address, allocate) }

@@ -7,11 +7,12 @@ use super::words::{self, Field, Keys};
 use crate::model::{Action, Buffer, Datatype, Memory, Named, Program, Step, StreamId, View, WORLD};
 use crate::program::{At, Teams};
 use crate::suite::tree::{Kind, Node, Problem};
-use crate::suite::values::{MAX_OFFSET, MAX_STREAMS, count, number_in, unknown};
+use crate::suite::values::{MAX_OFFSET, MAX_STREAMS, count, flag, number_in, unknown};
 use crate::suite::{Chosen, Key, Setting};
 
 const MOST_STEPS: usize = 10_000;
-pub const BUFFER_FIELDS: &[Field] = &[Field::Datatype, Field::Count, Field::Memory, Field::Skew];
+pub const BUFFER_FIELDS: &[Field] =
+    &[Field::Datatype, Field::Count, Field::Memory, Field::Skew, Field::AtEnd];
 
 /// The kinds of thing that steps make and end.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -132,6 +133,7 @@ impl<'a> Builder<'a> {
                 datatype,
                 count: keys.read(Field::Count, count)?,
                 skew,
+                is_at_end: keys.read(Field::AtEnd, flag)?.unwrap_or(false),
             });
             self.program.names.buffers.push(name);
         }
@@ -145,12 +147,7 @@ impl<'a> Builder<'a> {
             .map(|number| format!("{stem}{number}"))
             .find(|name| !names.contains(name));
         names.extend(name);
-        self.program.buffers.push(Buffer {
-            memory: Memory::Device,
-            datatype,
-            count: None,
-            skew: 0,
-        });
+        self.program.buffers.push(Buffer::of(datatype));
         let id = self.next_fill();
         self.implied_fills.push(Action::Fill { id, view, count: None }.into());
         view

@@ -44,6 +44,7 @@ fn value(field: Field) -> Json {
         | Field::Edges
         | Field::NullUnused
         | Field::Lost
+        | Field::AtEnd
         | Field::All
         | Field::Abort => flag(),
         Field::Thread | Field::Device => word::<Whose>(),

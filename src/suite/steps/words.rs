@@ -98,6 +98,7 @@ named_enum! {
         Datatype = "datatype",
         Memory = "memory",
         Skew = "skew",
+        AtEnd = "at_end",
         Lost = "lost",
         Thread = "thread",
         Device = "device",

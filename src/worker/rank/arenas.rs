@@ -42,10 +42,9 @@ impl Arenas {
 
     /// Bytes of a program's arena that lie in one kind of memory.
     pub fn span(&self, arena: &Arena, bytes: Range<u64>) -> Span<'_> {
-        let region = arena.regions.iter().rfind(|(_, region)| region.start <= bytes.start);
-        let (memory, region) = region.expect("the first region starts at 0");
-        let at = |offset: u64| self.shift + (offset - region.start) as usize;
-        self.whole(*memory).slice(at(bytes.start)..at(bytes.end))
+        let (memory, place) = arena.locate(bytes.start, |it| self.whole(it).bytes() as u64);
+        let start = self.shift + place as usize;
+        self.whole(memory).slice(start..start + (bytes.end - bytes.start) as usize)
     }
 
     /// Nothing of that kind may be registered.
