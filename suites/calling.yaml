@@ -280,6 +280,29 @@ tests:
       - recv: {ranks: last, to: v, peer: 0}
       - all_reduce: a
 
+  # A library pairs a rank's send with its receive, and plans both by the size of one.
+  - name: UnlikeDirections
+    counts: [65539, 1048583]
+    layouts: [processes/r2, threads/r3, single/max]
+    buffers: [a, b, c, d, e]
+    steps:
+      - fill: a
+      - group:
+          - send: {ranks: 0, from: a, peer: 1}
+          - recv: {ranks: 1, to: b, peer: 0}
+          - send: {ranks: last, from: a, peer: 0, count: 0}
+          - recv: {ranks: 0, to: c, peer: last, count: 0}
+      - group:
+          - send: {ranks: 0, from: a, peer: 1, count: 0}
+          - recv: {ranks: 1, to: c, peer: 0, count: 0}
+          - send: {ranks: last, from: a, peer: 0}
+          - recv: {ranks: 0, to: b, peer: last}
+      - group:
+          - send: {ranks: 0, from: a, peer: 1}
+          - recv: {ranks: 1, to: d, peer: 0}
+          - send: {ranks: last, from: a, peer: 0, count: 3}
+          - recv: {ranks: 0, to: e, peer: last, count: 3}
+
   - name: RegisteredAgain
     counts: [1024, 262147]
     memory: [device, library]
