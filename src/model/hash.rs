@@ -8,6 +8,7 @@ pub const fn scramble(mut word: u64) -> u64 {
 }
 
 /// A new key for one `part` of whatever `key` stands for.
+#[inline]
 pub const fn derive_key(key: u64, part: u64) -> u64 {
     scramble(scramble(key).wrapping_add(part.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15)))
 }

@@ -173,10 +173,12 @@ impl Float {
 }
 
 /// A mask of the lowest `bits` bits.
+#[inline(always)]
 pub fn ones(bits: usize) -> u64 {
     ((1u128 << bits) - 1) as u64
 }
 
+#[inline(always)]
 pub fn power_of_two(exponent: i32) -> f64 {
     f64::from_bits(((exponent + 1023) as u64) << 52)
 }

@@ -101,18 +101,19 @@ trait Element<const N: usize>: Copy {
 
 macro_rules! element {
     (
-        $type:ty, $n:literal, load: $load:expr, store: $store:expr,
+        $type:ty, $n:literal, load: |$bytes:ident| $load:expr, store: |$value:ident| $store:expr,
         |$a:pat_param, $b:pat_param| [$plus:expr, $times:expr, $larger:expr, $smaller:expr],
         average: $average:expr
     ) => {
         impl Element<$n> for $type {
             #[inline(always)]
-            fn load(bytes: [u8; $n]) -> Self {
-                $load(bytes)
+            fn load($bytes: [u8; $n]) -> Self {
+                $load
             }
             #[inline(always)]
             fn store(self) -> [u8; $n] {
-                $store(self)
+                let $value = self;
+                $store
             }
             element!(@binary plus, $a, $b, $plus);
             element!(@binary times, $a, $b, $times);
@@ -135,7 +136,7 @@ macro_rules! element {
 macro_rules! integers {
     ($($type:ty: $n:literal, $quotient:expr;)+) => {$(
         element!(
-            $type, $n, load: Self::from_ne_bytes, store: Self::to_ne_bytes,
+            $type, $n, load: |bytes| Self::from_ne_bytes(bytes), store: |it| it.to_ne_bytes(),
             |a, b| [a.wrapping_add(b), a.wrapping_mul(b), a.max(b), a.min(b)],
             average: |sum: &mut Reduction, _| {
                 sum.divide = Some(|totals, ranks| {
@@ -171,7 +172,7 @@ fn premultiply<const N: usize>(sum: &mut Reduction, reciprocal: impl Element<N>)
 macro_rules! floats {
     ($($type:ty: $n:literal;)+) => {$(
         element!(
-            $type, $n, load: Self::from_ne_bytes, store: Self::to_ne_bytes,
+            $type, $n, load: |bytes| Self::from_ne_bytes(bytes), store: |it| it.to_ne_bytes(),
             |a, b| [a + b, a * b, a.max(b), a.min(b)],
             average: |sum, ranks| premultiply(sum, 1.0 / ranks as Self)
         );
@@ -192,7 +193,7 @@ macro_rules! minifloats {
         element!(
             $type, $n,
             load: |bytes| Self($format.decode(<$code>::from_ne_bytes(bytes).into())),
-            store: |value: Self| ($format.encode(value.0) as $code).to_ne_bytes(),
+            store: |value| ($format.encode(value.0) as $code).to_ne_bytes(),
             |Self(a), Self(b)| [Self(a + b), Self(a * b), Self(a.max(b)), Self(a.min(b))],
             average: |sum, ranks| premultiply(sum, Self(1.0 / ranks as f32))
         );

@@ -29,21 +29,25 @@ pub const E4M3_FNUZ: Format = Format { bias: 8, largest: 0x7f, nan: 0x80, ..E4M3
 pub const E5M2_FNUZ: Format = Format { mantissa: 2, bias: 16, ..E4M3_FNUZ };
 
 impl Format {
+    #[inline(always)]
     const fn sign(self) -> u32 {
         1 << (self.bits - 1)
     }
 
     /// How many more mantissa bits `f32` has.
+    #[inline(always)]
     const fn shift(self) -> u32 {
         F32_MANTISSA - self.mantissa
     }
 
     /// The difference of the two biases, in the place of `f32`'s exponent.
+    #[inline(always)]
     const fn rebias(self) -> u32 {
         (F32_BIAS - self.bias) << F32_MANTISSA
     }
 
     /// The `f32` whose last place is worth this format's smallest subnormal.
+    #[inline(always)]
     const fn subnormal_anchor(self) -> f32 {
         f32::from_bits(self.rebias() + ((self.shift() + 1) << F32_MANTISSA))
     }
