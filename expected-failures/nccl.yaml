@@ -55,6 +55,21 @@
   message: invalid argument
   may_pass: true
 
+- &hidden
+  cases: Calling.RegisteredBesideGraph
+  reason: a graph that used an allocation hides from NCCL that a part of it is registered
+  library: nccl
+  from: 2.32.3
+  before: 2.32.4
+  kind: never written
+  may_pass: true
+
+# Whether the message is lost or the ranks hang depends on which side has the graph.
+- &random {<<: *hidden, cases: "Explore.*", with: [a graph, a registration, library memory]}
+- &windows {<<: *random, with: [a graph, a window for each buffer]}
+- {<<: *random, kind: hung in phase wait}
+- {<<: *windows, kind: hung in phase wait}
+
 - cases: "*"
   with: [1 rank, op avg or PreMulSum]
   reason: on one rank, NCCL leaves the tail of a float avg or a PreMulSum unwritten at some counts
