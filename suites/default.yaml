@@ -111,6 +111,17 @@ tests:
       - {name: most_pieces, collective: all_gather, counts: 5592409, in_place: true, layouts: [threads/r3]}
       - {name: most, collective: all_reduce, counts: 16777259, in_place: false, layouts: [threads/r3]}
 
+  # The second rank's piece ends beyond 2^31 bytes. A small machine may not have 4 GiB to spare.
+  - name: WideOffsets
+    collective: all_gather
+    datatypes: u8
+    counts: 1073745923
+    in_place: true
+    repeats: 1
+    layouts: [threads/r2]
+    pinned: true
+    requires: {min_memory: 15Gi}
+
   # RCCL has kernels that run only on a whole node, with a process for each GPU and outside groups.
   # They want plain sums and aligned sizes up to 64 MiB, and some a graph or registered memory.
   - name: FullNode

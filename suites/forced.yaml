@@ -94,6 +94,16 @@ tests:
     repeats: 8
     variants: *tree
 
+  # A tree reduces later calls while it broadcasts earlier ones, if the group outlasts its buffers.
+  - name: LongTreeGroups
+    collective: all_reduce
+    counts: [262147, 524309, 1048583]
+    repeats: 2
+    env: {NCCL_ALGO: Tree, NCCL_PROTO: Simple, NCCL_MAX_NCHANNELS: 1}
+    groups:
+      - [&two [{op: premul_host}, {op: premul_host}], *two, *two, *two]
+      - [&both [{op: min}, {op: max}], *both, *both, *both]
+
   - name: Others
     datatypes: [u8, bf16, f32]
     counts: [1, 1021, 131101]

@@ -126,6 +126,8 @@ pub struct Requirements {
     pub min_gpus: u32,
     pub max_gpus: Option<u32>,
     pub min_ranks: u32,
+    /// The bytes that every device has in all.
+    pub min_memory: u64,
     pub fp8: Option<Fp8Encoding>,
 }
 

@@ -249,8 +249,9 @@ fn the_default_suite_stays_within_its_budget() {
             * u64::from(layout.ranks * program.repeats)
     };
     assert!(host.len() < 40_000);
-    let moved: u64 = programs(&host).map(bytes).sum();
-    assert!(moved < 60_000_000_000, "{moved}");
+    let (huge, others): (Vec<_>, Vec<_>) = programs(&host).map(bytes).partition(|&it| it > 1 << 32);
+    let moved: u64 = others.iter().sum();
+    assert!(huge.len() == 1 && moved < 60_000_000_000, "{huge:?} {moved}");
 
     let gpu = default_cases(Some(1));
     assert!(gpu.iter().map(|case| &case.layout).collect::<HashSet<_>>().len() <= 20);
@@ -324,11 +325,13 @@ fn an_older_library_on_one_gpu_gets_a_sample_of_every_test_as_processes() {
     let sampled: HashSet<_> = apart.iter().map(|case| case.test()).collect();
     let left: BTreeSet<_> =
         shared.iter().map(Case::test).filter(|it| !sampled.contains(it)).collect();
-    // One is about threads, and the others take thousands of calls.
-    let expected = ["Communicator.OtherThread", "Timing.Counters", "Timing.WideCounters"];
+    // Two are about threads, and the others take thousands of calls.
+    let expected =
+        ["Communicator.OtherThread", "Sweep.WideOffsets", "Timing.Counters", "Timing.WideCounters"];
     assert_eq!(Vec::from_iter(left), expected);
     let is_large_group =
         |id: &str| id.starts_with("Forced.TreeGroups/") && id.contains("/n524309/");
     assert_eq!(apart.iter().filter(|case| is_large_group(&case.id)).count(), 4);
+    assert_eq!(apart.iter().filter(|case| case.test() == "Forced.LongTreeGroups").count(), 3);
     assert!(apart.len() < 5000, "{}", apart.len());
 }

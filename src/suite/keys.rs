@@ -236,6 +236,8 @@ keys! {
     MaxGpus = "max_gpus", One(number());
     /// The fewest ranks that will do.
     MinRanks = "min_ranks", One(number());
+    /// The least memory that each GPU may have, in bytes, such as 16Gi.
+    MinMemory = "min_memory", One(number());
     /// The encoding of 8-bit floats.
     Fp8 = "fp8", One(word::<Fp8Encoding>());
 

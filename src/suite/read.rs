@@ -13,7 +13,8 @@ use super::keys::Mapping;
 use super::tree::{Kind, MAX_VALUES, Node, Problem, Source, too_many_values};
 use super::values::{distinct, flag, flags, mode_and_ranks, number_in, rank_count, words};
 use super::{
-    DISABLED, Job, Key, Layouts, MscclSource, Place, Suite, SuiteError, Sweep, Test, text, tokens,
+    DISABLED, Job, Key, Layouts, MscclSource, Place, Suite, SuiteError, Sweep, Test, parse_number,
+    text, tokens,
 };
 use crate::model::{
     BLOCKING_VARIABLE, Check, Init, MAX_RANKS, Mode, Named, REFERENCE_FP8_VARIABLE, Requirements,
@@ -362,6 +363,7 @@ fn requirements(node: &Node) -> Result<Requirements, Problem> {
         min_gpus: at_least(Key::MinGpus)?.unwrap_or(0),
         max_gpus: at_least(Key::MaxGpus)?,
         min_ranks: at_least(Key::MinRanks)?.unwrap_or(0),
+        min_memory: optional(&fields, Key::MinMemory, parse_number)?.unwrap_or(0),
         fp8: optional(&fields, Key::Fp8, Named::from_name)?,
     })
 }

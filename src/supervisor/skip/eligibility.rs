@@ -76,6 +76,9 @@ fn meets(requires: &Requirements, case: &Case, target: &Target) -> Verdict {
             format!("needs the architecture {}, not {own}", requires.architectures.join(" or "))
         })?;
         need(!is_any(&requires.excluded_architectures), || format!("does not apply to {own}"))?;
+        need(device.properties.total_bytes >= requires.min_memory, || {
+            format!("needs a device with {} of memory", byte_size(requires.min_memory))
+        })?;
     }
     need(target.gpus().map_or(0, |_| devices.len() as u32) >= requires.min_gpus, || {
         format!("needs {}", counted(requires.min_gpus.into(), "GPU"))
@@ -302,6 +305,19 @@ mod tests {
             skip_reason(&Case { id: "A.B/x".into(), layout, requires, work, round: 0 }, &target)
         };
         assert_eq!((reason(2), reason(3)), (None, Some("needs 3 GPUs".to_owned())));
+    }
+
+    #[test]
+    fn a_test_may_ask_for_a_large_device() {
+        let mut target = nccl(Version(2, 32, 3), &[DeviceStatus::Compatible]);
+        target.devices[0].properties.total_bytes = 8 << 30;
+        let reason = |min_memory| {
+            let requires = Requirements { min_memory, ..Requirements::default() }.into();
+            let (layout, work) = (Layout::new(Mode::Single, 1).into(), Work::Function);
+            skip_reason(&Case { id: "A.B/x".into(), layout, requires, work, round: 0 }, &target)
+        };
+        assert_eq!(reason(8 << 30), None);
+        assert_eq!(reason(9 << 30).unwrap(), "needs a device with 9.0 GiB of memory");
     }
 
     #[test]
