@@ -1,6 +1,7 @@
 //! Hashes whose values never change, because a seed must give the same data in every release.
 
 /// Scrambles a word so that every input bit affects every output bit.
+#[inline]
 pub const fn scramble(mut word: u64) -> u64 {
     word = (word ^ (word >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
     word = (word ^ (word >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);

@@ -84,6 +84,7 @@ fn combine(format: Format, op: Op, totals: &mut [i64], values: &[i64]) {
 }
 
 /// The bits of a whole number that the type holds exactly.
+#[inline]
 fn encode(float: Float, value: i64) -> u64 {
     let wide = (value as f64).abs().to_bits() >> (52 - float.mantissa);
     let magnitude = wide.saturating_sub(((1023 - float.bias) as u64) << float.mantissa);
