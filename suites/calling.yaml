@@ -335,6 +335,21 @@ tests:
       - check: b
       - all_reduce: {from: c, to: b}
 
+  # Only some ranks have a graph on the allocation of which all have registered a part. It comes
+  # before the next test, whose graph can leave its trace on every rank.
+  - name: RegisteredBesideGraph
+    counts: 262147
+    memory: library
+    layouts: [threads/r3]
+    buffers: [a, b, c, d]
+    steps:
+      - [fill: a, fill: c, register: c, register: d]
+      - capture:
+          as: graph
+          steps: [group: [send: {ranks: 0, from: a, peer: 1}, recv: {ranks: 1, to: b, peer: 0}]]
+      - launch: graph
+      - group: [send: {ranks: 0, from: c, peer: last}, recv: {ranks: last, to: d, peer: 0}]
+
   # A graph that will not run again may outlast a registration that it used.
   - name: DeregisteredUnderGraph
     counts: 262147
@@ -348,20 +363,6 @@ tests:
       - [deregister: a, deregister: b, deregister: c]
       - end_graph: graph
       - all_reduce: {from: c, to: d, op: max}
-
-  # Only some ranks have a graph on the allocation of which all have registered a part.
-  - name: RegisteredBesideGraph
-    counts: 262147
-    memory: library
-    layouts: [threads/r3]
-    buffers: [a, b, c, d]
-    steps:
-      - [fill: a, fill: c, register: c, register: d]
-      - capture:
-          as: graph
-          steps: [group: [send: {ranks: 0, from: a, peer: 1}, recv: {ranks: 1, to: b, peer: 0}]]
-      - launch: graph
-      - group: [send: {ranks: 0, from: c, peer: last}, recv: {ranks: last, to: d, peer: 0}]
 
   # Each buffer is a window, and all are parts of one allocation. Each case has other windows there.
   - name: OwnWindows
