@@ -5,6 +5,9 @@
 #   scripts/soak.sh [RUNS] [SEED] [JOBS]        LOAD=1 also keeps every core busy
 set -euo pipefail
 
+# Without it, every report would be called broken.
+hash xmllint || exit 3
+
 runs=${1:-1000} seed=${2:-1} jobs=${3:-8}
 cclcheck=$(realpath "${CCLCHECK:-$(dirname "$0")/../target/release/cclcheck}")
 timeout_s=1
