@@ -250,8 +250,9 @@ fn the_default_suite_stays_within_its_budget() {
     };
     assert!(host.len() < 40_000);
     let (huge, others): (Vec<_>, Vec<_>) = programs(&host).map(bytes).partition(|&it| it > 1 << 32);
+    assert_eq!(huge, [8_589_967_384], "only Sweep.WideOffsets may be so large");
     let moved: u64 = others.iter().sum();
-    assert!(huge.len() == 1 && moved < 60_000_000_000, "{huge:?} {moved}");
+    assert!(moved < 60_000_000_000, "{moved}");
 
     let gpu = default_cases(Some(1));
     assert!(gpu.iter().map(|case| &case.layout).collect::<HashSet<_>>().len() <= 20);
