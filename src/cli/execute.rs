@@ -37,12 +37,17 @@ pub fn execute_reviewed(
     samples: impl Iterator<Item = Case>,
     mut contest: Option<Contest>,
 ) {
-    begin(reports, info, notes);
-    let mut flaw = None;
-    if reports.error().is_none() && (!settings.fail_fast || info.target.faulty_devices().is_empty())
-    {
+    let (mut flaw, mut has_begun) = (None, false);
+    // The reports wait for the library's hash, so they begin once the first workers are on their way.
+    let mut begin_once = |reports: &mut Reports| {
+        if !std::mem::replace(&mut has_begun, true) {
+            begin(reports, info, notes);
+        }
+    };
+    if !settings.fail_fast || info.target.faulty_devices().is_empty() {
         let ran =
             supervisor::run_with_forecast(cases, samples, &info.target, settings, &mut |event| {
+                begin_once(reports);
                 if let (Event::Case(result), Some(contest)) = (&event, &mut contest) {
                     contest.note(result);
                 }
@@ -54,6 +59,7 @@ pub fn execute_reviewed(
         });
         flaw = ran.err().or(unnoticed_harm(settings).filter(|_| is_unharmed));
     }
+    begin_once(reports);
     if let Some(contest) = contest {
         contest.lines().iter().for_each(|line| reports.event(&Event::Note(line)));
         flaw = flaw.or(contest.flaw());

@@ -34,6 +34,7 @@ impl Job {
         settings.investigate_hangs = arguments.investigate_for.is_some();
         settings.fail_fast = arguments.fail_fast || arguments.gtest.fail_fast == Some(true);
         settings.fresh |= arguments.fresh;
+        settings.lanes = arguments.lanes;
         settings.preludes.clone_from(&chosen.preludes);
 
         let (suites, suite_words) =

@@ -1,5 +1,6 @@
 //! A case: a program, the ranks it runs on and what it needs.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
@@ -61,7 +62,7 @@ impl Crew {
 }
 
 /// Everything that is fixed when workers start. Cases of one layout share workers.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Layout {
     pub msccl: Option<Arc<MscclFile>>,
     pub env: BTreeMap<String, String>,
@@ -74,6 +75,24 @@ pub struct Layout {
     pub init: Init,
     #[serde(default)]
     pub crew: Option<Crew>,
+}
+
+/// The order of a run. The plainest layouts come first: they have the long sweeps, beside which the
+/// workers of the others can start.
+impl Ord for Layout {
+    fn cmp(&self, other: &Self) -> Ordering {
+        fn place(layout: &Layout) -> impl Ord + use<'_> {
+            let Layout { msccl, env, blocking, ranks, ranks_per_gpu, mode, init, crew } = layout;
+            (msccl, env, !blocking, ranks, ranks_per_gpu, mode, init, crew)
+        }
+        place(self).cmp(&place(other))
+    }
+}
+
+impl PartialOrd for Layout {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
 impl Layout {

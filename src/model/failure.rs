@@ -54,7 +54,7 @@ pub enum Symptom {
 }
 
 impl Symptom {
-    /// For a case that the ranks got through: whether it only refused a call or miscalculated,
+    /// For a case that the ranks got through: whether it only refused a call, leaked or miscalculated,
     /// rather than losing track of its work.
     pub fn leaves_library_sound(&self) -> bool {
         use Diagnosis::*;
@@ -74,6 +74,7 @@ impl Symptom {
         };
         match self {
             Self::WrongData(wrong) => wrong.iter().all(is_arithmetic),
+            Self::Broken { promise, .. } => *promise == Promise::DoesNotLeak,
             other => matches!(other, Self::CallFailed(_)),
         }
     }

@@ -214,7 +214,7 @@ mod tests {
     fn the_ranks_times_become_one_as_asked() {
         let by_rank = vec![(2, vec![60.0]), (0, vec![20.0]), (1, vec![10.0])];
         let times = ["0", "1", "2", "3"].map(|word| {
-            let across = crate::model::Named::from_name(word).ok();
+            let across = crate::model::Named::named(word);
             let laps = Laps { by_rank: by_rank.clone(), across, ..Laps::default() };
             Measurement::of(&Call::new(Collective::AllReduce), 3, &laps).unwrap().median_us
         });

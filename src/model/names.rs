@@ -10,19 +10,23 @@ pub trait Named: Copy + 'static {
     fn aliases(self) -> &'static [&'static str];
 
     /// Reads a name or alias in any letter case, with or without separators and NCCL's or PyTorch's prefix.
-    fn from_name(text: &str) -> Result<Self, String> {
-        let whole = fold(text);
-        let wanted = whole.strip_prefix("nccl").or(whole.strip_prefix("torch.")).unwrap_or(&whole);
-        let spellings = || {
-            Self::ALL.iter().flat_map(|&value| {
-                let words = std::iter::once(value.name()).chain(value.aliases().iter().copied());
-                words.map(move |word| (word, value))
-            })
+    fn named(text: &str) -> Option<Self> {
+        let folded = |text: &str| {
+            spellings().find(|(word, _)| folded_letters(word).eq(text.chars())).map(|it| it.1)
         };
-        let find = |text: &str| spellings().find(|(word, _)| fold(word) == text);
-        if let Some((_, value)) = find(&whole).or_else(|| find(wanted)) {
+        Self::ALL.iter().copied().find(|value| value.name() == text).or_else(|| {
+            let whole = fold(text);
+            folded(&whole).or_else(|| folded(without_prefix(&whole)))
+        })
+    }
+
+    /// The same with a hint in the error, which is slow to find.
+    fn from_name(text: &str) -> Result<Self, String> {
+        if let Some(value) = Self::named(text) {
             return Ok(value);
         }
+        let whole = fold(text);
+        let (wanted, spellings) = (without_prefix(&whole), spellings::<Self>);
         let words = || spellings().map(|(word, _)| word);
         let hint = words()
             .find(|word| wanted.len() > 2 && fold(word).starts_with(wanted))
@@ -34,12 +38,24 @@ pub trait Named: Copy + 'static {
     }
 }
 
+fn spellings<T: Named>() -> impl Iterator<Item = (&'static str, T)> {
+    T::ALL.iter().flat_map(|&value| {
+        let words = std::iter::once(value.name()).chain(value.aliases().iter().copied());
+        words.map(move |word| (word, value))
+    })
+}
+
+fn without_prefix(folded: &str) -> &str {
+    folded.strip_prefix("nccl").or(folded.strip_prefix("torch.")).unwrap_or(folded)
+}
+
 /// Drops what does not tell two spellings apart: letter case and separators.
 pub fn fold(text: &str) -> String {
-    text.chars()
-        .filter(|c| !matches!(c, '_' | '-' | ' ' | '/'))
-        .flat_map(char::to_lowercase)
-        .collect()
+    folded_letters(text).collect()
+}
+
+fn folded_letters(text: &str) -> impl Iterator<Item = char> {
+    text.chars().filter(|c| !matches!(c, '_' | '-' | ' ' | '/')).flat_map(char::to_lowercase)
 }
 
 /// The candidate that `text` most likely misspells, if any is close.

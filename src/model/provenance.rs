@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
+use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 
@@ -11,7 +12,7 @@ pub struct Provenance {
     /// In RFC 3339.
     pub started: String,
     pub host: String,
-    pub library_sha256: Option<String>,
+    pub library_sha256: FileHash,
     /// Those of the user's that bear on the result.
     pub variables: BTreeMap<String, String>,
     pub shard: Option<Part>,
@@ -36,6 +37,36 @@ pub struct Site {
 
 pub fn host_name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// A file's SHA-256, which another thread may still be working out.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "Option<String>", into = "Option<String>")]
+pub struct FileHash(pub Arc<OnceLock<Option<String>>>);
+
+impl FileHash {
+    /// `None` if there is no file, or it cannot be read.
+    pub fn wait(&self) -> Option<&str> {
+        self.0.wait().as_deref()
+    }
+}
+
+impl Default for FileHash {
+    fn default() -> Self {
+        None.into()
+    }
+}
+
+impl From<Option<String>> for FileHash {
+    fn from(known: Option<String>) -> Self {
+        Self(Arc::new(known.into()))
+    }
+}
+
+impl From<FileHash> for Option<String> {
+    fn from(hash: FileHash) -> Self {
+        hash.wait().map(str::to_owned)
+    }
 }
 
 /// Differs once a file has been replaced or written to.

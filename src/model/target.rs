@@ -6,7 +6,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Collective, Feature, FileStamp, Fp8Encoding, Task, named_enum};
+use super::{Collective, Feature, FileHash, FileStamp, Fp8Encoding, Task, named_enum};
 
 /// Overrides whether any communicator blocks, so workers never get it.
 pub const BLOCKING_VARIABLE: &str = "NCCL_COMM_BLOCKING";
@@ -71,7 +71,7 @@ pub struct LibraryInfo {
     pub version: Version,
     pub features: BTreeSet<Feature>,
     pub stamp: Option<FileStamp>,
-    pub sha256: Option<String>,
+    pub sha256: FileHash,
 }
 
 impl LibraryInfo {

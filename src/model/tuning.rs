@@ -123,7 +123,7 @@ impl Choice {
             numbered.unwrap_or(word).to_owned()
         };
         Some(Self {
-            collective: call.split_once(':').and_then(|(name, _)| Collective::from_name(name).ok()),
+            collective: call.split_once(':').and_then(|(name, _)| Collective::named(name)),
             algorithm: named(algorithm, &ALGORITHMS),
             protocol: named(rest.split(' ').next()?, &PROTOCOLS),
         })

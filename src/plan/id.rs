@@ -85,7 +85,7 @@ pub fn layouts_of(rest: &str) -> impl Iterator<Item = IdLayout> {
 fn layout_of(rest: &str, variants: usize) -> Option<IdLayout> {
     let count = |text: &str| text.parse().ok().filter(|count| (1..=MAX_RANKS).contains(count));
     let mut tokens = rest.strip_prefix('/')?.split('/');
-    let mode = Mode::from_name(tokens.next()?).ok()?;
+    let mode = Mode::named(tokens.next()?)?;
     let ranks = count(tokens.next()?.strip_prefix('r')?)?;
     let tokens = tokens.skip(variants);
     let ranks_per_gpu =

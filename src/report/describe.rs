@@ -229,7 +229,7 @@ pub fn provenance(info: &RunInfo) -> Vec<(&'static str, String)> {
         let variables = run.variables.iter().map(|(name, value)| command::assignment(name, value));
         let variables = Vec::from_iter(variables).join(" ");
         facts.extend([("started", run.started.clone()), ("host", run.host.clone())]);
-        facts.extend(run.library_sha256.clone().map(|hash| ("library_sha256", hash)));
+        facts.extend(run.library_sha256.wait().map(|hash| ("library_sha256", hash.to_owned())));
         facts.extend((!variables.is_empty()).then_some(("variables", variables)));
     }
     facts.into_iter().map(|(name, value)| (name, printable(&value))).collect()

@@ -94,7 +94,7 @@ fn joined_info(lines: &[Line]) -> Result<Option<RunInfo>, String> {
                     return Err(format!("the runs are of different libraries: {ours}, {theirs}"));
                 }
                 whole.provenance.extend(start.runs.iter().cloned());
-                let mut hashes = whole.provenance.iter().flat_map(|run| &run.library_sha256);
+                let mut hashes = whole.provenance.iter().flat_map(|run| run.library_sha256.wait());
                 if let Some(first) = hashes.next()
                     && let Some(other) = hashes.find(|&other| other != first)
                 {
@@ -132,7 +132,7 @@ fn info_of(start: &Start) -> Result<RunInfo, String> {
         version: library.version.parse()?,
         features: library.features.clone(),
         stamp: None,
-        sha256: None,
+        sha256: None.into(),
     };
     let (devices, tasks) = (start.devices.clone(), start.tasks.clone());
     let fp8_doubt = start.fp8_doubt.clone();

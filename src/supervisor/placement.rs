@@ -233,7 +233,7 @@ pub mod tests {
                 version,
                 features,
                 stamp: None,
-                sha256: None,
+                sha256: None.into(),
             },
             runtime: RuntimeKind::Cuda,
             fp8: Fp8Encoding::Ocp,

@@ -2,8 +2,7 @@
 
 use std::fs::File;
 use std::io::{BufRead, BufReader};
-use std::sync::Mutex;
-use std::thread::JoinHandle;
+use std::sync::{Arc, Mutex};
 
 use sha2::{Digest, Sha256};
 
@@ -13,7 +12,7 @@ use super::pool::{Pool, PoolError, WorkerSpec};
 use super::settings::Settings;
 use super::switches::TO_START;
 use crate::model::{
-    Device, DeviceStatus, Failure, Fp8Encoding, LibraryChoice, Named, Phase,
+    Device, DeviceStatus, Failure, FileHash, Fp8Encoding, LibraryChoice, Named, Phase,
     REFERENCE_FP8_VARIABLE, RuntimeKind, Target, counted, lock,
 };
 use crate::wire::{Reply, Role, Setup, Survey};
@@ -44,8 +43,8 @@ pub enum Depth {
 
 /// The error says why nothing can run.
 pub fn probe(settings: &Settings, depth: Depth) -> Result<Target, String> {
-    let (target, devices, is_surveyed, encodings, hashing) = Default::default();
-    let mut probe = Probe { settings, depth, target, devices, is_surveyed, encodings, hashing };
+    let (target, devices, is_surveyed, encodings) = Default::default();
+    let mut probe = Probe { settings, depth, target, devices, is_surveyed, encodings };
     loop {
         let known = probe.known();
         let failure = match probe.ask_a_worker() {
@@ -83,7 +82,6 @@ pub fn probe(settings: &Settings, depth: Depth) -> Result<Target, String> {
         let found = counted(probe.devices.into(), "device");
         return Err(format!("--devices names device {absent}, but the runtime has {found}"));
     }
-    target.library.sha256 = probe.hashing.and_then(|thread| thread.join().ok().flatten());
     (target.fp8, target.fp8_doubt) = match settings.fp8 {
         Some(chosen) => (chosen, None),
         None => encoding(&target, &probe.encodings),
@@ -91,8 +89,8 @@ pub fn probe(settings: &Settings, depth: Depth) -> Result<Target, String> {
     Ok(target)
 }
 
-/// A library can have a gigabyte, so it is read while the devices are tried.
-fn start_hashing(path: String) -> Option<JoinHandle<Option<String>>> {
+/// A library can have a gigabyte, so it is read while the probe and the first workers start.
+fn start_hashing(path: String) -> Option<FileHash> {
     let hash = move || {
         let (mut file, mut hash) =
             (BufReader::with_capacity(1 << 20, File::open(path).ok()?), Sha256::new());
@@ -103,7 +101,9 @@ fn start_hashing(path: String) -> Option<JoinHandle<Option<String>>> {
         }
         Some(hash.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
     };
-    std::thread::Builder::new().spawn(hash).ok()
+    let pending = FileHash(Arc::default());
+    let place = pending.0.clone();
+    std::thread::Builder::new().spawn(move || place.set(hash())).ok().map(|_| pending)
 }
 
 /// Each architecture tried, with what it gave.
@@ -128,7 +128,7 @@ fn usual_encoding(target: &Target) -> Fp8Encoding {
         let architecture = &device.properties.architecture;
         ["gfx950", "gfx12", "gfx117"].iter().any(|prefix| architecture.starts_with(prefix))
     };
-    let of_reference = || Fp8Encoding::from_name(&users_variable(REFERENCE_FP8_VARIABLE)?).ok();
+    let of_reference = || Fp8Encoding::named(&users_variable(REFERENCE_FP8_VARIABLE)?);
     match target.runtime {
         RuntimeKind::Host => of_reference().unwrap_or(Fp8Encoding::Ocp),
         RuntimeKind::Hip if !target.usable_devices().any(has_ocp) => Fp8Encoding::Fnuz,
@@ -152,7 +152,6 @@ struct Probe<'a> {
     devices: u32,
     is_surveyed: bool,
     encodings: Encodings,
-    hashing: Option<JoinHandle<Option<String>>>,
 }
 
 impl Probe<'_> {
@@ -186,10 +185,11 @@ impl Probe<'_> {
             let (_, reply) = pool.next(&Deadlines::new(settings.timeouts, on_gpu), &mut || ())?;
             match (reply, &mut self.target) {
                 (Reply::Unusable(reason), _) => return Ok(Err(reason)),
-                (Reply::Loaded { library, runtime, devices }, target) => {
+                (Reply::Loaded { mut library, runtime, devices }, target) => {
                     (self.devices, on_gpu) = (devices, runtime != RuntimeKind::Host);
                     if target.is_none() && self.depth == Depth::ToRun {
-                        self.hashing = library.path.clone().and_then(start_hashing);
+                        library.sha256 =
+                            library.path.clone().and_then(start_hashing).unwrap_or_default();
                     }
                     let (fp8, (fp8_doubt, devices, tasks)) = (Fp8Encoding::Ocp, Default::default());
                     target.get_or_insert(Target {

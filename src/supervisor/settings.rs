@@ -42,6 +42,8 @@ pub struct Settings {
     pub preludes: BTreeSet<String>,
     /// New workers for every case.
     pub fresh: bool,
+    /// How many cases may run abreast in the mode `processes`, if the user has chosen.
+    pub lanes: Option<u32>,
     /// Other runs use the same devices meanwhile, so their free memory is not all this one's.
     pub is_one_of_many: bool,
     /// Copy what workers print to standard error as it comes.

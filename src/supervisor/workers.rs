@@ -33,9 +33,9 @@ pub struct Workers {
     pub outlive_wrong_data: bool,
 }
 
-/// What a library's connections depend on: the collective, how the communicator was made, the
-/// root, the peers, and the size to a power of two.
-type Connection = (Collective, Option<Making>, u32, Route, Option<u32>);
+/// What a library's connections depend on: the collective, the lane, how the communicator was
+/// made, the root, the peers, and the size to a power of two.
+type Connection = (Collective, usize, Option<Making>, u32, Route, Option<u32>);
 
 impl Workers {
     /// Whether two cases that may share workers would also start them in the same way.
@@ -128,7 +128,7 @@ impl Workers {
         self.pool.broadcast(&Command::Run { case: case.clone(), goes_on });
     }
 
-    fn may_connect(&mut self, case: &Case) -> bool {
+    fn may_connect(&mut self, case: &Case, lane: usize) -> bool {
         let has_new_comm = |it: &Program| {
             it.has(|it| matches!(it, Action::EndComm { .. } | Action::ChangeComm { .. }))
                 || it.makings().any(|(_, making)| !matches!(making, Making::Split { .. }))
@@ -144,7 +144,7 @@ impl Workers {
         self.routes.extend(program.calls().map(|call| {
             let size = call.count.saturating_mul(call.datatype.bytes()).checked_ilog2();
             let making = program.makings().find(|(comm, _)| *comm == call.comm);
-            (call.collective, making.map(|(_, it)| it.clone()), call.root, call.route, size)
+            (call.collective, lane, making.map(|(_, it)| it.clone()), call.root, call.route, size)
         }));
         self.routes.len() > known
     }
@@ -155,9 +155,39 @@ impl Workers {
         case: &Case,
         meanwhile: &mut dyn FnMut(),
     ) -> Result<Pass, PoolError> {
-        let may_connect = self.may_connect(case);
-        let heard = self.hear_all(&self.deadlines.for_case(case, may_connect), meanwhile);
-        let pass = heard.map_err(|error| self.with_awaited_groups(error, case))?;
+        let may_connect = self.may_connect(case, 0);
+        let heard = self.hear_all(1, &self.deadlines.for_case(case, may_connect), meanwhile);
+        let mut passes = heard.map_err(|error| self.with_awaited_groups(error, case))?;
+        self.accept(case, passes.remove(0))
+    }
+
+    /// Runs the cases at once. An error comes with the lane in which it showed.
+    pub fn run_abreast(
+        &mut self,
+        cases: &[Case],
+        meanwhile: &mut dyn FnMut(),
+    ) -> Result<Vec<Pass>, (usize, PoolError)> {
+        self.pool.broadcast(&Command::RunAbreast(cases.to_vec()));
+        let deadlines = cases.iter().enumerate().fold(self.deadlines, |so_far, (lane, case)| {
+            so_far.for_case(case, self.may_connect(case, lane))
+        });
+        let passes = self.hear_all(cases.len(), &deadlines, meanwhile).map_err(|error| {
+            let lane = self.lane_of(&error).min(cases.len() - 1);
+            (lane, self.with_awaited_groups(error, &cases[lane]))
+        })?;
+        let accept = |(lane, pass)| self.accept(&cases[lane], pass).map_err(|error| (lane, error));
+        passes.into_iter().enumerate().map(accept).collect()
+    }
+
+    fn lane_of(&self, error: &PoolError) -> usize {
+        let PoolError::Failed(failure) = error else { return 0 };
+        let statuses = self.pool.last_statuses();
+        let status = failure.causes().find_map(|(report, _)| statuses.get(report.rank as usize));
+        status.map_or(0, |status| status.lane as usize)
+    }
+
+    /// For a case that every rank got through.
+    fn accept(&mut self, case: &Case, pass: Pass) -> Result<Pass, PoolError> {
         let goes_on = self.outlive_wrong_data
             || case.stopwatch().is_some_and(|watch| watch.outlasts_wrong_data());
         let spares_workers = |symptom: &Symptom| {
@@ -200,23 +230,24 @@ impl Workers {
         error
     }
 
-    /// Takes one pass from each worker.
+    /// Takes a pass for each of so many cases from each worker.
     fn hear_all(
         &mut self,
+        cases: usize,
         deadlines: &Deadlines,
         meanwhile: &mut dyn FnMut(),
-    ) -> Result<Pass, PoolError> {
-        let (mut pass, mut heard) = (Pass::default(), vec![false; self.pool.size()]);
+    ) -> Result<Vec<Pass>, PoolError> {
+        let (mut passes, mut heard) = (vec![Pass::default(); cases], vec![false; self.pool.size()]);
         while heard.contains(&false) {
             match self.pool.next(deadlines, meanwhile)? {
-                (number, Reply::Passed(part)) if !heard[number] => {
+                (number, Reply::Passed(parts)) if !heard[number] && parts.len() == cases => {
                     heard[number] = true;
-                    pass.merge(part);
+                    passes.iter_mut().zip(parts).for_each(|(pass, part)| pass.merge(part));
                 }
                 (number, other) => return Err(self.out_of_turn(number, other)),
             }
         }
-        Ok(pass)
+        Ok(passes)
     }
 
     fn out_of_turn(&mut self, number: usize, reply: Reply) -> PoolError {

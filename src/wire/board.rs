@@ -37,6 +37,7 @@ const RUNTIME_CALL: usize = 8;
 /// The latest one that worked for the rank.
 const THREAD: usize = 12;
 const DEPTH: usize = 13;
+const LANE: usize = 14;
 const FRAMES: usize = 16;
 
 /// Text, padded with zeros.
@@ -60,6 +61,8 @@ pub struct Status {
     /// The function of the GPU runtime that has not returned.
     pub runtime_call: Name,
     pub has_stack: bool,
+    /// Which of the cases that run abreast it is working on.
+    pub lane: u64,
 }
 
 impl Status {
@@ -74,6 +77,7 @@ impl Status {
         finished_groups: 0,
         runtime_call: [0; 4],
         has_stack: false,
+        lane: 0,
     };
 
     /// A rank that waits is in and out of a query all the time, which says nothing unless it dies.
@@ -171,6 +175,10 @@ impl Board {
         self.seat(seat)[FINISHED_GROUPS].store(groups as u64, Release);
     }
 
+    pub fn note_lane(&self, seat: usize, lane: usize) {
+        self.seat(seat)[LANE].store(lane as u64, Release);
+    }
+
     pub fn attend(&self, seat: usize, thread: Option<u64>) {
         self.seat(seat)[ATTENDED].store(thread.is_some().into(), Release);
         thread.inspect(|&thread| self.seat(seat)[THREAD].store(thread, Release));
@@ -243,6 +251,7 @@ impl Board {
             finished_groups: word(FINISHED_GROUPS),
             runtime_call: std::array::from_fn(|index| word(RUNTIME_CALL + index)),
             has_stack: word(DEPTH) != 0,
+            lane: word(LANE),
         }
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A probe gets `Setup` and answers `Loaded`, `Device` for each device, `Surveyed`, any `Encoding`
 //! and `Finished`. Ranks get `Setup`; rank 0's worker answers `Id`, which all are sent back if there are several; each answers `Ready`.
-//! Then every `Run` gets `Passed` and the closing `Finish` gets `Finished`. `Failed` may come at any
+//! Then every `Run` or `RunAbreast` gets `Passed` and the closing `Finish` gets `Finished`. `Failed` may come at any
 //! time, once from each thread, and ends the conversation.
 
 use std::collections::BTreeSet;
@@ -78,6 +78,8 @@ pub enum Command {
         /// Wrong data does not end the case, so that the workers can be kept.
         goes_on: bool,
     },
+    /// Programs, each in a lane of its own.
+    RunAbreast(Vec<Case>),
     Finish,
 }
 
@@ -98,7 +100,8 @@ pub enum Reply {
     Encoding(String, Result<Fp8Encoding, String>),
     Id(Vec<u8>),
     Ready,
-    Passed(Pass),
+    /// For each case of the command.
+    Passed(Vec<Pass>),
     /// By rank.
     Failed(Vec<(u32, Symptom)>),
     /// With what the library warned of in teardown.

@@ -96,7 +96,7 @@ fn load(setup: &Setup, equipment: &Equipment) -> Result<Backend, String> {
     let (path, flavor, object) = (loaded.path, loaded.flavor, loaded.object);
     releases::check(&loaded.table, flavor, version)?;
     let stamp = path.as_deref().and_then(FileStamp::of);
-    let info = LibraryInfo { path, flavor, version, features, stamp, sha256: None };
+    let info = LibraryInfo { path, flavor, version, features, stamp, sha256: None.into() };
     let symbols = move |name: &str| match object {
         Some(object) => loader::symbol(object, name),
         None => table.address_of(name),

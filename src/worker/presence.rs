@@ -105,6 +105,10 @@ pub fn note_finished_groups(groups: usize) {
     for_attended(|board, seat| board.note_finished_groups(seat, groups));
 }
 
+pub fn note_lane(lane: usize) {
+    for_attended(|board, seat| board.note_lane(seat, lane));
+}
+
 pub fn is_cancelled() -> bool {
     BOARD.get().is_some_and(Board::is_cancelled)
 }

@@ -1,5 +1,6 @@
 //! The life of a worker's ranks: start, cases one after another, and the end.
 
+use std::fmt::Debug;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use super::log::Remarks;
 use super::rank::Rank;
 use super::threads::{Company, Driver, Lockstep};
 use super::{log, measure, presence, sabotage, stack};
-use crate::model::{Init, Phase, Promise, Symptom, WORLD, Work, lock};
+use crate::model::{Case, Init, Phase, Promise, Symptom, WORLD, Work, lock};
 use crate::native::abi::UniqueId;
 use crate::wire::{Assignment, Command, Pass, Reply};
 
@@ -46,21 +47,24 @@ pub fn run(
 }
 
 impl Server {
-    fn drive(&self, mut driver: Driver) {
-        let Err(stop) = driver.catching_panics(|driver| self.serve(driver));
+    fn drive(&self, driver: Driver) {
+        // The first is the only one, unless cases have run abreast.
+        let mut lanes = vec![driver];
+        let Err(stop) = lanes[0].twin().catching_panics(|_| self.serve(&mut lanes));
         if let Stop::Failed(failures) = stop {
-            driver.context.report(failures);
+            lanes[0].context.report(failures);
         }
         // Aborting before the others are cancelled would make them report errors of their own.
         while !presence::is_cancelled() {
             std::thread::sleep(PATIENCE / 10);
         }
-        abort(&mut driver);
+        abort(&mut lanes);
         log::end_case();
     }
 
     /// Ends the process if all goes well.
-    fn serve(&self, driver: &mut Driver) -> Result<std::convert::Infallible, Stop> {
+    fn serve(&self, lanes: &mut Vec<Driver>) -> Result<std::convert::Infallible, Stop> {
+        let driver = &mut lanes[0];
         let (context, id) = (driver.context, self.agree_on_id(driver)?);
         driver.enter(Phase::Init);
         driver.each(Rank::equip)?;
@@ -70,32 +74,24 @@ impl Server {
             log::end_case();
             Some(Reply::Ready)
         })?;
-        while let Command::Run { case, goes_on } = &*command {
-            sabotage::note_case(&case.id);
-            presence::begin_case();
-            let pass = match &case.work {
-                Work::Program(program) => {
-                    let mut run = Run::new(driver, case, program)?;
-                    run.goes_on = *goes_on;
-                    measure::run_program(run)?
+        loop {
+            let mut passes = match &*command {
+                Command::Run { case, goes_on } => {
+                    vec![self.run_case(&mut lanes[0], case, *goes_on)?]
                 }
-                Work::Timed(program, watch) => {
-                    measure::time_program(Run::new(driver, case, program)?, *watch)?
-                }
-                Work::Laps(program) => {
-                    let mut run = Run::new(driver, case, program)?;
-                    run.goes_on = *goes_on;
-                    measure::time_each_launch(run)?
-                }
-                Work::Function => run_function(driver, self.functions, case.test())?,
-                Work::Check(check) => interpret::run_check(driver, *check)?,
-                _ => return Err(unexpected(driver, &command)),
+                Command::RunAbreast(cases) => interpret::run_abreast(lanes, cases)?,
+                Command::Finish => break,
+                other => return Err(unexpected(&lanes[0], other)),
             };
-            lock(&context.pass).merge(pass);
-            command = self.next_command(driver, || Some(Reply::Passed(close_case(context))))?;
+            lock(&context.pass).merge(passes.remove(0));
+            command = self.next_command(&lanes[0], || {
+                passes.insert(0, close_case(context));
+                Some(Reply::Passed(passes))
+            })?;
         }
-        driver.enter(Phase::Destroy);
-        driver.side_by_side(Rank::release)?;
+        lanes[0].enter(Phase::Destroy);
+        lanes.iter_mut().rev().try_for_each(|lane| lane.side_by_side(Rank::release))?;
+        let driver = &lanes[0];
         driver.enter(Phase::Exit);
         driver.meet_and(|| {
             context.channel.send(&Reply::Finished(log::take_remarks().warnings));
@@ -104,6 +100,29 @@ impl Server {
             std::process::exit(0)
         })?;
         Err(Stop::Cancelled)
+    }
+
+    fn run_case(&self, driver: &mut Driver, case: &Case, goes_on: bool) -> Result<Pass, Stop> {
+        sabotage::note_case(&case.id);
+        presence::begin_case();
+        match &case.work {
+            Work::Program(program) => {
+                let mut run = Run::new(driver, case, program)?;
+                run.goes_on = goes_on;
+                measure::run_program(run)
+            }
+            Work::Timed(program, watch) => {
+                measure::time_program(Run::new(driver, case, program)?, *watch)
+            }
+            Work::Laps(program) => {
+                let mut run = Run::new(driver, case, program)?;
+                run.goes_on = goes_on;
+                measure::time_each_launch(run)
+            }
+            Work::Function => run_function(driver, self.functions, case.test()),
+            Work::Check(check) => interpret::run_check(driver, *check),
+            other => Err(unexpected(driver, other)),
+        }
     }
 
     /// The id is made in rank 0's process, which must outlive every rank's init.
@@ -161,9 +180,9 @@ fn close_case(context: &Context) -> Pass {
 }
 
 /// Errors no longer matter: the case has its verdict, and the process is about to end.
-fn abort(driver: &mut Driver) {
-    driver.enter(Phase::Abort);
-    let _ = driver.side_by_side(|rank| {
+fn abort(lanes: &mut [Driver]) {
+    lanes[0].enter(Phase::Abort);
+    let abort = |rank: &mut Rank| {
         // An abort takes half a second on NCCL, and only work that waits for a peer needs one.
         let waits = |stream| rank.runtime().wait_for_stream(stream, Duration::ZERO) == Ok(false);
         if !rank.streams.in_use().any(waits) {
@@ -172,10 +191,18 @@ fn abort(driver: &mut Driver) {
         // An abort waits for every graph that captured the communicator.
         let _ = rank.streams.abandon_graphs();
         rank.comms.abort_all()
+    };
+    // An abort may wait for the whole GPU, and so for the kernels of the other lanes.
+    std::thread::scope(|scope| {
+        let (first, others) = lanes.split_first_mut().expect("there is a lane");
+        for lane in others {
+            scope.spawn(|| lane.each(|rank| rank.select_device().and_then(|()| abort(rank))));
+        }
+        let _ = first.side_by_side(abort);
     });
-    driver.enter(Phase::Idle);
+    lanes[0].enter(Phase::Idle);
 }
 
-fn unexpected(driver: &Driver, command: &Command) -> Stop {
+fn unexpected(driver: &Driver, command: &impl Debug) -> Stop {
     driver.blame_all(Halt::Failed(Symptom::Harness(format!("unexpected command {command:?}"))))
 }

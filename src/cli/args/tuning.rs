@@ -56,7 +56,7 @@ pub fn algorithms_of(flavor: Flavor) -> Vec<Algorithm> {
 /// Each algorithm with each protocol that it has.
 pub fn choices_of(flavor: Flavor) -> Vec<Choice> {
     let with_protocols = |Algorithm { collective, name, .. }| {
-        let native = NativeAlgorithm::from_name(name).ok().filter(|_| flavor != Flavor::Reference);
+        let native = NativeAlgorithm::named(name).filter(|_| flavor != Flavor::Reference);
         native.map_or(Protocol::ALL, NativeAlgorithm::protocols).iter().map(move |protocol| {
             Choice {
                 collective: Some(collective),

@@ -32,7 +32,7 @@ pub fn export(arguments: &ExportArguments) -> Exit {
     let options = Options {
         runtime,
         seed: job.start.settings.seed,
-        fp8: arguments.fp8.or(of_reference.and_then(|name| Fp8Encoding::from_name(&name).ok())),
+        fp8: arguments.fp8.or(of_reference.and_then(|name| Fp8Encoding::named(&name))),
         timeout,
         variables: variables(&case, runtime),
         file_name: match output.file_name().filter(|_| !is_piped) {
@@ -51,7 +51,14 @@ fn only_case(job: &Job, runtime: RuntimeKind) -> Result<Case, String> {
     let (flavor, version, features) =
         (flavor_of(runtime), Version(u32::MAX, 0, 0), BTreeSet::new());
     let anywhere = Target {
-        library: LibraryInfo { path: None, flavor, version, features, stamp: None, sha256: None },
+        library: LibraryInfo {
+            path: None,
+            flavor,
+            version,
+            features,
+            stamp: None,
+            sha256: None.into(),
+        },
         runtime: RuntimeKind::Host,
         fp8: Fp8Encoding::Ocp,
         fp8_doubt: None,

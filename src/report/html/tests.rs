@@ -28,7 +28,7 @@ fn info(text: &str, tests: Vec<(String, u64)>) -> RunInfo {
         version: Version(2, 28, 9),
         features,
         stamp: None,
-        sha256: None,
+        sha256: None.into(),
     };
     let (runtime, fp8) = (RuntimeKind::Cuda, Fp8Encoding::Ocp);
     RunInfo {

@@ -127,8 +127,8 @@ pub fn word_and_value(step: &Node) -> Result<(Word, Option<&Node>), Problem> {
         _ => (step, None),
     };
     let read = |text: &str| {
-        let verb = Verb::from_name(text).map(Word::Verb);
-        verb.or(Collective::from_name(text).map(Word::Collective)).map_err(|_| {
+        let verb = Verb::named(text).map(Word::Verb);
+        verb.or_else(|| Collective::named(text).map(Word::Collective)).ok_or_else(|| {
             let collectives = Collective::ALL.iter().map(|it| it.name());
             unknown(
                 "step",

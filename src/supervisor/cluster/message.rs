@@ -63,7 +63,7 @@ pub fn difference(own: &Greeting, other: &Greeting) -> Option<String> {
     let facts = |greeting: &Greeting, Readiness { target, plan, .. }: &Readiness| {
         let (library, runtime, fp8) = (&target.library, target.runtime, target.fp8);
         // Another host may have another build of the same release.
-        let file = library.sha256.clone().filter(|_| own.host == other.host);
+        let file = library.sha256.wait().filter(|_| own.host == other.host);
         [
             ("number of tasks", greeting.tasks.to_string()),
             (
@@ -71,7 +71,7 @@ pub fn difference(own: &Greeting, other: &Greeting) -> Option<String> {
                 format!("{} {} ({runtime} runtime, {fp8} fp8)", library.flavor, library.version),
             ),
             ("set of library features", format!("{:?}", library.features)),
-            ("library file", file.unwrap_or("none".to_owned())),
+            ("library file", file.unwrap_or("none").to_owned()),
             ("plan", plan.clone()),
         ]
     };

@@ -87,6 +87,7 @@ impl Deadlines {
     }
 
     /// Libraries connect on first use, so `may_connect` says that a call is the first of its kind.
+    /// The times of cases that run abreast add up.
     pub fn for_case(self, case: &Case, may_connect: bool) -> Self {
         let ranks = case.layout.ranks;
         let bytes = case
@@ -100,10 +101,11 @@ impl Deadlines {
         let pauses = case.program().map(|it| it.longest_pauses(case.layout.each_process().ranks()));
         let for_size = Duration::try_from_secs_f64(seconds)
             .unwrap_or(Duration::MAX)
-            .saturating_add(pauses.unwrap_or_default());
+            .saturating_add(pauses.unwrap_or_default())
+            .saturating_add(self.for_size);
         let limit = self.connect.0.saturating_add(self.connect.1 * ranks);
         let connecting = Connecting { limit, outside_calls: !case.layout.blocking };
-        Self { for_size, connecting: may_connect.then_some(connecting), ..self }
+        Self { for_size, connecting: may_connect.then_some(connecting).or(self.connecting), ..self }
     }
 
     fn of(&self, status: &Status) -> Duration {

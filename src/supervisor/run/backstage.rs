@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use super::forecast::{Forecast, Need, need_of};
 use super::room::{Footprint, Room, Urgency};
 use super::sets::{Dismissed, Early, Ending, Teardown, needs_quiet, with_caveat};
-use crate::model::{Case, Failure, Target};
+use crate::model::{Case, Failure, RuntimeKind, Target};
 use crate::supervisor::placement::Placement;
 use crate::supervisor::pool::deadlines::wait_until;
 use crate::supervisor::pool::{PoolError, limits};
@@ -23,6 +23,8 @@ pub const MOMENT: Duration = Duration::from_millis(1);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(5);
 /// A driver makes one context at a time, so the set that is needed sooner gets a lead.
 const LEAD: Duration = Duration::from_millis(200);
+/// Its driver serves them in turn, so more would only make each take longer.
+const MOST_STARTS_ON_CUDA: usize = 3;
 /// After this, the run waits for a teardown, and its deadline begins.
 const TIME_TO_END_ASIDE: Duration = Duration::from_secs(3);
 
@@ -74,8 +76,14 @@ impl<'a> Backstage<'a> {
         self.may_overlap
     }
 
+    pub fn has_room_for_lanes(&self, placement: &Placement, lanes: usize) -> bool {
+        self.room.holds_lanes(placement, lanes as u64)
+    }
+
     pub fn begin_turn(&mut self, need: Need) {
         self.dismiss(|set| set.need < need);
+        let doomed = self.forecast.take_doomed(&need);
+        self.keep_spare_for(doomed.as_ref());
         self.to_come = Excluded(need);
     }
 
@@ -83,7 +91,7 @@ impl<'a> Backstage<'a> {
     pub fn end_turn(&mut self, next: Option<&Case>) {
         self.spare_for = None;
         let Some(next) = next else {
-            self.forecast = Forecast::new(std::iter::empty(), self.target);
+            self.forecast = Forecast::new(std::iter::empty(), self.target, &[]);
             return self.dismiss(|_| true);
         };
         let need = need_of(next, self.target);
@@ -145,7 +153,7 @@ impl<'a> Backstage<'a> {
         }
     }
 
-    /// A layout that has lost its workers to a case may well do so again.
+    /// For a layout that has lost its workers to a case, or is expected to.
     pub fn keep_spare_for(&mut self, case: Option<&Case>) {
         self.spare_for = case.filter(|_| self.settings.sabotage.is_empty()).cloned();
     }
@@ -221,7 +229,10 @@ impl<'a> Backstage<'a> {
             // Its case would only have to wait for the new ones.
             false => needs_quiet(&set.first),
         };
-        if !self.may_overlap || self.early.iter().any(holds_back) {
+        let starting = self.early.iter().filter(|set| set.is_starting()).count();
+        let is_crowded =
+            self.target.runtime == RuntimeKind::Cuda && starting >= MOST_STARTS_ON_CUDA;
+        if !self.may_overlap || is_crowded || self.early.iter().any(holds_back) {
             return;
         }
         let is_unmet = |need: &Need| self.early.iter().all(|set| set.need != *need);

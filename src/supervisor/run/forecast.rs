@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::iter::Peekable;
 use std::sync::Arc;
 
-use crate::model::{Case, Layout, Target, Work};
+use super::judge::Judge;
+use crate::model::{Case, ExpectedFailure, Layout, Target, Work};
 use crate::supervisor::skip::eligibility;
 use crate::supervisor::switches::Registration;
 
@@ -20,23 +21,40 @@ pub struct Forecast<'a> {
     samples: Peekable<Box<dyn Iterator<Item = Case> + 'a>>,
     /// Each with the first case that can run.
     needs: BTreeMap<Need, Case>,
+    judge: Judge<'a>,
+    /// Each with a case that is expected to fail.
+    doomed: BTreeMap<Need, Case>,
 }
 
 impl<'a> Forecast<'a> {
     /// `samples` are some cases of each layout, in the order of the run.
-    pub fn new(samples: impl Iterator<Item = Case> + 'a, target: &'a Target) -> Self {
+    pub fn new(
+        samples: impl Iterator<Item = Case> + 'a,
+        target: &'a Target,
+        expected: &'a [ExpectedFailure],
+    ) -> Self {
         let samples: Box<dyn Iterator<Item = Case>> = Box::new(samples);
-        Self { target, samples: samples.peekable(), needs: BTreeMap::new() }
+        let (judge, needs, doomed) =
+            (Judge::new(target, expected), BTreeMap::new(), BTreeMap::new());
+        Self { target, samples: samples.peekable(), needs, judge, doomed }
     }
 
     pub fn add(&mut self, case: Case) {
         let need = need_of(&case, self.target);
-        if !self.needs.contains_key(&need)
+        // A lone rank outlives a refusal.
+        let is_doomed = case.layout.ranks > 1 && self.judge.expects_failure(&case);
+        if (is_doomed || !self.needs.contains_key(&need))
             && case.work != Work::StackSize
             && eligibility::skip_reason(&case, self.target).is_none()
         {
-            self.needs.insert(need, case);
+            self.doomed.extend(is_doomed.then(|| (need.clone(), case.clone())));
+            self.needs.entry(need).or_insert(case);
         }
+    }
+
+    /// A case that is likely to cost these workers their lives.
+    pub fn take_doomed(&mut self, need: &Need) -> Option<Case> {
+        self.doomed.remove(need)
     }
 
     /// The first case of the earliest need that `is_open`. Those before that are forgotten.

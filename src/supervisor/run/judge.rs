@@ -35,6 +35,10 @@ impl<'a> Judge<'a> {
         entries
     }
 
+    pub fn expects_failure(&self, case: &Case) -> bool {
+        !self.covering(case).is_empty()
+    }
+
     pub fn lists(&self, case: &Case, reason: &str) -> bool {
         self.covering(case).iter().any(|(_, entry)| entry.reason == reason)
     }

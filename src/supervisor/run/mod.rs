@@ -4,6 +4,7 @@ mod backstage;
 mod budget;
 mod forecast;
 mod judge;
+mod lanes;
 mod observed;
 mod outbox;
 mod room;

@@ -5,13 +5,15 @@ use std::num::NonZero;
 
 use rustix::process::{Resource, getrlimit};
 
-use crate::model::{Case, Memory, Mode, RuntimeKind, Work};
+use crate::model::{Case, Device, Memory, Mode, RuntimeKind, Work};
 use crate::program::{Arena, Teams};
 use crate::supervisor::placement::Placement;
 
 /// Generous guesses at what is taken besides the buffers: by a context, and by communicators.
-const GPU_BYTES_A_PROCESS: u64 = 2 << 30;
-const GPU_BYTES_A_RANK: u64 = 1 << 30;
+const GPU_BYTES_A_PROCESS: u64 = 1 << 30;
+const GPU_BYTES_A_RANK: u64 = 2 << 30;
+/// Ranks that share a GPU get few channels. NCCL's have taken up to 350 MiB each.
+const GPU_BYTES_A_SHARING_RANK: u64 = 512 << 20;
 const SHARED_BYTES_A_RANK: u64 = 128 << 20;
 const BYTES_A_RANK_WITHOUT_GPU: u64 = 16 << 20;
 /// Until a set of workers has been measured.
@@ -24,7 +26,6 @@ const OWN_DESCRIPTORS: u64 = 64;
 /// A start is mostly sleep, and a worker that is ready only sleeps.
 const PROCESSES_A_CORE: u64 = 16;
 const MOST_RANKS: u64 = 64;
-const MOST_SETS: usize = 8;
 /// An AMD GPU has about 24 hardware queues, and each process takes 4. More must take turns.
 const MOST_PROCESSES_ON_AN_AMD_GPU: u64 = 6;
 
@@ -141,7 +142,6 @@ impl Room {
                     <= usable(self.host_bytes));
         host_holds_them
             && !sets.iter().any(|set| set.must_be_alone)
-            && (!is_ahead || sets.len() <= MOST_SETS)
             && ranks <= MOST_RANKS
             && sets.iter().map(|set| set.processes).sum::<u64>() <= self.processes
             && devices
@@ -149,9 +149,19 @@ impl Room {
                 .all(|&(free, users, bytes)| bytes <= usable(free) && has_queues(users))
     }
 
+    /// Each lane has a communicator, and they get the quarter that sets of workers always leave.
+    pub fn holds_lanes(&self, placement: &Placement, lanes: u64) -> bool {
+        let has_room = |(device, ranks): &(Device, u32)| {
+            u64::from(*ranks) * lanes * GPU_BYTES_A_SHARING_RANK <= device.free_bytes / 4
+        };
+        placement.crowds.iter().all(has_room)
+            && placement.devices.len() as u64 * lanes * SHARED_BYTES_A_RANK <= self.shared_bytes
+    }
+
     fn device_bytes(&self, set: &Footprint, processes: u64, ranks: u64) -> u64 {
         let own = match self.runtime {
             RuntimeKind::Host => ranks * BYTES_A_RANK_WITHOUT_GPU,
+            _ if ranks > 1 => processes * GPU_BYTES_A_PROCESS + ranks * GPU_BYTES_A_SHARING_RANK,
             _ => processes * GPU_BYTES_A_PROCESS + ranks * GPU_BYTES_A_RANK,
         };
         set.arenas.values().fold(own, |sum, bytes| sum.saturating_add(bytes.saturating_mul(ranks)))
@@ -199,12 +209,13 @@ mod tests {
     #[test]
     fn each_scarcity_limits_the_sets() {
         let set = three_ranks(80 * GIB, true);
-        assert_eq!(sets_ahead(AMPLE, &set), MOST_SETS);
+        assert_eq!(sets_ahead(AMPLE, &set), 16);
+        assert_eq!(sets_ahead(AMPLE, &three_ranks(800 * GIB, true)), 21);
         assert_eq!(sets_ahead(Room { runtime: RuntimeKind::Hip, ..AMPLE }, &set), 6);
         assert_eq!(sets_ahead(Room { processes: 3, ..AMPLE }, &set), 3);
         assert_eq!(sets_ahead(Room { shared_bytes: 64 << 20, ..AMPLE }, &set), 1);
         assert_eq!(sets_ahead(Room { host_bytes_a_rank: Some(8 * GIB), ..AMPLE }, &set), 2);
-        assert_eq!(sets_ahead(AMPLE, &three_ranks(16 * GIB, true)), 1);
+        assert_eq!(sets_ahead(AMPLE, &three_ranks(8 * GIB, true)), 1);
         assert_eq!(sets_ahead(AMPLE, &three_ranks(80 * GIB, false)), 1);
         for (bytes, sets) in [(4 * GIB, 2), (u64::MAX, 1)] {
             let arenas = BTreeMap::from([(Memory::Device, bytes)]);

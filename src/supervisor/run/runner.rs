@@ -1,5 +1,6 @@
 //! Runs a stream of cases, one layout after another.
 
+mod abreast;
 mod state;
 mod waiting;
 
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::forecast::{Forecast, need_of};
+use super::lanes::Lanes;
 use super::observed::Observed;
 use super::outbox::Entry;
 use super::sets::{CAVEAT, needs_quiet};
@@ -52,7 +54,9 @@ pub fn run_with_forecast(
     settings: &Settings,
     sink: Sink,
 ) -> Result<(), String> {
-    let mut runner = Runner::new(Forecast::new(samples, target), target, settings, sink);
+    let forecast = Forecast::new(samples, target, &settings.expected_failures);
+    let mut runner = Runner::new(forecast, target, settings, sink);
+    runner.backstage.start_another();
     let mut cases = switches::gathered(cases, target);
     let mut is_whole = true;
     while is_whole
@@ -96,6 +100,7 @@ struct LayoutRun<'a, Cases: Iterator<Item = Case>> {
     /// Cases that can run, oldest first. The workers have been sent the first `sent` of them.
     queue: VecDeque<Case>,
     sent: usize,
+    lanes: Lanes,
     last_passed: Option<Case>,
     /// What the workers had passed when the case in hand failed.
     before_failure: Vec<Case>,
@@ -119,11 +124,13 @@ impl Runner<'_> {
         first: &Case,
         cases: &mut Peekable<impl Iterator<Item = Case>>,
     ) -> ControlFlow<()> {
+        let placement = Placement::for_case(first, self.target);
         let mut run = LayoutRun {
+            lanes: Lanes::new(placement.as_ref().map_or(1, |it| self.lanes_for(first, it))),
             layout: first.layout.clone(),
             registration: Registration::of(first, self.target),
             cases,
-            placement: Placement::for_case(first, self.target),
+            placement,
             workers: None,
             queue: VecDeque::new(),
             sent: 0,
@@ -140,6 +147,7 @@ impl Runner<'_> {
         }
         while !run.queue.is_empty() {
             self.await_late_teardowns()?;
+            self.run_abreast(&mut run)?;
             self.run_next(&mut run)?;
             if run.workers.is_none() {
                 // What has just happened may settle the cases that were waiting.
@@ -150,12 +158,13 @@ impl Runner<'_> {
                 }
             }
             self.fill_queue(&mut run, 1)?;
+            self.report_unexplained(&mut run)?;
         }
         self.backstage.end_turn(run.cases.peek().filter(|_| !self.rounds.are_over()));
         self.try_teardown(run)?;
         for (case, failure) in std::mem::take(&mut self.backstage.unclaimed) {
             let placement = Placement::for_case(&case, self.target);
-            self.report_extra(case, failure, &placement)?;
+            self.report_extra(case, failure, Vec::new(), &placement)?;
         }
         Continue(())
     }
@@ -168,7 +177,7 @@ impl Runner<'_> {
         let Trial::Failed(failure) = trials.teardown(&last, run.last_passed.as_ref()) else {
             return Continue(());
         };
-        self.report_extra(run.last_passed.unwrap_or(last), failure, &run.placement)
+        self.report_extra(run.last_passed.unwrap_or(last), failure, Vec::new(), &run.placement)
     }
 
     /// Takes cases until `wanted` are queued.
@@ -285,6 +294,7 @@ impl Runner<'_> {
         let failure = observed.failure.as_ref();
         if failure.is_some() {
             self.check_machine(failure)?;
+            run.lanes.note_failure_of(&case);
         }
         let ended_early = !at_start && failure.is_some_and(|it| !is_in_teardown(it));
         self.has_miscalculated |= failure.is_some_and(is_miscalculation);
@@ -307,6 +317,13 @@ impl Runner<'_> {
         timing: &mut Timing,
     ) -> ControlFlow<(), Result<Pass, PoolError>> {
         let settings = self.settings;
+        if let Some(pass) = run.lanes.passes.pop_front() {
+            // One more, to know whether this case is the last.
+            self.fill_queue(run, 2)?;
+            run.queue.pop_front();
+            *timing += pass.timing;
+            return Continue(Ok(pass));
+        }
         if let (None, Ok(placement)) = (&run.workers, &run.placement) {
             let start = Instant::now();
             let started = self.await_workers(case, placement)?;

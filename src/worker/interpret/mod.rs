@@ -1,6 +1,7 @@
 //! Carries out the steps of a program. Every thread walks every step, also those that are not for
 //! its own ranks, so that all of them meet at the same points.
 
+mod abreast;
 mod agreement;
 mod checks;
 mod launch;
@@ -12,6 +13,7 @@ mod run;
 mod script;
 mod steps;
 
+pub use abreast::run_abreast;
 pub use agreement::{barrier, holds_on_any_rank};
 pub use checks::run_check;
 pub use launch::{issue, launch_graph};

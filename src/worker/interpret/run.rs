@@ -89,6 +89,12 @@ impl<'a> Run<'a> {
         if self.is_set_up {
             return body(self);
         }
+        self.set_up()?;
+        body(self)?;
+        self.undo_setup()
+    }
+
+    pub fn set_up(&mut self) -> Result<(), Stop> {
         let (program, flow, start) =
             (self.script.program.clone(), self.script.flow.clone(), Instant::now());
         self.driver.enter(Phase::Allocate);
@@ -114,7 +120,10 @@ impl<'a> Run<'a> {
         self.pass.timing.startup += start.elapsed();
         program.outer_steps(0..program.setup).try_for_each(|step| self.make_or_end(step))?;
         self.is_set_up = true;
-        body(self)?;
+        Ok(())
+    }
+
+    pub fn undo_setup(&mut self) -> Result<(), Stop> {
         self.is_set_up = false;
         self.unwind(true)
     }
@@ -123,7 +132,9 @@ impl<'a> Run<'a> {
         let start = Instant::now();
         self.walker().make_or_end(step)?;
         match self.script.program.steps[step].action {
-            Action::BeginCapture { .. } => self.pass.timing.library += start.elapsed(),
+            Action::BeginCapture { .. } | Action::ChangeComm { .. } => {
+                self.pass.timing.library += start.elapsed();
+            }
             _ => self.pass.timing.startup += start.elapsed(),
         }
         Ok(())
@@ -138,21 +149,40 @@ impl<'a> Run<'a> {
 
     /// One checked repetition. Gives the time from enqueue to completion.
     pub fn repeat(&mut self) -> Result<Duration, Stop> {
-        let (program, start) = (self.script.program.clone(), Instant::now());
+        self.prepare()?;
+        Ok(self.launch()? + self.conclude()?)
+    }
+
+    /// The first of a repetition's three stages.
+    pub fn prepare(&mut self) -> Result<(), Stop> {
+        let start = Instant::now();
         self.fill(None)?;
-        if program.latency_limit.is_some() {
+        if self.script.program.latency_limit.is_some() {
             self.driver.meet()?;
         }
-        let (enqueued, counted) = (Instant::now(), self.pass.timing.total());
+        self.pass.timing.harness += start.elapsed();
+        Ok(())
+    }
+
+    /// Leaves the last work on the streams. Gives the library's share of the time.
+    pub fn launch(&mut self) -> Result<Duration, Stop> {
+        let (start, counted) = (Instant::now(), self.pass.timing.total());
         self.walk_body(true)?;
-        self.walker().wait()?;
-        let in_library = enqueued.elapsed().saturating_sub(self.pass.timing.total() - counted);
-        let checked = Instant::now();
-        self.check(None)?;
+        let in_library = start.elapsed().saturating_sub(self.pass.timing.total() - counted);
         self.pass.timing.library += in_library;
-        self.pass.timing.harness += (enqueued - start) + checked.elapsed();
+        Ok(in_library)
+    }
+
+    /// Waits for that work and checks it. Gives the time of the wait.
+    pub fn conclude(&mut self) -> Result<Duration, Stop> {
+        let start = Instant::now();
+        self.walker().wait()?;
+        let waited = start.elapsed();
+        self.check(None)?;
+        self.pass.timing.library += waited;
+        self.pass.timing.harness += start.elapsed() - waited;
         self.script.scene.repetition += 1;
-        self.unwind(false).map(|()| in_library)
+        self.unwind(false).map(|()| waited)
     }
 
     /// One checked repetition, in which the streams of each call are first held up for a time.

@@ -7,8 +7,8 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use super::heap::{self, ALLOCATOR, Allocator};
-use crate::model::{Action, CommEnd, LeakCheck, Mode, Promise, lock};
-use crate::worker::halt::{Halt, Stop};
+use crate::model::{Action, CommEnd, LeakCheck, Mode, Promise, Symptom, lock};
+use crate::worker::halt::Stop;
 use crate::worker::interpret::{Run, holds_on_any_rank};
 use crate::worker::rank::Rank;
 use crate::worker::threads::Driver;
@@ -206,7 +206,9 @@ fn watch(run: &mut Run, round: Round) -> Result<(), Stop> {
             .map(|(gauge, steps)| format!("{} grew by {steps:?}", gauge.name()))
             .collect();
         let detail = format!("in {ROUNDS} rounds of {work}, {}", grown.join("; "));
-        Err(Halt::broken(Promise::DoesNotLeak, detail))
+        let symptom = Symptom::Broken { promise: Promise::DoesNotLeak, detail };
+        run.pass.failures.push((rank.index, symptom));
+        Ok(())
     })
 }
 

@@ -53,6 +53,11 @@ impl Driver {
         }
     }
 
+    /// One for the same ranks, which holds nothing yet.
+    pub fn twin(&self) -> Self {
+        Self::new(self.context, self.company, self.seats.clone())
+    }
+
     pub fn first_seat(&self) -> usize {
         self.seats.start
     }

@@ -76,6 +76,7 @@ impl<'a> Runner<'a> {
         &mut self,
         case: Case,
         failure: Failure,
+        earlier: Vec<Case>,
         placement: &Result<Placement, String>,
     ) -> ControlFlow<()> {
         self.check_machine(Some(&failure))?;
@@ -83,7 +84,7 @@ impl<'a> Runner<'a> {
             CaseResult { is_extra: true, ..self.judge.result(case, Some(failure), placement) };
         if let Outcome::Failed(failure) = &result.outcome {
             self.census.note(&result.case, false);
-            self.failures.note(&mut self.census, &result, failure, Vec::new());
+            self.failures.note(&mut self.census, &result, failure, earlier);
         }
         self.report(result)
     }

@@ -1,0 +1,77 @@
+//! How the runner gets the passes of several cases at once.
+
+use std::ops::ControlFlow::{self, Break, Continue};
+
+use super::LayoutRun;
+use super::state::Runner;
+use crate::model::{Case, Layout, Mode, RuntimeKind};
+use crate::supervisor::placement::Placement;
+use crate::supervisor::pool::PoolError;
+use crate::supervisor::run::lanes::{Doubt, USUAL_LANES};
+use crate::supervisor::skip::choices;
+
+impl Runner<'_> {
+    pub(super) fn lanes_for(&self, first: &Case, placement: &Placement) -> usize {
+        let Layout { mode, ranks, blocking, ref msccl, .. } = *first.layout;
+        let is_plain = mode == Mode::Processes && ranks > 1 && blocking && msccl.is_none();
+        // The lines of a log do not say whose they are.
+        let is_watched = choices::are_logged(first, placement)
+            || self.settings.echo_logs
+            || self.settings.interactive;
+        let takes_turns = self.target.runtime == RuntimeKind::Cuda
+            && placement.crowds.iter().any(|(_, ranks)| *ranks > 1);
+        match self.settings.lanes {
+            _ if !is_plain || is_watched || self.settings.fresh => 1,
+            Some(chosen) => chosen as usize,
+            None if takes_turns && self.backstage.has_room_for_lanes(placement, USUAL_LANES) => {
+                USUAL_LANES
+            }
+            None => 1,
+        }
+    }
+
+    /// Runs the cases at the head of the queue if they can go together. They stay in the queue, to
+    /// be reported or, if the workers are lost, to run again alone.
+    pub(super) fn run_abreast(
+        &mut self,
+        run: &mut LayoutRun<impl Iterator<Item = Case>>,
+    ) -> ControlFlow<()> {
+        self.fill_queue(run, run.lanes.width)?;
+        let Some(workers) = &mut run.workers else { return Continue(()) };
+        let next = (run.queue.iter())
+            .take_while(|it| !self.judge.expects_failure(it) && self.backstage.is_clear_for(it));
+        let cases = run.lanes.take(next, workers.history.len());
+        if cases.is_empty() {
+            return Continue(());
+        }
+        let mut flow = self.tend(true);
+        let ran = workers.run_abreast(&cases, &mut || {
+            if flow.is_continue() {
+                flow = self.tend(true);
+            }
+        });
+        flow?;
+        match ran {
+            Ok(passes) => run.lanes.passes = passes.into(),
+            Err((_, PoolError::Interrupted)) => return Break(()),
+            Err((lane, PoolError::Failed(failure))) => {
+                let mut past = Vec::from(std::mem::take(&mut workers.history));
+                past.retain(|case| !cases.contains(case));
+                run.lanes.fail(cases, lane, failure, past);
+                run.workers = None;
+                self.backstage.forget_workers();
+            }
+        }
+        Continue(())
+    }
+
+    /// A failure is never dropped because it did not come back.
+    pub(super) fn report_unexplained(
+        &mut self,
+        run: &mut LayoutRun<impl Iterator<Item = Case>>,
+    ) -> ControlFlow<()> {
+        let doubt = run.lanes.take_unexplained(run.queue.front());
+        let Some(Doubt { suspect, failure, earlier, .. }) = doubt else { return Continue(()) };
+        self.report_extra(suspect, failure, earlier, &run.placement)
+    }
+}
