@@ -77,13 +77,23 @@ pub struct Layout {
     pub crew: Option<Crew>,
 }
 
-/// The order of a run. The plainest layouts come first: they have the long sweeps, beside which the
-/// workers of the others can start.
+/// The order of a run. Plain layouts have the long sweeps, beside which the workers of the others
+/// can start. Processes that share a GPU mostly wait, and so are disturbed least by that.
 impl Ord for Layout {
     fn cmp(&self, other: &Self) -> Ordering {
         fn place(layout: &Layout) -> impl Ord + use<'_> {
             let Layout { msccl, env, blocking, ranks, ranks_per_gpu, mode, init, crew } = layout;
-            (msccl, env, !blocking, ranks, ranks_per_gpu, mode, init, crew)
+            (
+                msccl,
+                env,
+                !blocking,
+                *mode != Mode::Processes,
+                ranks,
+                ranks_per_gpu,
+                mode,
+                init,
+                crew,
+            )
         }
         place(self).cmp(&place(other))
     }

@@ -8,8 +8,8 @@
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
-use std::sync::{Mutex, OnceLock};
-use std::time::Duration;
+use std::sync::{LazyLock, Mutex, OnceLock};
+use std::time::{Duration, Instant};
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 
@@ -22,6 +22,8 @@ use crate::model::{CallError, DeviceProperties, DeviceStatus, Origin, lock};
 const STREAM_NON_BLOCKING: u32 = 1;
 const ATTACH_GLOBAL: u32 = 1;
 const HOST_ALLOC_PORTABLE: u32 = 1;
+
+static EPOCH: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 /// One of cudarc's functions, and the same with an integer result.
 trait Signature {
@@ -138,6 +140,11 @@ extern "C" fn sleep_micros(micros: *mut c_void) {
     std::thread::sleep(Duration::from_micros(micros as u64));
 }
 
+/// Until so many microseconds after [`EPOCH`].
+extern "C" fn sleep_until(micros: *mut c_void) {
+    std::thread::sleep(Duration::from_micros(micros as u64).saturating_sub(EPOCH.elapsed()));
+}
+
 impl Runtime for Cuda {
     fn device_count(&self) -> Result<u32> {
         let mut count = 0;
@@ -247,8 +254,14 @@ impl Runtime for Cuda {
     }
 
     fn delay(&self, stream: &Stream, duration: Duration) -> Result<()> {
-        let micros = duration.as_micros() as usize;
-        driver!(cuLaunchHostFunc(stream.0 as _, Some(sleep_micros), micros as _))
+        // A context runs its host functions one after another, so its streams' delays would add up.
+        let begins_now =
+            !self.is_capturing(stream)? && self.wait_for_stream(stream, Duration::ZERO)?;
+        let (sleep, time): (unsafe extern "C" fn(_), _) = match begins_now {
+            true => (sleep_until, EPOCH.elapsed() + duration),
+            false => (sleep_micros, duration),
+        };
+        driver!(cuLaunchHostFunc(stream.0 as _, Some(sleep), (time.as_micros() + 1) as usize as _))
     }
 
     fn wait_for_stream(&self, stream: &Stream, patience: Duration) -> Result<bool> {

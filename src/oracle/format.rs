@@ -108,6 +108,7 @@ impl Float {
         self.mantissa as i32 + 1
     }
 
+    #[inline]
     pub fn sign_bit(self) -> u64 {
         1 << (self.bits - 1)
     }
@@ -150,6 +151,7 @@ impl Float {
     }
 
     /// Rounds to nearest, ties to even. fp8 saturates, as it does in the libraries.
+    #[inline]
     pub fn encode(self, value: f64) -> u64 {
         if self.bits == 64 {
             return value.to_bits();

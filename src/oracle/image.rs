@@ -3,12 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use rayon::prelude::*;
-
 use super::data::Data;
 use super::diagnosis::diagnose;
 use super::findings::{Findings, Miss, Tally, Tile};
 use super::format::{Float, Format, load};
+use super::helpers;
 use super::segments::{Bytes, Segment, Sheet, Zone};
 use crate::model::{BufferRole, Collective, Digest, Sample, WrongData, derive_key};
 use crate::program::Term;
@@ -17,9 +16,8 @@ const PAGE: u64 = 4096;
 /// XORed into every byte of the expected output before the call. It flips the sign of a float, so
 /// poison is outside every bound.
 pub const POISON: u8 = 0xa5;
-/// Chunks above this size are shared out between threads, in jobs of [`JOB_BYTES`].
-const PARALLEL_BYTES: usize = 512 << 10;
-const JOB_BYTES: usize = 128 << 10;
+const JOBS_A_CHUNK: u64 = 32;
+const LEAST_JOB_BYTES: u64 = 2 * PAGE;
 const SHOWN_SAMPLES: usize = 8;
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -46,28 +44,29 @@ impl Image {
     }
 
     /// Writes what the arena holds from `offset` on.
-    pub fn fill(&self, offset: u64, chunk: &mut [u8]) {
+    pub fn fill(&self, offset: u64, mut chunk: &mut [u8]) {
         self.assert_within(offset, chunk);
-        if chunk.len() <= PARALLEL_BYTES {
+        let length = chunk.len();
+        if !helpers::are_worth_it(length) {
             return self.fill_here(offset, chunk);
         }
-        let jobs = chunk.par_chunks_mut(JOB_BYTES).enumerate();
-        jobs.for_each(|(job, part)| self.fill_here(offset + (job * JOB_BYTES) as u64, part));
+        let cut = |(start, bytes)| (start, chunk.split_off_mut(..bytes).expect("the jobs tile it"));
+        let jobs = jobs(offset, length).map(cut).collect();
+        helpers::share_out(jobs, |(start, part)| self.fill_here(start, part));
     }
 
     /// Compares the arena from `offset` on. Chunks come in ascending order.
     pub fn check(&self, offset: u64, chunk: &[u8], findings: &mut Findings) {
         self.assert_within(offset, chunk);
-        if chunk.len() <= PARALLEL_BYTES {
+        if !helpers::are_worth_it(chunk.len()) {
             return self.check_here(offset, chunk, findings);
         }
-        let check_job = |mut found, (job, part)| {
-            self.check_here(offset + (job * JOB_BYTES) as u64, part, &mut found);
-            found
-        };
-        let jobs = chunk.par_chunks(JOB_BYTES).enumerate();
-        let found: Vec<_> = jobs.fold(Findings::default, check_job).collect();
-        found.into_iter().for_each(|later| findings.append(later));
+        let mut jobs =
+            Vec::from_iter(jobs(offset, chunk.len()).map(|it| (it, Findings::default())));
+        helpers::share_out(jobs.iter_mut().collect(), |((start, bytes), found)| {
+            self.check_here(*start, &chunk[(*start - offset) as usize..][..*bytes], found);
+        });
+        jobs.into_iter().for_each(|(_, later)| findings.append(later));
     }
 
     /// Explains the findings. `previous` is the image that this rank ran before this one.
@@ -234,6 +233,16 @@ impl Image {
             ranges: tally.ranges,
         }
     }
+}
+
+/// The start and the length of each job. They are cut where tiles end, so that ranks get the same
+/// digests with or without helpers.
+fn jobs(offset: u64, length: usize) -> impl Iterator<Item = (u64, usize)> {
+    let end = offset + length as u64;
+    let step = (length as u64 / JOBS_A_CHUNK).next_multiple_of(PAGE).max(LEAST_JOB_BYTES);
+    let after = move |start: u64| (start + 1).next_multiple_of(step).min(end);
+    let starts = std::iter::successors(Some(offset), move |&start| Some(after(start)));
+    starts.take_while(move |&start| start < end).map(move |it| (it, (after(it) - it) as usize))
 }
 
 /// Where a NaN is due and a NaN has come, expects that one.

@@ -7,11 +7,13 @@ mod diagnosis;
 mod findings;
 mod fold;
 mod format;
+mod helpers;
 mod image;
 mod segments;
 
 pub use data::{Data, Scene, host_scalar};
 pub use findings::Findings;
+pub use helpers::keep_helpers_awake;
 pub use image::Image;
 pub use segments::{Bytes, Sheet, Timeline};
 

@@ -9,6 +9,10 @@ use crate::native::library::Library;
 use crate::native::runtime::Runtime;
 use crate::wire::{Assignment, Pass, Reply};
 
+/// With fewer, sleeping helpers on all cores are faster. More would only wait for the bus.
+const FEWEST_HELPERS: usize = 4;
+const MOST_HELPERS: usize = 32;
+
 type Symbols = dyn Fn(&str) -> Option<usize> + Send + Sync;
 
 /// The library and its runtime, ready to be called.
@@ -51,6 +55,16 @@ impl Context {
 
     pub fn is_on_gpu(&self) -> bool {
         self.backend.runtime_kind != RuntimeKind::Host
+    }
+
+    /// For threads that wait awake. The reference needs every core, and a benchmark its peace.
+    pub fn cores_to_spare(&self) -> Option<usize> {
+        let cores = std::thread::available_parallelism().ok()?.get();
+        let Assignment { layout, devices, is_timed, .. } = &self.assignment;
+        // A quarter is left to the library, the supervisor and the workers that are starting.
+        let own = cores * 3 / 4 * devices.len() / layout.ranks as usize;
+        let spare = own.saturating_sub(self.threads).min(MOST_HELPERS);
+        (self.is_on_gpu() && !is_timed && spare >= FEWEST_HELPERS).then_some(spare)
     }
 
     pub fn report(&self, failures: Vec<(u32, Symptom)>) {

@@ -34,6 +34,9 @@ pub fn run(
     let (threads, seats) = (context.threads, context.assignment.devices.len());
     let company: &'static Company = Box::leak(Box::new(Company::new(threads)));
     let server = &Server { commands: Lockstep::new(threads), own_id: OnceLock::new(), functions };
+    if let Some(helpers) = context.cores_to_spare() {
+        crate::oracle::keep_helpers_awake(helpers);
+    }
     presence::attend(0..0);
     std::thread::scope(|scope| {
         for thread in 0..threads {

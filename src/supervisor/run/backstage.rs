@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::forecast::{Forecast, Need, need_of};
 use super::room::{Footprint, Room, Urgency};
-use super::sets::{Dismissed, Early, Ending, Teardown, needs_quiet, with_caveat};
+use super::sets::{Dismissed, Early, Ending, Teardown, needs_driver, needs_quiet, with_caveat};
 use crate::model::{Case, Failure, RuntimeKind, Target};
 use crate::supervisor::placement::Placement;
 use crate::supervisor::pool::deadlines::wait_until;
@@ -23,8 +23,13 @@ pub const MOMENT: Duration = Duration::from_millis(1);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(5);
 /// A driver makes one context at a time, so the set that is needed sooner gets a lead.
 const LEAD: Duration = Duration::from_millis(200);
-/// Its driver serves them in turn, so more would only make each take longer.
+/// CUDA's driver makes and ends things in turn for all processes. So more starts at once would only
+/// take longer each, and each holds up any case that connects, allocates or registers.
 const MOST_STARTS_ON_CUDA: usize = 3;
+/// Unless the cases are in a stretch that does none of that.
+const MOST_SETS_AHEAD_ON_CUDA: usize = 2;
+/// For a layout's first cases, which connect and allocate.
+const TIME_TO_SETTLE: Duration = Duration::from_millis(300);
 /// After this, the run waits for a teardown, and its deadline begins.
 const TIME_TO_END_ASIDE: Duration = Duration::from_secs(3);
 
@@ -43,6 +48,11 @@ pub struct Backstage<'a> {
     dismissed: Vec<Dismissed>,
     /// A case of the layout, if that is to have a spare set.
     spare_for: Option<Case>,
+    has_lost_workers: bool,
+    /// The layout's last case that is expected to fail, of those that the forecast has seen.
+    doomed: Option<Case>,
+    /// When the cases are likely to stop needing the driver, unless they have begun to again.
+    calm_from: Option<Instant>,
     may_overlap: bool,
     last_look: Instant,
     /// Starts that failed, and that no case came to answer for.
@@ -64,6 +74,9 @@ impl<'a> Backstage<'a> {
             ending: VecDeque::new(),
             dismissed: Vec::new(),
             spare_for: None,
+            has_lost_workers: false,
+            doomed: None,
+            calm_from: None,
             may_overlap: !(interactive || echo_logs || fresh || is_one_of_many)
                 && settings.cluster.is_none(),
             last_look: Instant::now(),
@@ -82,14 +95,14 @@ impl<'a> Backstage<'a> {
 
     pub fn begin_turn(&mut self, need: Need) {
         self.dismiss(|set| set.need < need);
-        let doomed = self.forecast.take_doomed(&need);
-        self.keep_spare_for(doomed.as_ref());
+        (self.doomed, self.has_lost_workers) = (self.forecast.take_doomed(&need), false);
+        self.spare_for = self.doomed.clone().filter(|_| self.settings.sabotage.is_empty());
         self.to_come = Excluded(need);
     }
 
     /// The layout needs no more workers. `next` is the case after it, which no forecast need have.
     pub fn end_turn(&mut self, next: Option<&Case>) {
-        self.spare_for = None;
+        (self.spare_for, self.calm_from) = (None, None);
         let Some(next) = next else {
             self.forecast = Forecast::new(std::iter::empty(), self.target, &[]);
             return self.dismiss(|_| true);
@@ -131,6 +144,7 @@ impl<'a> Backstage<'a> {
                 await_probes_end();
                 self.room.note_resident(&own.footprint, workers.workers().resident_bytes());
                 self.at_work = Some(own.footprint);
+                self.calm_from = Some(Instant::now() + TIME_TO_SETTLE);
                 Some(Ok(workers.into_workers()))
             }
             Err(PoolError::Failed(failure))
@@ -153,14 +167,18 @@ impl<'a> Backstage<'a> {
         }
     }
 
-    /// For a layout that has lost its workers to a case, or is expected to.
+    /// A layout that has lost its workers to a case may well do so again, unless that was the last
+    /// to be expected.
     pub fn keep_spare_for(&mut self, case: Option<&Case>) {
+        let case = case.filter(|case| self.doomed.as_ref() != Some(case));
+        self.has_lost_workers = true;
         self.spare_for = case.filter(|_| self.settings.sabotage.is_empty()).cloned();
     }
 
     /// Whether the case can be sent as things are.
     pub fn is_clear_for(&mut self, case: &Case) -> bool {
         self.at_work.iter_mut().for_each(|footprint| footprint.grow_for(case));
+        self.calm_from.take_if(|_| needs_driver(case));
         self.fits(None, Urgency::Now, true) && (!needs_quiet(case) || self.is_quiet())
     }
 
@@ -229,16 +247,22 @@ impl<'a> Backstage<'a> {
             // Its case would only have to wait for the new ones.
             false => needs_quiet(&set.first),
         };
-        let starting = self.early.iter().filter(|set| set.is_starting()).count();
-        let is_crowded =
-            self.target.runtime == RuntimeKind::Cuda && starting >= MOST_STARTS_ON_CUDA;
-        if !self.may_overlap || is_crowded || self.early.iter().any(holds_back) {
+        if !self.may_overlap || self.early.iter().any(holds_back) {
             return;
         }
         let is_unmet = |need: &Need| self.early.iter().all(|set| set.need != *need);
         let is_open =
             |need: &Need| (self.to_come.as_ref(), Unbounded).contains(need) && is_unmet(need);
         let spare = self.spare_for.as_ref().filter(|it| is_unmet(&need_of(it, self.target)));
+        let is_calm = self.target.runtime != RuntimeKind::Cuda
+            || self.calm_from.is_some_and(|it| it <= Instant::now());
+        let spare = spare.filter(|_| is_calm || self.has_lost_workers);
+        let starting = self.early.iter().filter(|set| set.is_starting()).count();
+        if (self.target.runtime == RuntimeKind::Cuda && starting >= MOST_STARTS_ON_CUDA)
+            || (!is_calm && spare.is_none() && self.early.len() >= MOST_SETS_AHEAD_ON_CUDA)
+        {
+            return;
+        }
         let spare = spare.cloned().map(|case| (case, Urgency::Now));
         let Some((first, urgency)) =
             spare.or_else(|| Some((self.forecast.next(is_open)?.clone(), Urgency::Ahead)))

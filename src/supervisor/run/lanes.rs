@@ -70,12 +70,12 @@ impl Lanes {
     }
 }
 
-/// Only data on one stream of the world. Whatever is about timing, registration, communicators or
+/// Only data that moves through the world. Whatever is about timing, registration, communicators or
 /// refusals would not be the same test in company.
 fn can_run_abreast(case: &Case) -> bool {
     let is_plain = |action: &Action| {
         use Action::*;
-        matches!(action, Fill { .. } | Calls { .. } | Copy { .. })
+        matches!(action, Fill { .. } | Calls { .. } | Copy { .. } | After { .. })
             || matches!(action, BeginCapture { .. } | EndCapture | Launch { .. })
     };
     let can = |program: &Program| {
@@ -83,7 +83,7 @@ fn can_run_abreast(case: &Case) -> bool {
             && program.steps.iter().all(|it| is_plain(&it.action) && it.manner == Manner::default())
             && program.calls().all(|call| !call.must_fail() && !call.is_lost)
             && program.buffers.iter().all(|buffer| buffer.memory == Memory::Device)
-            && program.streams_in(0..program.steps.len()).iter().all(|&it| it == StreamId::MAIN)
+            && program.streams_in(0..program.steps.len()).iter().all(|&it| it != StreamId::Null)
             && Arena::bytes_for(program, case.layout.ranks) <= MOST_BYTES_IN_A_LANE
     };
     matches!(&case.work, Work::Program(program) if can(program))

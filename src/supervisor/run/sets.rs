@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::forecast::{Need, need_of};
 use super::room::Footprint;
-use crate::model::{Case, Program, Target, Work};
+use crate::model::{Case, Program, Target, WORLD, Work};
 use crate::supervisor::placement::Placement;
 use crate::supervisor::pool::{PoolError, TIME_TO_ABORT};
 use crate::supervisor::settings::Settings;
@@ -17,6 +17,12 @@ pub const CAVEAT: &str = "other workers were there at the time; --fresh keeps th
 /// Whether the case measures the GPU's memory or its speed.
 pub fn needs_quiet(case: &Case) -> bool {
     matches!(case.work, Work::Timed(..)) || case.program().is_some_and(Program::is_measured)
+}
+
+/// Whether the case makes or registers things, for which it would queue up behind a start.
+pub fn needs_driver(case: &Case) -> bool {
+    let does = |it: &Program| it.makings().next().is_some() || it.registers() || it.uses_up(WORLD);
+    needs_quiet(case) || case.program().is_none_or(does)
 }
 
 pub fn with_caveat(mut error: PoolError, had_company: bool) -> PoolError {

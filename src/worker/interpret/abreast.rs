@@ -1,4 +1,4 @@
-//! Runs several programs at once, each in a lane: with a communicator, a stream and memory of its own.
+//! Runs several programs at once, each in a lane: with a communicator, streams and memory of its own.
 //!
 //! Every rank goes through the lanes in the same order, so the work can also run one lane after another.
 

@@ -8,7 +8,7 @@ use crate::worker::context::Backend;
 use crate::worker::halt::{Halt, PATIENCE, poll_until};
 use crate::worker::presence;
 
-/// Large enough for rayon to share out, and for a copy to reach the bus's speed.
+/// Large enough to be shared out, and for a copy to reach the bus's speed.
 const GPU_CHUNK_BYTES: usize = 8 << 20;
 /// Small enough to stay in the cache between its fill and its copy.
 const HOST_CHUNK_BYTES: usize = 256 << 10;
