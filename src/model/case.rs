@@ -1,6 +1,6 @@
 //! A case: a program, the ranks it runs on and what it needs.
 
-use std::cmp::Ordering;
+use std::cmp::{Ordering, Reverse};
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
@@ -83,17 +83,7 @@ impl Ord for Layout {
     fn cmp(&self, other: &Self) -> Ordering {
         fn place(layout: &Layout) -> impl Ord + use<'_> {
             let Layout { msccl, env, blocking, ranks, ranks_per_gpu, mode, init, crew } = layout;
-            (
-                msccl,
-                env,
-                !blocking,
-                *mode != Mode::Processes,
-                ranks,
-                ranks_per_gpu,
-                mode,
-                init,
-                crew,
-            )
+            (msccl, env, !blocking, Reverse(mode), ranks, ranks_per_gpu, init, crew)
         }
         place(self).cmp(&place(other))
     }

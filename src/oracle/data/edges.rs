@@ -16,15 +16,17 @@ pub struct Edges {
 
 impl Edges {
     /// The values of the first two positions.
+    #[inline(always)]
     fn pair(self, hash: u64) -> (f64, f64) {
         let (float, word) = (self.float, |salt| derive_key(hash, salt));
-        let sign = |salt| if word(salt) >> 63 == 1 { -1.0 } else { 1.0 };
-        let subnormal = |salt, bits| sign(salt) * float.decode((word(salt) & ones(bits)).max(1));
+        let sign = |salt| 1f64.copysign(f64::from_bits(word(salt)));
+        let (step, one) = (float.decode(1), 1 << float.mantissa);
+        let subnormal = |salt, bits| sign(salt) * (word(salt) & ones(bits)).max(1) as f64 * step;
         let (tiny, other) = (subnormal(0, float.mantissa), subnormal(1, float.mantissa));
-        let normal = sign(2) * float.decode(float.encode(1.0) | (word(2) & ones(float.mantissa)));
-        let (step, least) = (float.decode(1), float.decode(1 << float.mantissa).copysign(tiny));
-        let [zero, huge, infinity] =
-            [0.0, power_of_two(float.highest), f64::INFINITY].map(|it| sign(3) * it);
+        let normal = sign(2) * (one | (word(2) & ones(float.mantissa))) as f64 / one as f64;
+        let least = float.decode(one).copysign(tiny);
+        let (zero, infinity) = (sign(3) * 0.0, sign(3) * f64::INFINITY);
+        let huge = sign(3) * power_of_two(float.highest);
         let lift = power_of_two(float.mantissa as i32);
         // The libraries disagree on infinity and overflow in fp8, so it gets only the first five.
         let kind = word(4) as usize % if float.bits > 8 { 8 } else { 5 };

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::forecast::{Forecast, Need, need_of};
 use super::room::{Footprint, Room, Urgency};
-use super::sets::{Dismissed, Early, Ending, Teardown, needs_driver, needs_quiet, with_caveat};
+use super::sets::{Dismissed, Early, Ending, Stretch, Teardown, needs_quiet, with_caveat};
 use crate::model::{Case, Failure, RuntimeKind, Target};
 use crate::supervisor::placement::Placement;
 use crate::supervisor::pool::deadlines::wait_until;
@@ -28,8 +28,6 @@ const LEAD: Duration = Duration::from_millis(200);
 const MOST_STARTS_ON_CUDA: usize = 3;
 /// Unless the cases are in a stretch that does none of that.
 const MOST_SETS_AHEAD_ON_CUDA: usize = 2;
-/// For a layout's first cases, which connect and allocate.
-const TIME_TO_SETTLE: Duration = Duration::from_millis(300);
 /// After this, the run waits for a teardown, and its deadline begins.
 const TIME_TO_END_ASIDE: Duration = Duration::from_secs(3);
 
@@ -51,8 +49,7 @@ pub struct Backstage<'a> {
     has_lost_workers: bool,
     /// The layout's last case that is expected to fail, of those that the forecast has seen.
     doomed: Option<Case>,
-    /// When the cases are likely to stop needing the driver, unless they have begun to again.
-    calm_from: Option<Instant>,
+    stretch: Stretch,
     may_overlap: bool,
     last_look: Instant,
     /// Starts that failed, and that no case came to answer for.
@@ -76,7 +73,7 @@ impl<'a> Backstage<'a> {
             spare_for: None,
             has_lost_workers: false,
             doomed: None,
-            calm_from: None,
+            stretch: Stretch::Busy,
             may_overlap: !(interactive || echo_logs || fresh || is_one_of_many)
                 && settings.cluster.is_none(),
             last_look: Instant::now(),
@@ -102,7 +99,7 @@ impl<'a> Backstage<'a> {
 
     /// The layout needs no more workers. `next` is the case after it, which no forecast need have.
     pub fn end_turn(&mut self, next: Option<&Case>) {
-        (self.spare_for, self.calm_from) = (None, None);
+        (self.spare_for, self.stretch) = (None, Stretch::Busy);
         let Some(next) = next else {
             self.forecast = Forecast::new(std::iter::empty(), self.target, &[]);
             return self.dismiss(|_| true);
@@ -144,7 +141,7 @@ impl<'a> Backstage<'a> {
                 await_probes_end();
                 self.room.note_resident(&own.footprint, workers.workers().resident_bytes());
                 self.at_work = Some(own.footprint);
-                self.calm_from = Some(Instant::now() + TIME_TO_SETTLE);
+                self.stretch = Stretch::BusyFor(case.test().to_owned());
                 Some(Ok(workers.into_workers()))
             }
             Err(PoolError::Failed(failure))
@@ -178,7 +175,7 @@ impl<'a> Backstage<'a> {
     /// Whether the case can be sent as things are.
     pub fn is_clear_for(&mut self, case: &Case) -> bool {
         self.at_work.iter_mut().for_each(|footprint| footprint.grow_for(case));
-        self.calm_from.take_if(|_| needs_driver(case));
+        self.stretch.go_on_to(case);
         self.fits(None, Urgency::Now, true) && (!needs_quiet(case) || self.is_quiet())
     }
 
@@ -254,8 +251,7 @@ impl<'a> Backstage<'a> {
         let is_open =
             |need: &Need| (self.to_come.as_ref(), Unbounded).contains(need) && is_unmet(need);
         let spare = self.spare_for.as_ref().filter(|it| is_unmet(&need_of(it, self.target)));
-        let is_calm = self.target.runtime != RuntimeKind::Cuda
-            || self.calm_from.is_some_and(|it| it <= Instant::now());
+        let is_calm = self.target.runtime != RuntimeKind::Cuda || self.stretch == Stretch::Calm;
         let spare = spare.filter(|_| is_calm || self.has_lost_workers);
         let starting = self.early.iter().filter(|set| set.is_starting()).count();
         if (self.target.runtime == RuntimeKind::Cuda && starting >= MOST_STARTS_ON_CUDA)

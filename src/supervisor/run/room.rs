@@ -12,8 +12,8 @@ use crate::supervisor::placement::Placement;
 /// Generous guesses at what is taken besides the buffers: by a context, and by communicators.
 const GPU_BYTES_A_PROCESS: u64 = 1 << 30;
 const GPU_BYTES_A_RANK: u64 = 2 << 30;
-/// Ranks that share a GPU get few channels. NCCL's have taken up to 350 MiB each.
-const GPU_BYTES_A_SHARING_RANK: u64 = 512 << 20;
+/// Ranks that share a GPU get few channels. Three of NCCL's have taken 770 MiB with their context.
+const GPU_BYTES_A_SHARING_RANK: u64 = 256 << 20;
 const SHARED_BYTES_A_RANK: u64 = 128 << 20;
 const BYTES_A_RANK_WITHOUT_GPU: u64 = 16 << 20;
 /// Until a set of workers has been measured.
@@ -209,13 +209,12 @@ mod tests {
     #[test]
     fn each_scarcity_limits_the_sets() {
         let set = three_ranks(80 * GIB, true);
-        assert_eq!(sets_ahead(AMPLE, &set), 16);
-        assert_eq!(sets_ahead(AMPLE, &three_ranks(800 * GIB, true)), 21);
+        assert_eq!(sets_ahead(AMPLE, &set), 21);
         assert_eq!(sets_ahead(Room { runtime: RuntimeKind::Hip, ..AMPLE }, &set), 6);
         assert_eq!(sets_ahead(Room { processes: 3, ..AMPLE }, &set), 3);
         assert_eq!(sets_ahead(Room { shared_bytes: 64 << 20, ..AMPLE }, &set), 1);
         assert_eq!(sets_ahead(Room { host_bytes_a_rank: Some(8 * GIB), ..AMPLE }, &set), 2);
-        assert_eq!(sets_ahead(AMPLE, &three_ranks(8 * GIB, true)), 1);
+        assert_eq!(sets_ahead(AMPLE, &three_ranks(16 * GIB, true)), 4);
         assert_eq!(sets_ahead(AMPLE, &three_ranks(80 * GIB, false)), 1);
         for (bytes, sets) in [(4 * GIB, 2), (u64::MAX, 1)] {
             let arenas = BTreeMap::from([(Memory::Device, bytes)]);

@@ -19,10 +19,27 @@ pub fn needs_quiet(case: &Case) -> bool {
     matches!(case.work, Work::Timed(..)) || case.program().is_some_and(Program::is_measured)
 }
 
-/// Whether the case makes or registers things, for which it would queue up behind a start.
-pub fn needs_driver(case: &Case) -> bool {
-    let does = |it: &Program| it.makings().next().is_some() || it.registers() || it.uses_up(WORLD);
-    needs_quiet(case) || case.program().is_none_or(does)
+/// How much the cases of a set of workers are likely to ask of the GPU's driver from here on.
+#[derive(PartialEq)]
+pub enum Stretch {
+    /// The test of this name is their first, which connects and allocates, or it registers memory.
+    BusyFor(String),
+    Calm,
+    /// Suites put the tests that make communicators together, after their sweeps.
+    Busy,
+}
+
+impl Stretch {
+    pub fn go_on_to(&mut self, case: &Case) {
+        let makes = |it: &Program| it.makings().next().is_some() || it.uses_up(WORLD);
+        if needs_quiet(case) || case.program().is_none_or(makes) {
+            *self = Self::Busy;
+        } else if *self != Self::Busy && case.program().is_some_and(Program::registers) {
+            *self = Self::BusyFor(case.test().to_owned());
+        } else if matches!(self, Self::BusyFor(test) if test != case.test()) {
+            *self = Self::Calm;
+        }
+    }
 }
 
 pub fn with_caveat(mut error: PoolError, had_company: bool) -> PoolError {

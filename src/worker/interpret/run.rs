@@ -285,17 +285,21 @@ impl<'a> Run<'a> {
         let is_last = step.is_none()
             && !program.is_measured()
             && script.scene.repetition + 1 == program.repeats;
-        driver.every(|rank| {
+        let (arena, mut images) = (&script.flow.arena, Vec::new());
+        driver.each(|rank| {
             let (timeline, data) = &expected[rank.seat - first_seat];
             let sheet = step.map_or(Some(&timeline.end), |step| timeline.at(step));
-            if let Some(sheet) =
-                sheet.filter(|_| !pass.failures.iter().any(|(own, _)| *own == rank.index))
-            {
-                let image = Image::new(data, sheet);
-                let mut verdict = image.verdict(
-                    compare(rank, &image, &script.flow.arena)?,
-                    rank.previous_image.as_ref(),
-                );
+            let sheet = sheet.filter(|_| !pass.failures.iter().any(|(own, _)| *own == rank.index));
+            let image = images.push_mut(sheet.map(|sheet| Image::new(data, sheet)));
+            let first = image.as_ref().and_then(|image| arena.parts_of(image.bytes()).next());
+            first.map_or(Ok(()), |bytes| {
+                rank.transfer.fetch_ahead(rank.arenas.span(arena, bytes), rank.streams.main())
+            })
+        })?;
+        driver.every(|rank| {
+            if let Some(image) = images[rank.seat - first_seat].take() {
+                let findings = compare(rank, &image, arena)?;
+                let mut verdict = image.verdict(findings, rank.previous_image.as_ref());
                 rank.previous_image =
                     if step.is_none() { Some(image) } else { rank.previous_image.take() };
                 verdict

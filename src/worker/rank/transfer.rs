@@ -19,6 +19,7 @@ pub struct Transfer {
     staging: Vec<Staging>,
     /// Chunks are so small that the oracle uses no other threads, and this one never sleeps.
     pub stays_awake: bool,
+    is_fetching: bool,
 }
 
 impl Transfer {
@@ -31,6 +32,7 @@ impl Transfer {
                 Staging::new(&backend.runtime, bytes)?,
             ],
             stays_awake: false,
+            is_fetching: false,
         })
     }
 
@@ -63,6 +65,16 @@ impl Transfer {
         self.staging.iter_mut().try_for_each(wait)
     }
 
+    /// Lets the first chunk of the next download travel while other ranks are checked.
+    pub fn fetch_ahead(&mut self, span: Span, stream: &Stream) -> Result<(), Halt> {
+        self.finish_uploads()?;
+        if let Some((_, first)) = chunks(span, self.chunk_bytes()).next() {
+            self.staging[0].download(first, stream)?;
+        }
+        self.is_fetching = true;
+        Ok(())
+    }
+
     /// Shows `span` to `inspect(offset, chunk)`, in order.
     pub fn download(
         &mut self,
@@ -70,11 +82,11 @@ impl Transfer {
         stream: &Stream,
         mut inspect: impl FnMut(u64, &[u8]),
     ) -> Result<(), Halt> {
-        self.finish_uploads()?;
-        let mut chunks = chunks(span, self.chunk_bytes()).enumerate().peekable();
-        if let Some((_, (_, first))) = chunks.peek() {
-            self.staging[0].download(*first, stream)?;
+        if !self.is_fetching {
+            self.fetch_ahead(span, stream)?;
         }
+        self.is_fetching = false;
+        let mut chunks = chunks(span, self.chunk_bytes()).enumerate().peekable();
         while let Some((turn, (offset, chunk))) = chunks.next() {
             if let Some((next_turn, (_, next))) = chunks.peek() {
                 self.staging[next_turn % 2].download(*next, stream)?;
