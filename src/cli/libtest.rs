@@ -86,13 +86,12 @@ fn run_trials(mut arguments: Arguments, reports: &Arc<Mutex<Reports>>) -> Exit {
     let shared = Arc::new(prepare(&mut arguments, reports)?);
     let Shared { job, plan, info, .. } = &*shared;
     // nextest shows a test that is skipped as it runs as passed, so skips are foreseen.
-    let can_run = |case: &_| supervisor::skip_reason(case, &info.target).is_none();
-    let runnable = BTreeSet::from_iter(plan.cases().filter(can_run).map(|it| it.test().to_owned()));
+    let can_run = |case| supervisor::skip_reason(&case, &info.target).is_none();
     let is_sound = info.target.faulty_devices().is_empty();
     let trial = |name: &String| {
         let (shared, test) = (shared.clone(), name.clone());
         Trial::ignorable_test(name, move || run_test(&shared, &test))
-            .with_ignored_flag(is_sound && !runnable.contains(name))
+            .with_ignored_flag(is_sound && !plan.cases_of_test(name).any(can_run))
     };
     let mut trials = Vec::from_iter(info.tests.iter().map(|(name, _)| trial(name)));
     trials.retain(|trial| !arguments.is_filtered_out(trial));
@@ -153,7 +152,7 @@ fn run_test(shared: &Shared, name: &str) -> Result<Completion, Failed> {
     let (mut info, mut own) = (shared.info.clone(), Reports::default());
     info.tests.retain(|(test, _)| test == name);
     execute::begin(&mut own, &info, &[]);
-    let cases = shared.plan.cases().filter(|case| case.test() == name);
+    let cases = shared.plan.cases_of_test(name);
     supervisor::run(cases, &info.target, &shared.job.start.settings, &mut |event| {
         own.event(&event);
         // An entry that this test does not match may match another.

@@ -1,6 +1,6 @@
 //! A case: a program, the ranks it runs on and what it needs.
 
-use std::cmp::{Ordering, Reverse};
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
@@ -77,13 +77,13 @@ pub struct Layout {
     pub crew: Option<Crew>,
 }
 
-/// The order of a run. Plain layouts have the long sweeps, beside which the workers of the others
-/// can start. Processes that share a GPU mostly wait, and so are disturbed least by that.
+/// The order of a run. Plain layouts of several ranks come first. They have the long sweeps, beside
+/// which the workers of the others can start.
 impl Ord for Layout {
     fn cmp(&self, other: &Self) -> Ordering {
         fn place(layout: &Layout) -> impl Ord + use<'_> {
             let Layout { msccl, env, blocking, ranks, ranks_per_gpu, mode, init, crew } = layout;
-            (msccl, env, !blocking, Reverse(mode), ranks, ranks_per_gpu, init, crew)
+            (msccl, env, !blocking, *ranks == 1, ranks, ranks_per_gpu, mode, init, crew)
         }
         place(self).cmp(&place(other))
     }

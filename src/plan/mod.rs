@@ -155,6 +155,13 @@ impl Plan {
         (0..).zip(selected).filter_map(move |(position, case)| is_kept(position).then_some(case))
     }
 
+    /// Of a plan that has not been cut into shards. It makes no case of another test.
+    pub fn cases_of_test<'a>(&'a self, test: &'a str) -> impl Iterator<Item = Case> + 'a {
+        let slices = self.layouts.values().flat_map(|slices| slices.chunks(1));
+        let own = slices.filter(move |slice| slice[0].id_prefix.split('/').next() == Some(test));
+        own.flat_map(|slice| self.cases_of(slice))
+    }
+
     /// Enough of the cases, in their order, to tell which workers they are likely to need.
     pub fn samples(&self) -> Box<dyn Iterator<Item = Case> + '_> {
         // Only a case's position says which shard has it.

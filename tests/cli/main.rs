@@ -14,6 +14,7 @@ mod gtest;
 mod health;
 mod html;
 mod import;
+mod lanes;
 mod lasting;
 mod loading;
 mod msccl_bench;

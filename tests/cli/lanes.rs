@@ -1,0 +1,106 @@
+//! Cases that run abreast.
+
+use crate::sandbox::{Expect, Sandbox, assert_holds};
+
+/// A count is the case's number. The first 64 run alone, and the lanes then take 65 to 68, and so on.
+const CASES: usize = 80;
+
+/// `lane` numbers the communicators in the order of their first calls.
+const HOOKS: &str = r#"
+int ncclCommUserRank(void *comm, int *rank);
+static int rank_in(void *comm) { int rank; return ncclCommUserRank(comm, &rank), rank; }
+static int lane_of(void *comm) {
+  static void *known[16];
+  int lane = 0;
+  while (known[lane] && known[lane] != comm) lane++;
+  return known[lane] = comm, lane;
+}
+ALL_REDUCE(int lane = lane_of(comm), rank = rank_in(comm); STATEMENTS)
+"#;
+
+fn run(keys: &str, statements: &str, words: &str, code: i32) -> (Sandbox, String) {
+    let sandbox = Sandbox::with_suite(&format!(
+        "{{suite: T, tests: [{{name: A, collective: all_reduce, ranks: 2, modes: processes,
+           counts: {{from: 1, to: {CASES}, step: 1}}, {keys}}}]}}"
+    ));
+    sandbox.library("hooks.so", &format!("#define STATEMENTS {statements}\n{HOOKS}"), &[]);
+    let flags = "--library ./hooks.so --runtime host --investigate-for 0";
+    let text = sandbox.suite(&format!("{flags} {words}")).exits(code);
+    assert_eq!(sandbox.processes(), [0u32; 0]);
+    (sandbox, text)
+}
+
+/// The ids of the cases that did not pass, and how many did.
+fn verdicts(sandbox: &Sandbox) -> (Vec<String>, usize) {
+    let (passed, others): (Vec<_>, Vec<_>) =
+        sandbox.events("case").into_iter().partition(|case| case["status"] == "success");
+    (others.iter().map(|case| case["id"].as_str().unwrap().to_owned()).collect(), passed.len())
+}
+
+fn id(count: usize) -> String {
+    format!("T.A/processes/r2/f32/sum/n{count}")
+}
+
+const NOTE_CALLS: &str = r#"if (rank == 0) { FILE *log = fopen("calls", "a"); fprintf(log, "%zu:%d ", n, lane); fclose(log); }"#;
+
+#[test]
+fn each_repetition_of_several_cases_is_launched_together() {
+    let (sandbox, _) = run("repeats: 2", NOTE_CALLS, "--lanes 3", 0);
+    let calls = sandbox.read("calls");
+    assert_holds(&calls, &["63:0 63:0 64:0 64:0 65:0 66:1 67:2 65:0 66:1 67:2 68:0 69:1 70:2"]);
+    assert!(calls.ends_with("79:2 80:0 80:0 "), "{calls}");
+    assert_eq!((verdicts(&sandbox), calls.split(':').count() - 1), ((vec![], CASES), 2 * CASES));
+}
+
+#[test]
+fn cases_run_alone_unless_company_leaves_them_the_same_test() {
+    let in_a_lane = "if (lane > 0) abort()";
+    run("", in_a_lane, "--lanes 4", 1);
+    run("", in_a_lane, "", 0);
+    run("", in_a_lane, "--lanes 4 --verbose", 0);
+    for keys in ["late: last", "memory: registered", "env: {NCCL_MAX_NCHANNELS: 1}"] {
+        run(keys, in_a_lane, "--lanes 4", 0);
+    }
+}
+
+#[test]
+fn a_failure_is_pinned_on_the_case_that_fails_alone() {
+    for (fault, code) in [("abort()", 1), ("return 3", 1), ("op = 2", 1), ("pause()", 2)] {
+        let statements = format!("if (n == 71 && rank == 1) {fault}");
+        let (sandbox, text) = run("", &statements, "--lanes 4 --timeout 3s", code);
+        assert_eq!(verdicts(&sandbox), (vec![id(71)], CASES - 1), "{text}");
+        assert!(!text.contains("abreast"), "{text}");
+    }
+}
+
+/// As a GPU does after an illegal access, which fails whichever call comes next.
+#[test]
+fn harm_that_shows_in_another_lane_is_pinned_on_its_cause() {
+    let statements = "static int is_spoilt; if (is_spoilt) return 1; is_spoilt = n == 70";
+    let (sandbox, text) = run("repeats: 2", statements, "--lanes 4", 1);
+    assert_eq!(verdicts(&sandbox), (vec![id(70)], CASES - 1), "{text}");
+}
+
+#[test]
+fn a_failure_that_needs_company_is_still_a_failure() {
+    for fault in ["abort()", "op = 2"] {
+        let statements = format!("if (n == 71 && lane > 0) {fault}");
+        let (sandbox, text) = run("", &statements, "--lanes 4", 1);
+        assert_eq!(verdicts(&sandbox), (vec![id(71)], CASES), "{text}");
+        assert_holds(&text, &["ran abreast of 3 other cases", &[69, 70, 72].map(id).join(", ")]);
+    }
+}
+
+#[test]
+fn a_teardown_of_a_lane_counts() {
+    let sandbox = Sandbox::new();
+    let source = "int ncclCommDestroy(void *comm) { static int ended; if (ended++) abort(); \
+                  return ((int (*)(void *))dlsym(RTLD_NEXT, __func__))(comm); }";
+    sandbox.library("hooks.so", source, &[]);
+    let keys =
+        "collective: all_reduce, ranks: 2, modes: processes, counts: {from: 1, to: 70, step: 1}";
+    let flags = "--library ./hooks.so --runtime host --investigate-for 0";
+    sandbox.case(keys, flags).exits(0);
+    let text = sandbox.case(keys, &format!("{flags} --lanes 2")).exits(1);
+    assert_holds(&text, &["69 passed, 1 failed", "in phase destroy"]);
+}
