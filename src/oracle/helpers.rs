@@ -74,3 +74,21 @@ fn stay_awake() {
     AWAKE.fetch_sub(1, Relaxed);
     IS_AWAKE.set(false);
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn helpers_that_stay_awake_do_every_job_once_and_pass_a_panic_on() {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(3).build().unwrap();
+        pool.spawn_broadcast(|_| stay_awake());
+        for jobs in [0, 1, 2, 100] {
+            let mut done = vec![0; jobs];
+            pool.install(|| share_out(done.iter_mut().collect(), |times| *times += 1));
+            assert_eq!(done, vec![1; jobs]);
+        }
+        let fails = || share_out(Vec::from_iter(0..100), |job| assert_ne!(job, 50));
+        assert!(std::panic::catch_unwind(fails).is_err());
+    }
+}

@@ -254,3 +254,25 @@ fn adopt_nans(float: Float, expected: &mut [u8], actual: &[u8]) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn jobs_tile_a_chunk_and_end_with_pages(offset in 0..1u64 << 34, length in 0..9usize << 20) {
+            let mut next = offset;
+            for (start, bytes) in jobs(offset, length) {
+                assert!(start == next && bytes > 0 && (start == offset || start % PAGE == 0));
+                next += bytes as u64;
+            }
+            assert_eq!(next, offset + length as u64);
+        }
+    }
+}

@@ -86,7 +86,7 @@ fn default_layouts_follow_the_machine() {
     assert_eq!(layouts("ranks: max", &none, Some(64)), "s16 p16");
     assert_eq!(layouts("ranks: max", &none, Some(1)), "p2 s4");
     assert_eq!(layouts("ranks: 4", &none, Some(1)), "s4 p4");
-    assert_eq!(layouts("layouts: [single/r1, threads/max]", &none, Some(8)), "s1 t8");
+    assert_eq!(layouts("layouts: [single/r1, threads/max]", &none, Some(8)), "t8 s1");
 }
 
 #[test]
@@ -96,7 +96,7 @@ fn the_selection_replaces_or_bounds_layouts() {
     assert_eq!(layouts(own, &ranks, Some(1)), "s8 t8");
     assert_eq!(layouts("", &ranks, Some(1)), "s8 p8");
     let processes = select(|s| s.modes = Some(vec![Mode::Processes]));
-    assert_eq!(layouts(own, &processes, None), "p1 p3");
+    assert_eq!(layouts(own, &processes, None), "p3 p1");
 
     let ends = select(|s| (s.min_gpus, s.max_gpus, s.pow2_gpus) = (Some(1), Some(6), true));
     assert_eq!(layouts("", &ends, Some(1)), "s1 p1 s2 p2 s4 p4");

@@ -15,6 +15,8 @@ const HIP_QUEUES: [(&str, &str); 1] = [("GPU_MAX_HW_QUEUES", "32")];
 /// The first would also give each copy engine 32, which doubles the time to make a context.
 const CUDA_QUEUES: [(&str, &str); 2] =
     [("CUDA_DEVICE_MAX_CONNECTIONS", "32"), ("CUDA_DEVICE_MAX_COPY_CONNECTIONS", "4")];
+/// Of one kernel of a rank that shares its GPU.
+pub const MOST_SHARING_BLOCKS: u32 = 8;
 /// In a host id, it stands for the rank.
 const RANK: &str = "{rank}";
 
@@ -106,7 +108,8 @@ impl Placement {
             let switched_off = chosen(SHARING_SWITCH).is_some_and(|value| value.trim() == "0");
             if library.can_share_in_a_process() && !switched_off {
                 // Every rank's kernel must be resident at once, or they wait for each other for ever.
-                let blocks = (sites[0].1.properties.compute_units / (2 * crowd)).clamp(1, 8);
+                let blocks = (sites[0].1.properties.compute_units / (2 * crowd))
+                    .clamp(1, MOST_SHARING_BLOCKS);
                 wanted.push((SHARING_SWITCH, "1".to_owned()));
                 wanted.push(("NCCL_MAX_CTAS", blocks.to_string()));
                 // Each process has queues of its own, and they are slow to make and to free.

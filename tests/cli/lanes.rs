@@ -78,7 +78,7 @@ fn a_failure_is_pinned_on_the_case_that_fails_alone() {
 fn harm_that_shows_in_another_lane_is_pinned_on_its_cause() {
     let statements = "static int is_spoilt; if (is_spoilt) return 1; is_spoilt = n == 70";
     let (sandbox, text) = run("repeats: 2", statements, "--lanes 4", 1);
-    assert_eq!(verdicts(&sandbox), (vec![id(70)], CASES - 1), "{text}");
+    assert_eq!(verdicts(&sandbox), (vec![id(70) + "/x2"], CASES - 1), "{text}");
 }
 
 #[test]

@@ -128,6 +128,24 @@ fn a_layout_that_has_lost_its_workers_gets_a_spare_set() {
 }
 
 #[test]
+fn a_layout_with_an_expected_failure_has_a_spare_set_before_it() {
+    let call = r#"if (is("b") && n == 1) while (times("b.started") < 4) usleep(1000); if (n == 2) return 3"#;
+    let scene = Scene { keys: ["", "counts: [1, 2, 3]", ""], call, ..Scene::default() };
+    let (sandbox, mut command) = scene.set_up("--ranks 2 --expected-failures known.yaml");
+    sandbox.write("known.yaml", "- {cases: '*/n2/*', reason: known}");
+    assert_holds(&command.exits(0), &["4 passed, 1 failed as expected"]);
+    assert_eq!(sandbox.read("b.started").len(), 4);
+}
+
+#[test]
+fn a_leak_does_not_cost_the_workers() {
+    let keys = ["counts: [1, 2], leak_check: calls", "", ""];
+    let (sandbox, _) = Scene { keys, call: "if (n == 1) dup(2)", ..Scene::default() }.run("", 1);
+    assert_eq!(sandbox.statuses(), ["fail", "success", "success", "success"]);
+    assert_eq!(sandbox.read("a.started").len(), 1);
+}
+
+#[test]
 fn a_run_that_stops_ends_the_workers_that_it_never_used() {
     let init = r#"if (is("c")) await("never")"#;
     let call = r#"await("c.starting"); abort()"#;

@@ -9,9 +9,10 @@ use std::ops::RangeBounds;
 use std::time::{Duration, Instant};
 
 use super::forecast::{Forecast, Need, need_of};
+use super::pace::Pace;
 use super::room::{Footprint, Room, Urgency};
-use super::sets::{Dismissed, Early, Ending, Stretch, Teardown, needs_quiet, with_caveat};
-use crate::model::{Case, Failure, RuntimeKind, Target};
+use super::sets::{Dismissed, Early, Ending, Teardown, needs_quiet, with_caveat};
+use crate::model::{Case, Failure, Target};
 use crate::supervisor::placement::Placement;
 use crate::supervisor::pool::deadlines::wait_until;
 use crate::supervisor::pool::{PoolError, limits};
@@ -23,11 +24,6 @@ pub const MOMENT: Duration = Duration::from_millis(1);
 const BETWEEN_LOOKS: Duration = Duration::from_millis(5);
 /// A driver makes one context at a time, so the set that is needed sooner gets a lead.
 const LEAD: Duration = Duration::from_millis(200);
-/// CUDA's driver makes and ends things in turn for all processes. So more starts at once would only
-/// take longer each, and each holds up any case that connects, allocates or registers.
-const MOST_STARTS_ON_CUDA: usize = 3;
-/// Unless the cases are in a stretch that does none of that.
-const MOST_SETS_AHEAD_ON_CUDA: usize = 2;
 /// After this, the run waits for a teardown, and its deadline begins.
 const TIME_TO_END_ASIDE: Duration = Duration::from_secs(3);
 
@@ -45,11 +41,10 @@ pub struct Backstage<'a> {
     ending: VecDeque<Ending>,
     dismissed: Vec<Dismissed>,
     /// A case of the layout, if that is to have a spare set.
-    spare_for: Option<Case>,
-    has_lost_workers: bool,
+    spare_for: Option<(Case, Urgency)>,
     /// The layout's last case that is expected to fail, of those that the forecast has seen.
     doomed: Option<Case>,
-    stretch: Stretch,
+    pace: Pace,
     may_overlap: bool,
     last_look: Instant,
     /// Starts that failed, and that no case came to answer for.
@@ -71,9 +66,8 @@ impl<'a> Backstage<'a> {
             ending: VecDeque::new(),
             dismissed: Vec::new(),
             spare_for: None,
-            has_lost_workers: false,
             doomed: None,
-            stretch: Stretch::Busy,
+            pace: Pace::new(target.runtime),
             may_overlap: !(interactive || echo_logs || fresh || is_one_of_many)
                 && settings.cluster.is_none(),
             last_look: Instant::now(),
@@ -86,20 +80,22 @@ impl<'a> Backstage<'a> {
         self.may_overlap
     }
 
-    pub fn has_room_for_lanes(&self, placement: &Placement, lanes: usize) -> bool {
-        self.room.holds_lanes(placement, lanes as u64)
+    /// As many of them as there is room for.
+    pub fn lanes_that_fit(&self, placement: &Placement, wanted: usize) -> usize {
+        (2..=wanted).rfind(|&lanes| self.room.holds_lanes(placement, lanes as u64)).unwrap_or(1)
     }
 
     pub fn begin_turn(&mut self, need: Need) {
         self.dismiss(|set| set.need < need);
-        (self.doomed, self.has_lost_workers) = (self.forecast.take_doomed(&need), false);
-        self.spare_for = self.doomed.clone().filter(|_| self.settings.sabotage.is_empty());
+        self.doomed = self.forecast.take_doomed(&need);
+        self.want_spare(self.doomed.clone(), Urgency::Ahead);
         self.to_come = Excluded(need);
     }
 
     /// The layout needs no more workers. `next` is the case after it, which no forecast need have.
     pub fn end_turn(&mut self, next: Option<&Case>) {
-        (self.spare_for, self.stretch) = (None, Stretch::Busy);
+        self.spare_for = None;
+        self.pace.end();
         let Some(next) = next else {
             self.forecast = Forecast::new(std::iter::empty(), self.target, &[]);
             return self.dismiss(|_| true);
@@ -141,7 +137,7 @@ impl<'a> Backstage<'a> {
                 await_probes_end();
                 self.room.note_resident(&own.footprint, workers.workers().resident_bytes());
                 self.at_work = Some(own.footprint);
-                self.stretch = Stretch::BusyFor(case.test().to_owned());
+                self.pace.begin_with(case);
                 Some(Ok(workers.into_workers()))
             }
             Err(PoolError::Failed(failure))
@@ -168,14 +164,17 @@ impl<'a> Backstage<'a> {
     /// to be expected.
     pub fn keep_spare_for(&mut self, case: Option<&Case>) {
         let case = case.filter(|case| self.doomed.as_ref() != Some(case));
-        self.has_lost_workers = true;
-        self.spare_for = case.filter(|_| self.settings.sabotage.is_empty()).cloned();
+        self.want_spare(case.cloned(), Urgency::Now);
+    }
+
+    fn want_spare(&mut self, case: Option<Case>, urgency: Urgency) {
+        self.spare_for = case.filter(|_| self.settings.sabotage.is_empty()).zip(Some(urgency));
     }
 
     /// Whether the case can be sent as things are.
     pub fn is_clear_for(&mut self, case: &Case) -> bool {
         self.at_work.iter_mut().for_each(|footprint| footprint.grow_for(case));
-        self.stretch.go_on_to(case);
+        self.pace.go_on_to(case);
         self.fits(None, Urgency::Now, true) && (!needs_quiet(case) || self.is_quiet())
     }
 
@@ -250,16 +249,14 @@ impl<'a> Backstage<'a> {
         let is_unmet = |need: &Need| self.early.iter().all(|set| set.need != *need);
         let is_open =
             |need: &Need| (self.to_come.as_ref(), Unbounded).contains(need) && is_unmet(need);
-        let spare = self.spare_for.as_ref().filter(|it| is_unmet(&need_of(it, self.target)));
-        let is_calm = self.target.runtime != RuntimeKind::Cuda || self.stretch == Stretch::Calm;
-        let spare = spare.filter(|_| is_calm || self.has_lost_workers);
+        let spare = self.spare_for.clone().filter(|(case, urgency)| {
+            is_unmet(&need_of(case, self.target))
+                && (*urgency == Urgency::Now || self.pace.is_calm())
+        });
         let starting = self.early.iter().filter(|set| set.is_starting()).count();
-        if (self.target.runtime == RuntimeKind::Cuda && starting >= MOST_STARTS_ON_CUDA)
-            || (!is_calm && spare.is_none() && self.early.len() >= MOST_SETS_AHEAD_ON_CUDA)
-        {
+        if !self.pace.allows_another(starting, if spare.is_some() { 0 } else { self.early.len() }) {
             return;
         }
-        let spare = spare.cloned().map(|case| (case, Urgency::Now));
         let Some((first, urgency)) =
             spare.or_else(|| Some((self.forecast.next(is_open)?.clone(), Urgency::Ahead)))
         else {

@@ -7,6 +7,7 @@ mod judge;
 mod lanes;
 mod observed;
 mod outbox;
+mod pace;
 mod room;
 mod rounds;
 pub mod runner;

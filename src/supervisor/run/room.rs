@@ -7,7 +7,7 @@ use rustix::process::{Resource, getrlimit};
 
 use crate::model::{Case, Device, Memory, Mode, RuntimeKind, Work};
 use crate::program::{Arena, Teams};
-use crate::supervisor::placement::Placement;
+use crate::supervisor::placement::{MOST_SHARING_BLOCKS, Placement};
 
 /// Generous guesses at what is taken besides the buffers: by a context, and by communicators.
 const GPU_BYTES_A_PROCESS: u64 = 1 << 30;
@@ -149,10 +149,12 @@ impl Room {
                 .all(|&(free, users, bytes)| bytes <= usable(free) && has_queues(users))
     }
 
-    /// Each lane has a communicator, and they get the quarter that sets of workers always leave.
+    /// Each lane has a communicator, and they get the quarter of the memory that sets of workers
+    /// always leave. The kernels of all must be resident at once.
     pub fn holds_lanes(&self, placement: &Placement, lanes: u64) -> bool {
         let has_room = |(device, ranks): &(Device, u32)| {
             u64::from(*ranks) * lanes * GPU_BYTES_A_SHARING_RANK <= device.free_bytes / 4
+                && lanes * u64::from(MOST_SHARING_BLOCKS) <= device.properties.compute_units.into()
         };
         placement.crowds.iter().all(has_room)
             && placement.devices.len() as u64 * lanes * SHARED_BYTES_A_RANK <= self.shared_bytes
@@ -204,6 +206,19 @@ mod tests {
 
     fn sets_ahead(room: Room, set: &Footprint) -> usize {
         (1..).take_while(|&sets| room.holds(&vec![set; sets], Urgency::Ahead)).count()
+    }
+
+    #[test]
+    fn lanes_need_memory_and_compute_units() {
+        let holds = |room: Room, free_bytes, compute_units| {
+            let mut target = nccl(Version(2, 32, 3), &[DeviceStatus::Compatible]);
+            target.devices[0].free_bytes = free_bytes;
+            target.devices[0].properties.compute_units = compute_units;
+            room.holds_lanes(&Placement::new(&Layout::new(Mode::Processes, 2), &target).unwrap(), 8)
+        };
+        assert!(holds(AMPLE, 16 * GIB, 64));
+        assert!(!holds(AMPLE, 15 * GIB, 64) && !holds(AMPLE, 16 * GIB, 63));
+        assert!(!holds(Room { shared_bytes: 64 << 20, ..AMPLE }, 16 * GIB, 64));
     }
 
     #[test]

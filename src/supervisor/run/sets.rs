@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::forecast::{Need, need_of};
 use super::room::Footprint;
-use crate::model::{Case, Program, Target, WORLD, Work};
+use crate::model::{Case, Program, Target, Work};
 use crate::supervisor::placement::Placement;
 use crate::supervisor::pool::{PoolError, TIME_TO_ABORT};
 use crate::supervisor::settings::Settings;
@@ -17,29 +17,6 @@ pub const CAVEAT: &str = "other workers were there at the time; --fresh keeps th
 /// Whether the case measures the GPU's memory or its speed.
 pub fn needs_quiet(case: &Case) -> bool {
     matches!(case.work, Work::Timed(..)) || case.program().is_some_and(Program::is_measured)
-}
-
-/// How much the cases of a set of workers are likely to ask of the GPU's driver from here on.
-#[derive(PartialEq)]
-pub enum Stretch {
-    /// The test of this name is their first, which connects and allocates, or it registers memory.
-    BusyFor(String),
-    Calm,
-    /// Suites put the tests that make communicators together, after their sweeps.
-    Busy,
-}
-
-impl Stretch {
-    pub fn go_on_to(&mut self, case: &Case) {
-        let makes = |it: &Program| it.makings().next().is_some() || it.uses_up(WORLD);
-        if needs_quiet(case) || case.program().is_none_or(makes) {
-            *self = Self::Busy;
-        } else if *self != Self::Busy && case.program().is_some_and(Program::registers) {
-            *self = Self::BusyFor(case.test().to_owned());
-        } else if matches!(self, Self::BusyFor(test) if test != case.test()) {
-            *self = Self::Calm;
-        }
-    }
 }
 
 pub fn with_caveat(mut error: PoolError, had_company: bool) -> PoolError {

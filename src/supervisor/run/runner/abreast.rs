@@ -23,9 +23,7 @@ impl Runner<'_> {
         match self.settings.lanes {
             _ if !is_plain || is_watched || self.settings.fresh => 1,
             Some(chosen) => chosen as usize,
-            None if takes_turns && self.backstage.has_room_for_lanes(placement, USUAL_LANES) => {
-                USUAL_LANES
-            }
+            None if takes_turns => self.backstage.lanes_that_fit(placement, USUAL_LANES),
             None => 1,
         }
     }
