@@ -119,6 +119,7 @@ pub fn run_info(
         ("--timeout", settings.timeouts.general.map(time)),
         ("--startup-timeout", settings.timeouts.start_up.map(time)),
         ("--devices", settings.devices.as_ref().map(list)),
+        ("--lanes", settings.lanes.map(|lanes| lanes.to_string())),
         ("--plant", settings.plant.clone()),
     ];
     let sabotage =

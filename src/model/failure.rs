@@ -54,8 +54,8 @@ pub enum Symptom {
 }
 
 impl Symptom {
-    /// For a case that the ranks got through: whether it only refused a call, leaked or miscalculated,
-    /// rather than losing track of its work.
+    /// For a case that the ranks got through: whether it only refused a call, miscalculated or leaked
+    /// a little, rather than losing track of its work.
     pub fn leaves_library_sound(&self) -> bool {
         use Diagnosis::*;
         let is_arithmetic = |data: &WrongData| {

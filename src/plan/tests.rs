@@ -99,7 +99,7 @@ fn the_selection_replaces_or_bounds_layouts() {
     assert_eq!(layouts(own, &processes, None), "p3 p1");
 
     let ends = select(|s| (s.min_gpus, s.max_gpus, s.pow2_gpus) = (Some(1), Some(6), true));
-    assert_eq!(layouts("", &ends, Some(1)), "s1 p1 s2 p2 s4 p4");
+    assert_eq!(layouts("", &ends, Some(1)), "s2 p2 s4 p4 s1 p1");
     assert_eq!(layouts("modes: single, ranks: [2, 3, 8, max]", &ends, Some(8)), "s2 s4");
     assert_eq!(layouts("", &select(|s| s.min_gpus = Some(8)), Some(2)), "s8 p8");
     assert_eq!(layouts("", &select(|s| s.max_gpus = Some(1)), Some(2)), "s1 p1");

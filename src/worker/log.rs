@@ -6,8 +6,8 @@ use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
-use crate::model::{Choice, clipped, lock};
-use crate::wire::{Output, is_sanitizer_report};
+use crate::model::{Choice, Promise, Symptom, clipped, lock};
+use crate::wire::{Output, Pass, is_sanitizer_report};
 
 const INFO: &str = " NCCL INFO ";
 const WARNING: &str = " NCCL WARN ";
@@ -44,6 +44,15 @@ pub struct Remarks {
     pub warnings: BTreeSet<String>,
     /// The first line of the first report.
     pub sanitizer: Option<String>,
+}
+
+impl Remarks {
+    /// A sanitizer's report is blamed on this rank.
+    pub fn add_to(self, pass: &mut Pass, rank: u32) {
+        let report = |detail| Symptom::Broken { promise: Promise::SatisfiesSanitizers, detail };
+        pass.failures.extend(self.sanitizer.map(|detail| (rank, report(detail))));
+        pass.warnings.extend(self.warnings);
+    }
 }
 
 #[derive(Default)]

@@ -9,11 +9,10 @@ use super::channel::Channel;
 use super::context::{Backend, Context};
 use super::halt::{Halt, PATIENCE, Stop};
 use super::interpret::{self, Ids, Run};
-use super::log::Remarks;
 use super::rank::Rank;
 use super::threads::{Company, Driver, Lockstep};
 use super::{log, measure, presence, sabotage, stack};
-use crate::model::{Case, Init, Phase, Promise, Symptom, WORLD, Work, lock};
+use crate::model::{Case, Init, Phase, Symptom, WORLD, Work, lock};
 use crate::native::abi::UniqueId;
 use crate::wire::{Assignment, Command, Pass, Reply};
 
@@ -174,11 +173,9 @@ impl Server {
 }
 
 fn close_case(context: &Context) -> Pass {
-    let (choices, Remarks { warnings, sanitizer }) = (log::end_case().choices, log::take_remarks());
-    let mut pass = Pass { choices, warnings, ..std::mem::take(&mut *lock(&context.pass)) };
-    let report =
-        sanitizer.map(|detail| Symptom::Broken { promise: Promise::SatisfiesSanitizers, detail });
-    pass.failures.extend(report.map(|symptom| (context.assignment.first_rank, symptom)));
+    let choices = log::end_case().choices;
+    let mut pass = Pass { choices, ..std::mem::take(&mut *lock(&context.pass)) };
+    log::take_remarks().add_to(&mut pass, context.assignment.first_rank);
     pass
 }
 

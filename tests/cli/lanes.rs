@@ -5,6 +5,10 @@ use crate::sandbox::{Expect, Sandbox, assert_holds};
 /// A count is the case's number. The first 64 run alone, and the lanes then take 65 to 68, and so on.
 const CASES: usize = 80;
 
+const SEVENTY: &str =
+    "collective: all_reduce, ranks: 2, modes: processes, counts: {from: 1, to: 70, step: 1}";
+const FLAGS: &str = "--library ./hooks.so --runtime host --investigate-for 0";
+
 /// `lane` numbers the communicators in the order of their first calls.
 const HOOKS: &str = r#"
 int ncclCommUserRank(void *comm, int *rank);
@@ -24,8 +28,7 @@ fn run(keys: &str, statements: &str, words: &str, code: i32) -> (Sandbox, String
            counts: {{from: 1, to: {CASES}, step: 1}}, {keys}}}]}}"
     ));
     sandbox.library("hooks.so", &format!("#define STATEMENTS {statements}\n{HOOKS}"), &[]);
-    let flags = "--library ./hooks.so --runtime host --investigate-for 0";
-    let text = sandbox.suite(&format!("{flags} {words}")).exits(code);
+    let text = sandbox.suite(&format!("{FLAGS} {words}")).exits(code);
     assert_eq!(sandbox.processes(), [0u32; 0]);
     (sandbox, text)
 }
@@ -92,15 +95,59 @@ fn a_failure_that_needs_company_is_still_a_failure() {
 }
 
 #[test]
+fn another_failure_of_those_cases_does_not_hide_it() {
+    let (sandbox, _) =
+        run("", "if (n == 70 && lane > 0) abort(); if (n == 72) op = 2", "--lanes 4", 1);
+    assert_eq!(verdicts(&sandbox), (vec![id(72), id(70)], CASES - 1));
+}
+
+#[test]
+fn an_interrupt_does_not_hide_it() {
+    let statements = "if (n == 71 && lane > 0) abort(); \
+        int kill(int, int); if (n == 70 && lane == 0 && rank == 0) kill(getppid(), 2), pause()";
+    let (sandbox, text) = run("", statements, "--lanes 4", 130);
+    assert_eq!(verdicts(&sandbox), (vec![id(71)], 69), "{text}");
+}
+
+#[test]
+fn rerun_failed_has_the_lanes_too() {
+    let (sandbox, _) = run("", "if (n == 71 && lane > 0) op = 2", "--lanes 4", 1);
+    sandbox.cclcheck("run --rerun-failed run.jsonl --investigate-for 0").exits(1);
+}
+
+#[test]
+fn a_warning_goes_with_its_own_case() {
+    let (sandbox, _) = run("", r#"if (n == 71) puts("x NCCL WARN odd")"#, "--lanes 4", 0);
+    let cases = sandbox.events("case");
+    let warned = cases.iter().filter(|case| case.to_string().contains("odd"));
+    assert_eq!(Vec::from_iter(warned.map(|case| case["id"].as_str().unwrap())), [id(71)]);
+}
+
+#[test]
+fn a_lane_that_finds_no_room_is_no_failure() {
+    let sandbox = Sandbox::new();
+    let source = r#"typedef struct { char bytes[128]; } id;
+        int ncclCommInitRank(void **comm, int ranks, id unique, int rank) {
+          static int made;
+          if (made++) return puts(getenv("WORDS")), 1;
+          return ((__typeof__(ncclCommInitRank) *)dlsym(RTLD_NEXT, __func__))(comm, ranks, unique, rank);
+        }"#;
+    sandbox.library("hooks.so", source, &[]);
+    let mut command = sandbox.case(SEVENTY, &format!("{FLAGS} --lanes 2"));
+    assert_holds(
+        &command.env("WORDS", "out of memory").exits(0),
+        &["so they ran alone", "70 passed"],
+    );
+    assert_holds(&command.env("WORDS", "broken").exits(1), &["in phase init"]);
+}
+
+#[test]
 fn a_teardown_of_a_lane_counts() {
     let sandbox = Sandbox::new();
     let source = "int ncclCommDestroy(void *comm) { static int ended; if (ended++) abort(); \
                   return ((int (*)(void *))dlsym(RTLD_NEXT, __func__))(comm); }";
     sandbox.library("hooks.so", source, &[]);
-    let keys =
-        "collective: all_reduce, ranks: 2, modes: processes, counts: {from: 1, to: 70, step: 1}";
-    let flags = "--library ./hooks.so --runtime host --investigate-for 0";
-    sandbox.case(keys, flags).exits(0);
-    let text = sandbox.case(keys, &format!("{flags} --lanes 2")).exits(1);
+    sandbox.case(SEVENTY, FLAGS).exits(0);
+    let text = sandbox.case(SEVENTY, &format!("{FLAGS} --lanes 2")).exits(1);
     assert_holds(&text, &["69 passed, 1 failed", "in phase destroy"]);
 }

@@ -138,11 +138,16 @@ fn a_layout_with_an_expected_failure_has_a_spare_set_before_it() {
 }
 
 #[test]
-fn a_leak_does_not_cost_the_workers() {
+fn only_a_small_leak_of_heap_leaves_the_workers_at_work() {
     let keys = ["counts: [1, 2], leak_check: calls", "", ""];
-    let (sandbox, _) = Scene { keys, call: "if (n == 1) dup(2)", ..Scene::default() }.run("", 1);
-    assert_eq!(sandbox.statuses(), ["fail", "success", "success", "success"]);
-    assert_eq!(sandbox.read("a.started").len(), 1);
+    for (call, is_small) in [("if (n == 1) strdup(\"leak\")", true), ("if (n == 1) dup(2)", false)]
+    {
+        let (sandbox, _) = Scene { keys, call, ..Scene::default() }.run("", 1);
+        assert_eq!(sandbox.statuses(), ["fail", "success", "success", "success"]);
+        assert_eq!(sandbox.read("a.started").len() == 1, is_small);
+        // A thousand more descriptors would have run into a common limit.
+        assert_eq!(sandbox.read("a.called").len() > 5000, is_small);
+    }
 }
 
 #[test]

@@ -85,7 +85,7 @@ pub struct RunArguments {
     #[arg(long)]
     pub fresh: bool,
     /// How many cases may run at once in the mode `processes` [default: up to 8 if they share an NVIDIA GPU, or else 1]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=16), conflicts_with = "fresh")]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=16))]
     pub lanes: Option<u32>,
     /// How long failures may be rerun and shrunk after the last case; 0 turns that off [default: 12s, and no hangs]
     #[arg(long, value_name = "TIME", value_parser = parse_duration)]

@@ -87,7 +87,7 @@ impl<'a> Backstage<'a> {
 
     pub fn begin_turn(&mut self, need: Need) {
         self.dismiss(|set| set.need < need);
-        self.doomed = self.forecast.take_doomed(&need);
+        self.doomed = self.may_overlap.then(|| self.forecast.take_doomed(&need)).flatten();
         self.want_spare(self.doomed.clone(), Urgency::Ahead);
         self.to_come = Excluded(need);
     }

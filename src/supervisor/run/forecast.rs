@@ -52,8 +52,11 @@ impl<'a> Forecast<'a> {
         }
     }
 
-    /// A case that is likely to cost these workers their lives.
+    /// The last sample that is expected to fail on these workers, and so to end them.
     pub fn take_doomed(&mut self, need: &Need) -> Option<Case> {
+        while let Some(case) = self.samples.next_if(|case| case.layout <= need.0) {
+            self.add(case);
+        }
         self.doomed.remove(need)
     }
 

@@ -46,25 +46,30 @@ impl Lanes {
         if cases.len() > 1 { cases } else { Vec::new() }
     }
 
-    /// From here on the layout's cases run alone, these first.
-    pub fn fail(&mut self, cases: Vec<Case>, lane: usize, mut failure: Failure, past: Vec<Case>) {
+    /// Keeps the failure until these cases have run again alone.
+    pub fn doubt(&mut self, cases: Vec<Case>, lane: usize, mut failure: Failure, past: Vec<Case>) {
         let others = cases.iter().enumerate().filter(|(own, _)| *own != lane);
         let others = Vec::from_iter(others.map(|(_, case)| case.id.as_str()));
         failure.notes.push(format!(
-            "it ran abreast of {}, and each then passed alone, so any may be the cause \
-             (--lanes 1 keeps them apart): {}",
+            "it ran abreast of {}, any of which may be the cause, and this failure has not come back \
+             with them alone; the whole run with its seed may show it again, and --lanes 1 keeps \
+             them apart: {}",
             counted(others.len() as u64, "other case"),
             others.join(", ")
         ));
         let (suspect, earlier) = (cases[lane].clone(), [&past, &cases[..lane]].concat());
-        (self.width, self.doubt) = (1, Some(Doubt { cases, suspect, failure, earlier }));
+        self.doubt = Some(Doubt { cases, suspect, failure, earlier });
     }
 
-    pub fn note_failure_of(&mut self, case: &Case) {
-        self.doubt.take_if(|doubt| doubt.cases.contains(case));
+    /// For a case that has failed alone. Another case's failure of another kind explains nothing.
+    pub fn note_failure(&mut self, case: &Case, failure: &Failure) {
+        self.doubt.take_if(|doubt| {
+            *case == doubt.suspect
+                || (doubt.cases.contains(case) && failure.signature() == doubt.failure.signature())
+        });
     }
 
-    /// Once each of its cases has had its turn alone, and none has failed.
+    /// Once each of its cases has had its turn alone, or none comes `next`.
     pub fn take_unexplained(&mut self, next: Option<&Case>) -> Option<Doubt> {
         self.doubt.take_if(|doubt| next.is_none_or(|case| !doubt.cases.contains(case)))
     }

@@ -146,19 +146,12 @@ impl Runner<'_> {
             self.outbox.send(Entry::Layout(run.layout.clone(), placement.variables.clone()))?;
         }
         while !run.queue.is_empty() {
-            self.await_late_teardowns()?;
-            self.run_abreast(&mut run)?;
-            self.run_next(&mut run)?;
-            if run.workers.is_none() {
-                // What has just happened may settle the cases that were waiting.
-                for case in std::mem::take(&mut run.queue) {
-                    if !self.rounds.are_over() {
-                        self.admit(&mut run, case)?;
-                    }
-                }
+            let flow = self.advance(&mut run);
+            let next = run.queue.front().filter(|_| flow.is_continue());
+            if let Some(doubt) = run.lanes.take_unexplained(next) {
+                self.report_extra(doubt.suspect, doubt.failure, doubt.earlier, &run.placement)?;
             }
-            self.fill_queue(&mut run, 1)?;
-            self.report_unexplained(&mut run)?;
+            flow?;
         }
         self.backstage.end_turn(run.cases.peek().filter(|_| !self.rounds.are_over()));
         self.try_teardown(run)?;
@@ -167,6 +160,22 @@ impl Runner<'_> {
             self.report_extra(case, failure, Vec::new(), &placement)?;
         }
         Continue(())
+    }
+
+    /// By one case.
+    fn advance(&mut self, run: &mut LayoutRun<impl Iterator<Item = Case>>) -> ControlFlow<()> {
+        self.await_late_teardowns()?;
+        self.run_abreast(run)?;
+        self.run_next(run)?;
+        if run.workers.is_none() {
+            // What has just happened may settle the cases that were waiting.
+            for case in std::mem::take(&mut run.queue) {
+                if !self.rounds.are_over() {
+                    self.admit(run, case)?;
+                }
+            }
+        }
+        self.fill_queue(run, 1)
     }
 
     /// A failure here is reported for the case whose command reproduces it, a second time.
@@ -292,9 +301,9 @@ impl Runner<'_> {
             }
         };
         let failure = observed.failure.as_ref();
-        if failure.is_some() {
-            self.check_machine(failure)?;
-            run.lanes.note_failure_of(&case);
+        if let Some(failure) = failure {
+            self.check_machine(Some(failure))?;
+            run.lanes.note_failure(&case, failure);
         }
         let ended_early = !at_start && failure.is_some_and(|it| !is_in_teardown(it));
         self.has_miscalculated |= failure.is_some_and(is_miscalculation);

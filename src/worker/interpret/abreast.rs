@@ -12,7 +12,7 @@ use crate::wire::Pass;
 use crate::worker::halt::Stop;
 use crate::worker::rank::Rank;
 use crate::worker::threads::Driver;
-use crate::worker::{presence, sabotage};
+use crate::worker::{log, presence, sabotage};
 
 /// Adds lanes to the worker's first until there are so many.
 fn open_lanes(lanes: &mut Vec<Driver>, wanted: usize) -> Result<(), Stop> {
@@ -45,7 +45,9 @@ pub fn run_abreast(lanes: &mut Vec<Driver>, cases: &[Case]) -> Result<Vec<Pass>,
         due.try_for_each(|(lane, run)| {
             presence::note_lane(lane);
             sabotage::note_case(&cases[lane].id);
-            stage(run)
+            stage(run)?;
+            log::take_remarks().add_to(&mut run.pass, run.driver.ranks[0].index);
+            Ok(())
         })
     };
     in_each(0, |run| run.set_up())?;

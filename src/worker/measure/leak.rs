@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::heap::{self, ALLOCATOR, Allocator};
 use crate::model::{Action, CommEnd, LeakCheck, Mode, Promise, Symptom, lock};
-use crate::worker::halt::Stop;
+use crate::worker::halt::{Halt, Stop};
 use crate::worker::interpret::{Run, holds_on_any_rank};
 use crate::worker::rank::Rank;
 use crate::worker::threads::Driver;
@@ -201,12 +201,17 @@ fn watch(run: &mut Run, round: Round) -> Result<(), Stop> {
         if grown.is_empty() {
             return Ok(());
         }
+        let is_only_heap = grown.iter().all(|(gauge, _)| *gauge == Gauge::Heap);
         let grown: Vec<_> = grown
             .iter()
             .map(|(gauge, steps)| format!("{} grew by {steps:?}", gauge.name()))
             .collect();
         let detail = format!("in {ROUNDS} rounds of {work}, {}", grown.join("; "));
         let symptom = Symptom::Broken { promise: Promise::DoesNotLeak, detail };
+        // More calls on these workers could use up whatever else is leaking.
+        if !is_only_heap {
+            return Err(Halt::Failed(symptom));
+        }
         run.pass.failures.push((rank.index, symptom));
         Ok(())
     })

@@ -4,10 +4,10 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use super::LayoutRun;
 use super::state::Runner;
-use crate::model::{Case, Layout, Mode, RuntimeKind};
+use crate::model::{Case, Failure, Layout, Mode, Phase, RuntimeKind};
 use crate::supervisor::placement::Placement;
-use crate::supervisor::pool::PoolError;
-use crate::supervisor::run::lanes::{Doubt, USUAL_LANES};
+use crate::supervisor::pool::{PoolError, limits};
+use crate::supervisor::run::lanes::USUAL_LANES;
 use crate::supervisor::skip::choices;
 
 impl Runner<'_> {
@@ -53,23 +53,24 @@ impl Runner<'_> {
             Ok(passes) => run.lanes.passes = passes.into(),
             Err((_, PoolError::Interrupted)) => return Break(()),
             Err((lane, PoolError::Failed(failure))) => {
-                let mut past = Vec::from(std::mem::take(&mut workers.history));
-                past.retain(|case| !cases.contains(case));
-                run.lanes.fail(cases, lane, failure, past);
-                run.workers = None;
+                if let Some(lack) = lack_of_room(&failure) {
+                    let note = format!("cases could not run abreast, so they ran alone: {lack}");
+                    self.backstage.notes.push(note);
+                } else {
+                    let mut past = Vec::from(std::mem::take(&mut workers.history));
+                    past.retain(|case| !cases.contains(case));
+                    run.lanes.doubt(cases, lane, failure, past);
+                }
+                (run.workers, run.lanes.width) = (None, 1);
                 self.backstage.forget_workers();
             }
         }
         Continue(())
     }
+}
 
-    /// A failure is never dropped because it did not come back.
-    pub(super) fn report_unexplained(
-        &mut self,
-        run: &mut LayoutRun<impl Iterator<Item = Case>>,
-    ) -> ControlFlow<()> {
-        let doubt = run.lanes.take_unexplained(run.queue.front());
-        let Some(Doubt { suspect, failure, earlier, .. }) = doubt else { return Continue(()) };
-        self.report_extra(suspect, failure, earlier, &run.placement)
-    }
+/// What the machine ran short of as lanes were opened or their memory grew.
+fn lack_of_room(failure: &Failure) -> Option<String> {
+    let is_early = failure.causes().all(|(report, _)| report.phase <= Phase::Allocate);
+    limits::shortage(failure).filter(|_| is_early)
 }
