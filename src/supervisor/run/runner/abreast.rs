@@ -23,6 +23,8 @@ impl Runner<'_> {
         match self.settings.lanes {
             _ if !is_plain || is_watched || self.settings.fresh => 1,
             Some(chosen) => chosen as usize,
+            // Few random programs are plain enough to repay the lanes.
+            None if self.settings.is_exploring() => 1,
             None if takes_turns => self.backstage.lanes_that_fit(placement, USUAL_LANES),
             None => 1,
         }
