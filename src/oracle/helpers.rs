@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use crate::model::lock;
 
-/// Waking a helper takes as long as filling this much alone.
+/// A smaller chunk does not repay the time that helpers take to wake.
 const LEAST_BYTES_TO_WAKE: usize = 512 << 10;
 const LEAST_BYTES_IF_AWAKE: usize = 32 << 10;
 /// Longer than a call takes between a fill and its check, even among processes that share a GPU.

@@ -155,10 +155,8 @@ impl Workers {
         case: &Case,
         meanwhile: &mut dyn FnMut(),
     ) -> Result<Pass, PoolError> {
-        let may_connect = self.may_connect(case, 0);
-        let heard = self.hear_all(1, &self.deadlines.for_case(case, may_connect), meanwhile);
-        let mut passes = heard.map_err(|error| self.with_awaited_groups(error, case))?;
-        self.accept(case, passes.remove(0))
+        let passes = self.await_lanes(std::slice::from_ref(case), meanwhile);
+        passes.map(|mut passes| passes.remove(0)).map_err(|(_, error)| error)
     }
 
     /// Runs the cases at once. An error comes with the lane in which it showed.
@@ -168,6 +166,15 @@ impl Workers {
         meanwhile: &mut dyn FnMut(),
     ) -> Result<Vec<Pass>, (usize, PoolError)> {
         self.pool.broadcast(&Command::RunAbreast(cases.to_vec()));
+        self.await_lanes(cases, meanwhile)
+    }
+
+    /// A case that runs alone has the first lane.
+    fn await_lanes(
+        &mut self,
+        cases: &[Case],
+        meanwhile: &mut dyn FnMut(),
+    ) -> Result<Vec<Pass>, (usize, PoolError)> {
         let deadlines = cases.iter().enumerate().fold(self.deadlines, |so_far, (lane, case)| {
             so_far.for_case(case, self.may_connect(case, lane))
         });

@@ -9,7 +9,7 @@ use crate::native::library::Library;
 use crate::native::runtime::Runtime;
 use crate::wire::{Assignment, Pass, Reply};
 
-/// With fewer, sleeping helpers on all cores are faster. More would only wait for the bus.
+/// With fewer to spare, sleeping helpers get all cores instead.
 const FEWEST_HELPERS: usize = 4;
 const MOST_HELPERS: usize = 32;
 

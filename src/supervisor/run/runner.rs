@@ -372,13 +372,8 @@ impl Runner<'_> {
         let may_start_more = !is_held_up && !run.queue.iter().take(run.sent).any(needs_quiet);
         run.queue.pop_front();
         run.sent -= 1;
-        let (had_company, mut flow) = (self.backstage.has_company(), self.tend(may_start_more));
-        let mut ran = workers.await_case(case, &mut || {
-            if flow.is_continue() {
-                flow = self.tend(may_start_more);
-            }
-        });
-        flow?;
+        let had_company = self.backstage.has_company();
+        let mut ran = self.tend_during(may_start_more, |tend| workers.await_case(case, tend))?;
         match &mut ran {
             Ok(pass) => {
                 *timing += pass.timing;

@@ -44,14 +44,7 @@ impl Runner<'_> {
         if cases.is_empty() {
             return Continue(());
         }
-        let mut flow = self.tend(true);
-        let ran = workers.run_abreast(&cases, &mut || {
-            if flow.is_continue() {
-                flow = self.tend(true);
-            }
-        });
-        flow?;
-        match ran {
+        match self.tend_during(true, |tend| workers.run_abreast(&cases, tend))? {
             Ok(passes) => run.lanes.passes = passes.into(),
             Err((_, PoolError::Interrupted)) => return Break(()),
             Err((lane, PoolError::Failed(failure))) => {

@@ -26,6 +26,21 @@ impl Runner<'_> {
         self.report_teardowns()
     }
 
+    /// Tends them before `wait`, and whenever that calls back.
+    pub(super) fn tend_during<T>(
+        &mut self,
+        may_start_more: bool,
+        wait: impl FnOnce(&mut dyn FnMut()) -> T,
+    ) -> ControlFlow<(), T> {
+        let mut flow = self.tend(may_start_more);
+        let answer = wait(&mut || {
+            if flow.is_continue() {
+                flow = self.tend(may_start_more);
+            }
+        });
+        flow.map_continue(|()| answer)
+    }
+
     pub(super) fn await_workers(
         &mut self,
         case: &Case,
