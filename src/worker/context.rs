@@ -24,6 +24,12 @@ pub struct Backend {
     pub symbols: Box<Symbols>,
 }
 
+impl Backend {
+    pub fn is_on_gpu(&self) -> bool {
+        self.runtime_kind != RuntimeKind::Host
+    }
+}
+
 pub struct Context {
     pub backend: Backend,
     pub assignment: Assignment,
@@ -41,7 +47,7 @@ impl Context {
         let seats = assignment.devices.len();
         let threads = assignment.layout.each_process().threads as usize;
         let devices = BTreeSet::from_iter(&assignment.devices).len();
-        let on_gpu = backend.runtime_kind != RuntimeKind::Host;
+        let on_gpu = backend.is_on_gpu();
         Self {
             backend,
             assignment,
@@ -54,7 +60,7 @@ impl Context {
     }
 
     pub fn is_on_gpu(&self) -> bool {
-        self.backend.runtime_kind != RuntimeKind::Host
+        self.backend.is_on_gpu()
     }
 
     /// For threads that wait awake. The reference needs every core, and a benchmark its peace.

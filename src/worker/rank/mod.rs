@@ -62,6 +62,7 @@ impl Rank {
     pub fn equip(&mut self) -> Result<(), Halt> {
         self.streams.use_only(Vec::new())?;
         self.transfer = Transfer::new(&self.context.backend)?;
+        self.arenas.reserve()?;
         let scratch = self.scratch.insert(Allocation::new(
             &*self.context.backend.runtime,
             Space::Device,
