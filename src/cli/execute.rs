@@ -21,10 +21,10 @@ pub fn execute(
     info: &RunInfo,
     notes: &[String],
     start: &StartUp,
-    cases: impl Iterator<Item = Case>,
-    samples: impl Iterator<Item = Case>,
+    mut cases: impl Iterator<Item = Case>,
+    mut samples: impl Iterator<Item = Case>,
 ) {
-    execute_reviewed(reports, info, notes, start, cases, samples, None);
+    execute_reviewed(reports, info, notes, start, &mut cases, &mut samples, None);
 }
 
 /// A contest sees every result, and has its say before the run ends.
@@ -33,8 +33,8 @@ pub fn execute_reviewed(
     info: &RunInfo,
     notes: &[String],
     StartUp { settings, began, .. }: &StartUp,
-    cases: impl Iterator<Item = Case>,
-    samples: impl Iterator<Item = Case>,
+    cases: &mut dyn Iterator<Item = Case>,
+    samples: &mut dyn Iterator<Item = Case>,
     mut contest: Option<Contest>,
 ) {
     let (mut flaw, mut has_begun) = (None, false);

@@ -1,7 +1,6 @@
 //! The variables that a library needs in order to start, and to take the path that a case is for.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::iter::Peekable;
 
 use crate::model::{ALGORITHM_VARIABLE, Case, Flavor, Layout, Memory, PROTOCOL_VARIABLE, Target};
 
@@ -87,7 +86,7 @@ pub fn switches_on_one_host(case: &Case, flavor: Flavor) -> BTreeMap<String, Str
 pub fn gathered<'a>(
     cases: impl Iterator<Item = Case> + 'a,
     target: &'a Target,
-) -> Peekable<impl Iterator<Item = Case> + 'a> {
+) -> impl Iterator<Item = Case> + 'a {
     let (mut cases, mut held, mut due) = (cases.peekable(), Vec::<Case>::new(), VecDeque::new());
     let next = move || {
         while due.is_empty() {
@@ -108,7 +107,7 @@ pub fn gathered<'a>(
         }
         due.pop_front()
     };
-    std::iter::from_fn(next).peekable()
+    std::iter::from_fn(next)
 }
 
 #[cfg(test)]

@@ -60,8 +60,8 @@ pub fn bench(mut arguments: BenchArguments, reports: &mut Reports) -> Exit {
         &info,
         &notes,
         &start,
-        cases.into_iter(),
-        std::iter::empty(),
+        &mut cases.into_iter(),
+        &mut std::iter::empty(),
         contest,
     );
     exit_of(reports)

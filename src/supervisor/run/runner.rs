@@ -36,20 +36,22 @@ use state::{LastCase, Runner};
 /// Longer than any deadline, which the workers have anyway.
 const TIME_FOR_A_TEARDOWN: Duration = Duration::from_secs(24 * 3600);
 
+type Cases<'a> = Peekable<Box<dyn Iterator<Item = Case> + 'a>>;
+
 /// The error says why the run could not go on, through no fault of the library.
 pub fn run(
-    cases: impl Iterator<Item = Case>,
+    mut cases: impl Iterator<Item = Case>,
     target: &Target,
     settings: &Settings,
     sink: Sink,
 ) -> Result<(), String> {
-    run_with_forecast(cases, std::iter::empty(), target, settings, sink)
+    run_with_forecast(&mut cases, &mut std::iter::empty(), target, settings, sink)
 }
 
 /// `samples` are some cases of each layout, in order. They tell which workers to start early.
 pub fn run_with_forecast(
-    cases: impl Iterator<Item = Case>,
-    samples: impl Iterator<Item = Case>,
+    cases: &mut dyn Iterator<Item = Case>,
+    samples: &mut dyn Iterator<Item = Case>,
     target: &Target,
     settings: &Settings,
     sink: Sink,
@@ -57,7 +59,8 @@ pub fn run_with_forecast(
     let forecast = Forecast::new(samples, target, &settings.expected_failures);
     let mut runner = Runner::new(forecast, target, settings, sink);
     runner.backstage.start_another();
-    let mut cases = switches::gathered(cases, target);
+    let cases: Box<dyn Iterator<Item = Case>> = Box::new(switches::gathered(cases, target));
+    let mut cases = cases.peekable();
     let mut is_whole = true;
     while is_whole
         && !runner.rounds.are_over()
@@ -91,10 +94,10 @@ pub fn run_with_forecast(
 }
 
 /// One layout's cases on their way through its workers.
-struct LayoutRun<'a, Cases: Iterator<Item = Case>> {
+struct LayoutRun<'a, 'b> {
     layout: Arc<Layout>,
     registration: Registration,
-    cases: &'a mut Peekable<Cases>,
+    cases: &'a mut Cases<'b>,
     placement: Result<Placement, String>,
     workers: Option<Workers>,
     /// Cases that can run, oldest first. The workers have been sent the first `sent` of them.
@@ -108,7 +111,7 @@ struct LayoutRun<'a, Cases: Iterator<Item = Case>> {
     without_teardown: Option<Case>,
 }
 
-impl<Cases: Iterator<Item = Case>> LayoutRun<'_, Cases> {
+impl LayoutRun<'_, '_> {
     fn note(&mut self, result: &CaseResult, ended_early: bool) {
         let can_pass = !matches!(result.outcome, Outcome::Failed(_));
         self.without_teardown = (ended_early && can_pass).then(|| result.case.clone());
@@ -119,11 +122,7 @@ impl<Cases: Iterator<Item = Case>> LayoutRun<'_, Cases> {
 }
 
 impl Runner<'_> {
-    fn run_layout(
-        &mut self,
-        first: &Case,
-        cases: &mut Peekable<impl Iterator<Item = Case>>,
-    ) -> ControlFlow<()> {
+    fn run_layout(&mut self, first: &Case, cases: &mut Cases) -> ControlFlow<()> {
         let placement = Placement::for_case(first, self.target);
         let mut run = LayoutRun {
             lanes: Lanes::new(placement.as_ref().map_or(1, |it| self.lanes_for(first, it))),
@@ -163,7 +162,7 @@ impl Runner<'_> {
     }
 
     /// By one case.
-    fn advance(&mut self, run: &mut LayoutRun<impl Iterator<Item = Case>>) -> ControlFlow<()> {
+    fn advance(&mut self, run: &mut LayoutRun) -> ControlFlow<()> {
         self.await_late_teardowns()?;
         self.run_abreast(run)?;
         self.run_next(run)?;
@@ -179,7 +178,7 @@ impl Runner<'_> {
     }
 
     /// A failure here is reported for the case whose command reproduces it, a second time.
-    fn try_teardown(&mut self, run: LayoutRun<impl Iterator<Item = Case>>) -> ControlFlow<()> {
+    fn try_teardown(&mut self, run: LayoutRun) -> ControlFlow<()> {
         let Some(last) = run.without_teardown else { return Continue(()) };
         self.await_backstage(|backstage| backstage.quieten())?;
         let mut trials = Trials::new(self.target, self.settings, TIME_FOR_A_TEARDOWN);
@@ -190,11 +189,7 @@ impl Runner<'_> {
     }
 
     /// Takes cases until `wanted` are queued.
-    fn fill_queue(
-        &mut self,
-        run: &mut LayoutRun<impl Iterator<Item = Case>>,
-        wanted: usize,
-    ) -> ControlFlow<()> {
+    fn fill_queue(&mut self, run: &mut LayoutRun, wanted: usize) -> ControlFlow<()> {
         while run.queue.len() < wanted
             && !self.rounds.are_over()
             && let Some(case) = run.cases.next_if(|case| {
@@ -210,11 +205,7 @@ impl Runner<'_> {
     }
 
     /// Queues the case, or settles it if it needs no workers.
-    fn admit(
-        &mut self,
-        run: &mut LayoutRun<impl Iterator<Item = Case>>,
-        case: Case,
-    ) -> ControlFlow<()> {
+    fn admit(&mut self, run: &mut LayoutRun, case: Case) -> ControlFlow<()> {
         let Self { target, settings, .. } = *self;
         if let Some(failure) = proved_deadlock(&case, &target.library) {
             return self.report(self.judge.result(case, Some(failure), &run.placement));
@@ -251,7 +242,7 @@ impl Runner<'_> {
         }
     }
 
-    fn run_next(&mut self, run: &mut LayoutRun<impl Iterator<Item = Case>>) -> ControlFlow<()> {
+    fn run_next(&mut self, run: &mut LayoutRun) -> ControlFlow<()> {
         let (case, start) = (run.queue[0].clone(), Instant::now());
         let (mut timing, starts_workers) = (Timing::default(), run.workers.is_none());
         let mut attempt = self.attempt(run, &case, &mut timing)?;
@@ -321,7 +312,7 @@ impl Runner<'_> {
     /// Takes the oldest case off the queue and runs it.
     fn attempt(
         &mut self,
-        run: &mut LayoutRun<impl Iterator<Item = Case>>,
+        run: &mut LayoutRun,
         case: &Case,
         timing: &mut Timing,
     ) -> ControlFlow<(), Result<Pass, PoolError>> {

@@ -32,10 +32,7 @@ impl Runner<'_> {
 
     /// Runs the cases at the head of the queue if they can go together. They stay in the queue, to
     /// be reported or, if the workers are lost, to run again alone.
-    pub(super) fn run_abreast(
-        &mut self,
-        run: &mut LayoutRun<impl Iterator<Item = Case>>,
-    ) -> ControlFlow<()> {
+    pub(super) fn run_abreast(&mut self, run: &mut LayoutRun) -> ControlFlow<()> {
         self.fill_queue(run, run.lanes.width)?;
         let Some(workers) = &mut run.workers else { return Continue(()) };
         let next = (run.queue.iter())
