@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use proc_macro2::{TokenStream, TokenTree};
 use quote::ToTokens;
@@ -178,7 +179,7 @@ impl Visit<'_> for Source {
     }
 }
 
-fn sources() -> Vec<Source> {
+static SOURCES: LazyLock<Vec<Source>> = LazyLock::new(|| {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
     let paths = walkdir::WalkDir::new(&root).into_iter().map(|entry| entry.unwrap().into_path());
     let read = |path: std::path::PathBuf| {
@@ -187,7 +188,7 @@ fn sources() -> Vec<Source> {
         (!is_test).then(|| Source::new(name, &std::fs::read_to_string(&path).unwrap()))
     };
     paths.filter_map(read).collect()
-}
+});
 
 /// The imports that are part of a circle among one folder's files, its `mod.rs` and its folders.
 fn circles(sources: &[Source], top: &str) -> Vec<String> {
@@ -218,21 +219,19 @@ fn circles(sources: &[Source], top: &str) -> Vec<String> {
 
 #[test]
 fn folders_use_only_what_the_design_allows() {
-    let found: Vec<_> = sources().iter().flat_map(Source::breaches).collect();
+    let found: Vec<_> = SOURCES.iter().flat_map(Source::breaches).collect();
     assert!(found.is_empty(), "{found:#?}");
 }
 
 #[test]
 fn imports_lead_in_no_circle() {
-    let sources = sources();
-    let found: Vec<_> = WITHOUT_CIRCLES.iter().flat_map(|top| circles(&sources, top)).collect();
+    let found: Vec<_> = WITHOUT_CIRCLES.iter().flat_map(|top| circles(&SOURCES, top)).collect();
     assert!(found.is_empty(), "{found:#?}");
 }
 
 #[test]
 fn unsafe_is_exactly_where_it_is_listed() {
-    let sources = sources();
-    let names = sources.iter().filter(|it| it.is_unsafe).map(|it| it.name.as_str());
+    let names = SOURCES.iter().filter(|it| it.is_unsafe).map(|it| it.name.as_str());
     let entry = |name| MAY_BE_UNSAFE.iter().copied().find(|entry| str::starts_with(name, entry));
     let found: BTreeSet<_> = names.map(|name| entry(name).unwrap_or(name)).collect();
     let listed = BTreeSet::from_iter(MAY_BE_UNSAFE.iter().copied());

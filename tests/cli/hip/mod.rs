@@ -1,12 +1,14 @@
 //! The HIP path, on a stand-in for ROCm that forwards to the reference.
 
-mod hip_stand_in;
+mod stand_in;
 
 use std::collections::BTreeSet;
 use std::os::unix::process::ExitStatusExt;
 
-use hip_stand_in::{Ran, Rocm, reference};
 use serde_json::Value;
+use stand_in::{Ran, Rocm};
+
+use crate::sandbox::reference_library;
 
 const TWO: &str = "gfx942,gfx942";
 const DEFECTS: &[(&str, &str)] = &[("STAND_IN_DEFECTS", "1")];
@@ -338,14 +340,14 @@ fn a_missing_function_is_named() {
     let ran = rocm.cclcheck(TWO, &[], "devices");
     ran.exits(3).says("its HIP runtime lacks hipGraphLaunch, hipGetDeviceProperties");
 
-    std::fs::copy(reference(), rocm.path("librccl.so.1")).unwrap();
+    std::fs::copy(reference_library(), rocm.path("librccl.so.1")).unwrap();
     rocm.cclcheck(TWO, &[], "devices --runtime hip").exits(3).says("not linked to a HIP runtime");
 }
 
 #[test]
 #[ignore = "needs libamdhip64 and no AMD GPU; ci/hip.sh runs it"]
 fn the_real_runtime_has_every_function_and_finds_no_device() {
-    let (rocm, reference) = (Rocm::empty(), reference());
+    let (rocm, reference) = (Rocm::empty(), reference_library());
     let reference = reference.to_str().unwrap();
     rocm.compile("librccl.so.1", &["-shared", "-Wl,--no-as-needed", reference, "-lamdhip64"]);
     for command in ["devices", "run"] {

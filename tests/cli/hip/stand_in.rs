@@ -6,11 +6,9 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
-pub struct Rocm(TempDir);
+use crate::sandbox::reference_library;
 
-pub fn reference() -> PathBuf {
-    std::env::current_exe().unwrap().with_file_name("libcclcheck.so")
-}
+pub struct Rocm(TempDir);
 
 impl Rocm {
     pub fn empty() -> Self {
@@ -23,7 +21,7 @@ impl Rocm {
 
     pub fn with_flags(major: u32, flags: &[&str]) -> Self {
         let (rocm, version) = (Self::empty(), format!("-DROCM={major}"));
-        let reference = format!("-DREFERENCE={:?}", reference());
+        let reference = format!("-DREFERENCE={:?}", reference_library());
         let hip = [&["-shared", &version, "devices.c", "streams.c"], flags].concat();
         // The name that a build with the feature `hip` asks for on Debian.
         rocm.compile("libamdhip64.so.5", &hip);
