@@ -104,29 +104,35 @@ impl Driver {
     }
 
     /// Runs `step` for one rank after another, and stops at the first that fails.
-    pub fn each(&mut self, step: impl FnMut(&mut Rank) -> Result<(), Halt>) -> Result<(), Stop> {
-        let halt = self.in_turn(step).next();
-        presence::attend(self.seats.clone());
-        Stop::unless_none(halt.into_iter().collect())
+    pub fn each(
+        &mut self,
+        mut step: impl FnMut(&mut Rank) -> Result<(), Halt>,
+    ) -> Result<(), Stop> {
+        self.in_turn(&mut step, 1)
     }
 
     /// Runs `step` for every rank, even after one has failed.
-    pub fn every(&mut self, step: impl FnMut(&mut Rank) -> Result<(), Halt>) -> Result<(), Stop> {
-        let halts = self.in_turn(step).collect();
-        presence::attend(self.seats.clone());
-        Stop::unless_none(halts)
+    pub fn every(
+        &mut self,
+        mut step: impl FnMut(&mut Rank) -> Result<(), Halt>,
+    ) -> Result<(), Stop> {
+        self.in_turn(&mut step, usize::MAX)
     }
 
     fn in_turn(
         &mut self,
-        mut step: impl FnMut(&mut Rank) -> Result<(), Halt>,
-    ) -> impl Iterator<Item = (u32, Halt)> {
+        step: &mut dyn FnMut(&mut Rank) -> Result<(), Halt>,
+        most_failures: usize,
+    ) -> Result<(), Stop> {
         let (is_astray, switches_device) = (self.is_astray, self.is_astray || self.ranks.len() > 1);
-        self.ranks.iter_mut().filter_map(move |rank| {
+        let halts = self.ranks.iter_mut().filter_map(|rank| {
             presence::attend(rank.seat..rank.seat + 1);
             let selected = if switches_device { select(rank, is_astray) } else { Ok(()) };
             selected.and_then(|()| step(rank)).err().map(|halt| (rank.index, halt))
-        })
+        });
+        let halts = halts.take(most_failures).collect();
+        presence::attend(self.seats.clone());
+        Stop::unless_none(halts)
     }
 
     /// Makes each rank's calls inside one group, and waits for them if they are in progress. A lone
