@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use proc_macro2::{TokenStream, TokenTree};
 use quote::ToTokens;
+use rayon::prelude::*;
 use syn::visit::{self, Visit};
 use syn::{Item, UseTree};
 
@@ -187,7 +188,7 @@ static SOURCES: LazyLock<Vec<Source>> = LazyLock::new(|| {
         let is_test = name.strip_suffix(".rs")?.split('/').any(|part| part.ends_with("tests"));
         (!is_test).then(|| Source::new(name, &std::fs::read_to_string(&path).unwrap()))
     };
-    paths.filter_map(read).collect()
+    Vec::from_iter(paths).into_par_iter().filter_map(read).collect()
 });
 
 /// The imports that are part of a circle among one folder's files, its `mod.rs` and its folders.

@@ -1,6 +1,7 @@
 //! What the documentation claims of the built-in suites.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use super::*;
 use crate::model::*;
@@ -11,9 +12,8 @@ fn cases(suite: &str, selection: &Selection, gpus: Option<u32>) -> Vec<Case> {
     Plan::new(load(suite).unwrap(), selection, gpus).unwrap().cases().collect()
 }
 
-fn default_cases(gpus: Option<u32>) -> Vec<Case> {
-    cases("default", &Selection::default(), gpus)
-}
+static ON_ONE_GPU: LazyLock<Vec<Case>> =
+    LazyLock::new(|| cases("default", &Selection::default(), Some(1)));
 
 fn programs(cases: &[Case]) -> impl Iterator<Item = (&Layout, &Program)> + Clone {
     cases.iter().filter_map(|case| Some((&*case.layout, case.program()?)))
@@ -123,9 +123,9 @@ fn pairwise_tests_have_every_pair_of_the_full_product() {
 
 #[test]
 fn every_kernel_meets_a_large_odd_count_on_the_layouts_of_any_library() {
-    let all = default_cases(Some(1));
+    let all = &*ON_ONE_GPU;
     for wanted in [(Mode::Single, 1), (Mode::Processes, 2), (Mode::Threads, 3)] {
-        let calls = programs(&all)
+        let calls = programs(all)
             .filter(|(layout, _)| (layout.mode, layout.ranks) == wanted)
             .filter_map(|(_, program)| only_call(program));
         let large = calls.clone().filter(|call| call.count > 100_000 && call.count % 2 == 1);
@@ -142,7 +142,7 @@ fn every_kernel_meets_a_large_odd_count_on_the_layouts_of_any_library() {
 
 #[test]
 fn every_kernel_meets_each_path_with_several_ranks() {
-    let all = default_cases(Some(1));
+    let all = &*ON_ONE_GPU;
     let paths: [fn(&Layout, &Program, &Call) -> bool; 7] = [
         |_, _, c| c.count == 1,
         |_, _, c| c.count > 1000 && c.count % 1024 == 0,
@@ -153,7 +153,7 @@ fn every_kernel_meets_each_path_with_several_ranks() {
         |l, _, _| l.ranks == 8,
     ];
     for (index, path) in paths.iter().enumerate() {
-        let several = programs(&all).filter(|(layout, _)| layout.ranks > 1);
+        let several = programs(all).filter(|(layout, _)| layout.ranks > 1);
         let calls = several.filter_map(|(l, p)| only_call(p).filter(|c| path(l, p, c)));
         let calls = calls.filter(|call| call.collective != Collective::Barrier);
         let kernels: HashSet<_> = calls.map(|c| (c.collective, c.datatype, c.op)).collect();
@@ -163,9 +163,9 @@ fn every_kernel_meets_each_path_with_several_ranks() {
 
 #[test]
 fn no_collective_has_a_wide_gap_between_sizes_and_each_is_large_at_every_rank_count() {
-    let all = default_cases(Some(1));
+    let all = &*ON_ONE_GPU;
     for &collective in Collective::ALL.iter().filter(|&&it| it != Collective::Barrier) {
-        let calls = programs(&all).filter_map(|(l, p)| Some((l.ranks, only_call(p)?)));
+        let calls = programs(all).filter_map(|(l, p)| Some((l.ranks, only_call(p)?)));
         let calls = calls.filter(|(_, call)| call.collective == collective);
         let plain = calls.clone().filter(|(ranks, c)| (*ranks, c.datatype) == (3, Datatype::F32));
         let counts = Vec::from_iter(plain.map(|(_, call)| call.count).collect::<BTreeSet<_>>());
@@ -180,8 +180,8 @@ fn no_collective_has_a_wide_gap_between_sizes_and_each_is_large_at_every_rank_co
 #[test]
 fn no_program_of_several_calls_has_what_nccl_refuses_at_one_rank() {
     let is_refused = |c: &Call| c.datatype.is_fp8() && (c.op == Op::Avg || c.op.is_premul());
-    let all = default_cases(Some(1));
-    let mut alone = programs(&all).filter(|(l, p)| l.ranks == 1 || p.makings().count() > 0);
+    let all = &*ON_ONE_GPU;
+    let mut alone = programs(all).filter(|(l, p)| l.ranks == 1 || p.makings().count() > 0);
     assert!(alone.all(|(_, p)| only_call(p).is_some() || !p.calls().any(is_refused)));
 }
 
@@ -210,22 +210,22 @@ fn every_kind_of_defect_has_cases_at_two_processes_and_three_threads() {
         |_, p| p.leak_check.is_some(),
         |layout, _| !layout.blocking,
     ];
-    let all = default_cases(Some(1));
+    let all = &*ON_ONE_GPU;
     for wanted in [(Mode::Processes, 2), (Mode::Threads, 3)] {
-        let there = programs(&all).filter(|(layout, _)| (layout.mode, layout.ranks) == wanted);
+        let there = programs(all).filter(|(layout, _)| (layout.mode, layout.ranks) == wanted);
         for (index, kind) in kinds.iter().enumerate() {
             assert!(there.clone().any(|(l, p)| kind(l, p)), "kind {index} at {wanted:?}");
         }
     }
     for &check in LeakCheck::ALL {
-        assert!(programs(&all).any(|(l, p)| l.ranks == 1 && p.leak_check == Some(check)));
+        assert!(programs(all).any(|(l, p)| l.ranks == 1 && p.leak_check == Some(check)));
     }
 }
 
 #[test]
 fn communicators_are_watched_for_leaks_after_every_kind_of_use() {
-    let all = default_cases(Some(1));
-    let watched = programs(&all)
+    let all = &*ON_ONE_GPU;
+    let watched = programs(all)
         .filter(|(l, p)| l.ranks > 1 && p.leak_check == Some(LeakCheck::Communicators));
     let calls = watched.clone().flat_map(|(_, program)| program.calls());
     let used: HashSet<_> = calls.map(|call| call.collective).collect();
@@ -241,7 +241,7 @@ fn communicators_are_watched_for_leaks_after_every_kind_of_use() {
 
 #[test]
 fn the_default_suite_stays_within_its_budget() {
-    let host = default_cases(None);
+    let host = cases("default", &Selection::default(), None);
     let bytes = |(layout, program): (&Layout, &Program)| {
         let slots = Arena::new(program, &Teams::new(program, layout.ranks)).slots;
         let used = sound_calls(program).flat_map(Call::views).map(|view| &slots[view.buffer]);
@@ -254,13 +254,13 @@ fn the_default_suite_stays_within_its_budget() {
     let moved: u64 = others.iter().sum();
     assert!(moved < 60_000_000_000, "{moved}");
 
-    let gpu = default_cases(Some(1));
+    let gpu = &*ON_ONE_GPU;
     assert!(gpu.iter().map(|case| &case.layout).collect::<HashSet<_>>().len() <= 20);
-    let slow = programs(&gpu).filter(|(layout, _)| layout.mode == Mode::Processes);
+    let slow = programs(gpu).filter(|(layout, _)| layout.mode == Mode::Processes);
     assert!(slow.clone().all(|(layout, _)| layout.ranks == 2));
     let repetitions: u32 = slow.map(|(_, program)| program.repeats).sum();
     assert!(repetitions < 3200, "{repetitions}");
-    let cycles = programs(&gpu).filter(|(_, p)| p.leak_check == Some(LeakCheck::Communicators));
+    let cycles = programs(gpu).filter(|(_, p)| p.leak_check == Some(LeakCheck::Communicators));
     assert_eq!(cycles.count(), 5, "each takes seconds on a GPU");
 }
 

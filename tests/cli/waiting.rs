@@ -16,13 +16,18 @@ fn slow_library(sandbox: &Sandbox, sound: u32, slow: u32, millis: u32) {
 
 #[test]
 fn a_call_that_outlasts_every_hold_fails_in_each_mode() {
-    let sandbox = Sandbox::new();
-    slow_library(&sandbox, 2, 100, 510);
-    for mode in MODES {
+    let check = |mode| {
+        let sandbox = Sandbox::new();
+        slow_library(&sandbox, 2, 100, 510);
         let keys = format!("{KEYS}, {SUM}, modes: {mode}, repeats: 2");
         let text = sandbox.case(&keys, "--library ./l.so --investigate-for 0").exits(1);
         assert_holds(&text, &["call waits for its stream: with 500ms", "the all_reduce returned"]);
-    }
+    };
+    std::thread::scope(|scope| {
+        for mode in MODES {
+            scope.spawn(move || check(mode));
+        }
+    });
 }
 
 #[test]

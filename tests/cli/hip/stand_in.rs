@@ -2,11 +2,20 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::LazyLock;
 
 use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::sandbox::reference_library;
+
+const USUAL_MAJOR: u32 = 6;
+
+/// Its two libraries, built once for all tests.
+static USUAL: LazyLock<[(&str, Vec<u8>); 2]> = LazyLock::new(|| {
+    let rocm = Rocm::with_flags(USUAL_MAJOR, &[]);
+    ["libamdhip64.so.5", "librccl.so.1"].map(|name| (name, std::fs::read(rocm.path(name)).unwrap()))
+});
 
 pub struct Rocm(TempDir);
 
@@ -16,7 +25,12 @@ impl Rocm {
     }
 
     pub fn new(major: u32) -> Self {
-        Self::with_flags(major, &[])
+        if major != USUAL_MAJOR {
+            return Self::with_flags(major, &[]);
+        }
+        let rocm = Self::empty();
+        USUAL.iter().for_each(|(name, bytes)| std::fs::write(rocm.path(name), bytes).unwrap());
+        rocm
     }
 
     pub fn with_flags(major: u32, flags: &[&str]) -> Self {
