@@ -9,7 +9,7 @@ use super::start_up::{Purpose, StartUp};
 use super::{cluster, functions};
 use crate::config::Variables;
 use crate::config::gtest::{self, Shard};
-use crate::model::{Part, RunInfo, Target, counted};
+use crate::model::{Part, RunInfo, Target, counted, set_of};
 use crate::plan::{self, Plan, Selection};
 use crate::suite::{self, Suite, SuiteError, Test};
 
@@ -82,8 +82,7 @@ impl Job {
             tuning: arguments.tuning.clone(),
         };
         cluster::restrict(&mut job.selection.ranks, &mut job.selection.modes)?;
-        job.selection.tests =
-            job.gtest_filter.is_some().then(|| job.tests_matching().into_iter().collect());
+        job.selection.tests = job.gtest_filter.is_some().then(|| set_of(job.tests_matching()));
         Ok(job)
     }
 
@@ -102,7 +101,7 @@ impl Job {
         let is_chosen = |test: &&Test| tests.as_ref().is_none_or(|it| it.contains(&test.name));
         let all = self.suites.iter().flat_map(|suite| &suite.tests).filter(is_chosen);
         let is_left = !include_disabled && (!exact || filters.is_empty());
-        all.filter(|test| is_left && test.is_disabled()).map(|test| &test.name[..]).collect()
+        set_of(all.filter(|test| is_left && test.is_disabled()).map(|test| &test.name[..]))
     }
 
     /// Of all shards.
@@ -130,7 +129,7 @@ impl Job {
         if let Some(Shard { index, total }) = self.gtest_shard {
             let (mut tests, disabled) = (self.tests_matching(), self.disabled_tests());
             tests.retain(|test| !disabled.contains(&test[..]));
-            plan.keep_tests(&tests.into_iter().skip(index).step_by(total).collect());
+            plan.keep_tests(&set_of(tests.into_iter().skip(index).step_by(total)));
         }
         if let Some(Shard { index, total }) = self.shard {
             plan.keep_shard(index, total);

@@ -1,5 +1,6 @@
 //! The user's variables that bear on a result, for reports and for commands that repeat it.
 
+use crate::model::map_of;
 use std::collections::BTreeMap;
 
 const PREFIXES: [&str; 10] = [
@@ -35,7 +36,7 @@ const SECRETS: [&str; 7] = ["SECRET", "TOKEN", "PASSW", "CREDENTIAL", "AUTH", "_
 pub fn recorded_variables() -> BTreeMap<String, String> {
     let text = |word: std::ffi::OsString| word.to_string_lossy().into_owned();
     let all = std::env::vars_os().map(|(name, value)| (text(name), text(value)));
-    all.filter(|(name, value)| is_recorded(name, value)).collect()
+    map_of(all.filter(|(name, value)| is_recorded(name, value)))
 }
 
 fn is_recorded(name: &str, value: &str) -> bool {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::lists::{device_numbers, library_choice, names};
 use crate::model::{
     BLOCKING_VARIABLE, Datatype, LibraryChoice, MAX_RANKS, Mode, Named, Op, REFERENCE_FP8_VARIABLE,
-    RuntimeKind, nearest,
+    RuntimeKind, map_of, nearest,
 };
 use crate::suite::parse_number;
 
@@ -67,7 +67,7 @@ pub struct Variables {
 impl Variables {
     pub fn from_environment() -> Result<Self, String> {
         let text = |word: std::ffi::OsString| word.to_string_lossy().into_owned();
-        Self::read(std::env::vars_os().map(|(name, value)| (text(name), text(value))).collect())
+        Self::read(map_of(std::env::vars_os().map(|(name, value)| (text(name), text(value)))))
     }
 
     fn read(values: BTreeMap<String, String>) -> Result<Self, String> {

@@ -1,6 +1,5 @@
 //! A step of calls: its group, its PreMulSum ops, and the wait for a non-blocking library.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::inputs::{encoded, host_scalar};
@@ -8,7 +7,7 @@ use super::lines::{Line, merged};
 use super::requests::{Caller, is_composed, op_array, wait_for_signals};
 use super::subject::{self, Subject};
 use super::writer::{Reach, Writer};
-use crate::model::{Call, Op, Route};
+use crate::model::{Call, Op, Route, set_of};
 
 /// Whether a rank may need several library calls for it, which then belong in one group.
 fn is_several(subject: &Subject, call: &Call) -> bool {
@@ -42,7 +41,7 @@ pub fn issue(writer: &mut Writer, indices: Range<usize>, grouped: bool) {
 
     writer.lines.extend(is_grouped.then(|| "NCCL(ncclGroupStart());".to_owned()));
     writer.each(statements(subject, indices.clone(), true));
-    let refusals = BTreeSet::from_iter(calls.iter().flat_map(|call| &call.errors));
+    let refusals = set_of(calls.iter().flat_map(|call| &call.errors));
     if is_grouped && !refusals.is_empty() {
         writer.put(
             "/* The library may drop a group with a refused call. Then the others must run. */",
@@ -61,7 +60,7 @@ pub fn issue(writer: &mut Writer, indices: Range<usize>, grouped: bool) {
         writer.put(format!("{judge}(ncclGroupEnd());"));
     }
 
-    let comms = BTreeSet::from_iter(calls.iter().filter(|it| !it.must_fail()).map(|it| it.comm));
+    let comms = set_of(calls.iter().filter(|it| !it.must_fail()).map(|it| it.comm));
     let mut after = Vec::from_iter(comms.into_iter().flat_map(|comm| writer.settling(judge, comm)));
     for index in with_op {
         let call = &subject.program.calls[index];

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::roster::Roster;
 use super::timing::{Lag, Outlier, quantile};
-use crate::model::{Gauge, Timings, byte_size};
+use crate::model::{Gauge, Timings, byte_size, map_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Reach {
@@ -67,7 +67,7 @@ impl Baseline {
             }
         }
         let median = |(key, times): (_, Vec<f32>)| Some((key, quantile(times.into_iter(), 0.5)?));
-        let medians = BTreeMap::from_iter(all.into_iter().filter_map(median));
+        let medians = map_of(all.into_iter().filter_map(median));
         if medians.is_empty() {
             return Err("it holds no times of `cclcheck health`".to_owned());
         }
@@ -92,6 +92,6 @@ impl Baseline {
             let is_slow = time_us > roster.bar(timings.gauge, usual_us);
             is_slow.then_some(((host, reach), Outlier { lag: Lag::Slow, time_us, usual_us }))
         };
-        times_by_host(timings).into_iter().filter_map(outlier).collect()
+        map_of(times_by_host(timings).into_iter().filter_map(outlier))
     }
 }

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 
 use super::Path;
 use super::roster::Roster;
+use crate::model::map_of;
 
 /// A smaller step between two pairs' times does not part two kinds of link.
 const LEAST_GAP: f32 = 1.1;
@@ -47,7 +48,7 @@ fn kinds(mut pairs: Vec<Pair>) -> Vec<Vec<Pair>> {
 fn split_by_design(pairs: &[Pair], cut: usize) -> Option<[Vec<Pair>; 2]> {
     let degrees = |slower: &[Pair]| {
         let ends = |pairs: &[Pair]| Vec::from_iter(pairs.iter().flat_map(|((a, b), _)| [*a, *b]));
-        let mut degrees = BTreeMap::from_iter(ends(pairs).into_iter().map(|rank| (rank, 0)));
+        let mut degrees = map_of(ends(pairs).into_iter().map(|rank| (rank, 0)));
         ends(slower).into_iter().for_each(|rank| *degrees.entry(rank).or_default() += 1);
         degrees
     };

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Path;
 use super::roster::Roster;
+use crate::model::set_of;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Part {
@@ -34,9 +35,8 @@ pub enum Others {
 
 /// A path from a rank to itself stands for whatever is known to be that rank's own fault.
 pub fn cover(bad: &BTreeSet<Path>, others: Others, roster: &Roster) -> Vec<Part> {
-    let implicated = BTreeSet::from_iter(
-        (0..roster.ranks()).filter(|&rank| is_implicated(rank, bad, others, roster)),
-    );
+    let implicated =
+        set_of((0..roster.ranks()).filter(|&rank| is_implicated(rank, bad, others, roster)));
     let (mut left, mut gpus) = (bad.clone(), BTreeSet::new());
     while let Some(rank) = likeliest(&implicated, &left) {
         left.retain(|&path| !Part::Gpu(rank).explains(path));
@@ -81,8 +81,7 @@ fn is_implicated(rank: u32, bad: &BTreeSet<Path>, others: Others, roster: &Roste
 fn likeliest(implicated: &BTreeSet<u32>, left: &BTreeSet<Path>) -> Option<u32> {
     let score = |&rank: &u32| {
         let peers = left.iter().filter(|&&path| Part::Gpu(rank).explains(path));
-        let peers =
-            BTreeSet::from_iter(peers.map(|&(from, to)| if from == rank { to } else { from }));
+        let peers = set_of(peers.map(|&(from, to)| if from == rank { to } else { from }));
         let (is_own, sent) = (peers.contains(&rank), left.range((rank, 0)..(rank + 1, 0)).count());
         (is_own || peers.len() > 1).then_some((is_own, peers.len(), sent, rank))
     };

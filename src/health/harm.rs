@@ -6,7 +6,7 @@ use super::Path;
 use super::cover::{Others, Part, cover};
 use super::probe::{Probe, Traffic};
 use super::roster::Roster;
-use crate::model::{BufferRole, Failure, Symptom, counted};
+use crate::model::{BufferRole, Failure, Symptom, counted, set_of};
 
 /// One failure may be chance, and so names nobody.
 const FAILURES_TO_ACCUSE: u64 = 2;
@@ -67,7 +67,7 @@ impl Harms {
 
     /// Each with its evidence.
     pub fn culprits(&self, roster: &Roster) -> Vec<(Part, String)> {
-        let mut bad = BTreeSet::from_iter(self.by_path.keys().copied());
+        let mut bad = set_of(self.by_path.keys().copied());
         let direct = cover(&bad, Others::AreUnknown, roster);
         let lone = self.by_lone_rank.iter().find(|&(&rank, kinds)| {
             let count: u64 = kinds.values().sum();

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use super::roster::{Hardware, Roster};
 use super::{Path, classes};
-use crate::model::{Gauge, PathTime, Timings};
+use crate::model::{Gauge, PathTime, Timings, map_of};
 
 /// The slowest message shows rare stalls, and the other shows frequent ones on a busy host too.
 const TAILS: [f32; 2] = [1.0, 0.96];
@@ -65,7 +65,7 @@ pub fn compare(gauge: Gauge, visits: &Visits, roster: &Roster) -> Comparison {
     let best = |(path, own): (&Path, &Vec<Visit>)| {
         Some((*path, quantile(own.iter().map(|visit| visit.median_us), 0.0)?))
     };
-    let medians = BTreeMap::from_iter(visits.iter().filter_map(best));
+    let medians = map_of(visits.iter().filter_map(best));
     let (compared, mut paths, mut outliers) =
         (roster.can_compare_times(), Vec::new(), BTreeMap::new());
     for (class, members) in (0..).zip(classes::of(&medians, roster)) {

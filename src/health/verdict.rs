@@ -8,7 +8,7 @@ use super::cover::{Others, Part, cover};
 use super::harm::Harms;
 use super::roster::Roster;
 use super::timing::{Comparison, Lag, Outlier};
-use crate::model::{Gauge, Suspect, SuspectKind, Timings, byte_size, counted};
+use crate::model::{Gauge, Suspect, SuspectKind, Timings, byte_size, counted, map_of, set_of};
 
 const MOST_PATHS_NAMED: usize = 8;
 
@@ -45,7 +45,7 @@ impl Lags {
     pub fn doubtful_gauges(&self) -> Vec<Gauge> {
         let of_hosts = self.behind_baseline.keys().map(|(gauge, _)| *gauge);
         let all = self.behind_peers.keys().map(|(gauge, _)| *gauge).chain(of_hosts);
-        BTreeSet::from_iter(all).into_iter().collect()
+        set_of(all).into_iter().collect()
     }
 
     /// The times alone, with no accusation.
@@ -57,11 +57,11 @@ impl Lags {
     pub fn confirmed_by(&self, mut later: Self) -> Self {
         later.behind_peers.retain(|key, _| self.behind_peers.contains_key(key));
         later.behind_baseline.retain(|key, _| self.behind_baseline.contains_key(key));
-        Self { timings: self.timings.clone().into_iter().chain(later.timings).collect(), ..later }
+        Self { timings: map_of(self.timings.clone().into_iter().chain(later.timings)), ..later }
     }
 
     pub fn paths(&self) -> BTreeSet<Path> {
-        self.behind_peers.keys().map(|(_, path)| *path).collect()
+        set_of(self.behind_peers.keys().map(|(_, path)| *path))
     }
 
     pub fn slow_paths(&self) -> impl Iterator<Item = (Gauge, Path)> {
@@ -136,7 +136,7 @@ impl Outcome {
         }
         notes.extend(timings.iter().filter_map(|timings| kinds_of_link(timings, roster)));
         let gaps = timings.iter().flat_map(|own| baseline.into_iter().flat_map(|it| it.gaps(own)));
-        let gaps = BTreeSet::from_iter(gaps).into_iter().map(Reach::words);
+        let gaps = set_of(gaps).into_iter().map(Reach::words);
         notes
             .extend(gaps.map(|place| format!("the baseline has no times {place} to compare with")));
         if baseline.is_none() && roster.can_compare_times() {

@@ -3,7 +3,7 @@
 use aho_corasick::AhoCorasick;
 use wildmatch::WildMatch;
 
-use super::{Case, Failure, Flavor, Phase, Promise, Symptom, Target, Version};
+use super::{Case, Failure, Flavor, Phase, Promise, Symptom, Target, Version, set_of};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ExpectedFailure {
@@ -93,7 +93,7 @@ impl<'a> Expectations<'a> {
     pub fn covering(&self, case: &Case) -> Vec<(usize, &'a ExpectedFailure)> {
         let found =
             self.stretches.find_overlapping_iter(&case.id).map(|it| it.pattern().as_usize());
-        let likely = std::collections::BTreeSet::from_iter(found);
+        let likely = set_of(found);
         let fits = |it: &WildMatch| it.matches(&case.id) || it.matches(case.test());
         let fitting = likely.into_iter().filter(|&at| fits(&self.patterns[at].0));
         fitting.map(|at| (at, self.patterns[at].1)).collect()

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Call, Config, Datatype, Making, Step, StreamId, View, WORLD, named_enum};
+use super::{
+    Action, Call, Config, Datatype, Making, Step, StreamId, View, WORLD, named_enum, set_of,
+};
 
 named_enum! {
     /// Where a buffer lives.
@@ -229,7 +231,7 @@ impl Program {
     /// What must be registered with the communicator for the calls on it.
     pub fn needs_registered(&self, comm: usize) -> BTreeSet<Registered> {
         let views = self.calls().filter(|call| call.comm == comm).flat_map(Call::views);
-        views.filter_map(|view| self.registration_of(view.buffer)).collect()
+        set_of(views.filter_map(|view| self.registration_of(view.buffer)))
     }
 
     /// What covers a buffer whose kind of memory is a registered one.

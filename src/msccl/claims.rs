@@ -1,11 +1,11 @@
 //! The sizes that the files of a folder claim: where they overlap, and where they leave a gap.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use super::{Algorithm, Executor};
-use crate::model::Collective;
+use crate::model::{Collective, set_of};
 
 /// What files share if an executor chooses between them by size alone. It reads one folder.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,7 +49,7 @@ impl Claims {
     }
 
     fn first_spelling(&self, folder: &Path) -> PathBuf {
-        let known = BTreeSet::from_iter(self.0.keys().map(|rivalry| rivalry.folder.as_path()));
+        let known = set_of(self.0.keys().map(|rivalry| rivalry.folder.as_path()));
         let real = folder.canonicalize().ok();
         let is_same = |other: &&Path| real.is_some() && other.canonicalize().ok() == real;
         known.into_iter().find(is_same).unwrap_or(folder).to_owned()
@@ -63,7 +63,7 @@ impl Claims {
 fn stretches(rivalry: &Rivalry, ranges: &Ranges) -> Vec<Stretch> {
     // Wider than a size, as a range without an end stops at the largest.
     let edges = ranges.values().flat_map(|it| [(*it.start()).into(), u128::from(*it.end()) + 1]);
-    let edges = Vec::from_iter(edges.collect::<BTreeSet<u128>>());
+    let edges = Vec::from_iter(set_of(edges));
     let between = |pair: &[u128]| {
         let bytes = pair[0] as u64..=(pair[1] - 1) as u64;
         let claiming = ranges.iter().filter(|(_, range)| range.contains(bytes.start()));

@@ -7,7 +7,7 @@ use super::layouts::{Machine, variation_count, variations};
 use super::selection::Wanted;
 use super::slice::{Content, Programs, Slice};
 use super::{Selection, id, msccl, pairwise, steps};
-use crate::model::{Layout, Mode, MscclFile, Work};
+use crate::model::{Layout, Mode, MscclFile, Work, set_of};
 use crate::suite::{
     Job, Key, Layouts, MscclSource, RankCount, Setting, Space, SuiteError, Sweep, Template, Test,
     msccl_deadlock,
@@ -89,7 +89,7 @@ impl<'a> Expander<'a> {
         let usual = if wanted.usual { self.machine.usual(own, built_in) } else { [].into() };
         let tuned =
             usual.into_iter().flat_map(|base| self.machine.selection.tuning.apply(own, base));
-        let mut bases: BTreeSet<_> = tuned.collect();
+        let mut bases = set_of(tuned);
         if let Job::Programs(template) = &sweep.job
             && let Some((key, rank, place)) = &template.highest_rank
             && let Some(most) = bases.iter().map(|layout| layout.ranks).max()

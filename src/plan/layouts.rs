@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::Selection;
 use super::id::IdLayout;
-use crate::model::{Init, Layout, MAX_RANKS, Mode};
+use crate::model::{Init, Layout, MAX_RANKS, Mode, map_of, set_of};
 use crate::suite::{Layouts, RankCount};
 
 const DEFAULT_MODES: [Mode; 2] = [Mode::Single, Mode::Processes];
@@ -90,7 +90,7 @@ impl Machine<'_> {
         };
         several()
             .all(|base| base.mode != Mode::Processes && base.ranks > gpus)
-            .then(|| several().map(as_processes).collect())
+            .then(|| set_of(several().map(as_processes)))
     }
 
     /// The layout that an id names, unless the selection or the test rules it out.
@@ -184,7 +184,7 @@ pub fn variations(own: &Layouts, base: &Layout) -> impl Iterator<Item = Layout> 
         let blocking = own.blocking[digit(own.blocking.len())];
         let init = inits(own, base)[digit(inits(own, base).len())];
         let env = own.env.iter().map(|(name, all)| (name.clone(), all[digit(all.len())].clone()));
-        let env = base.env.clone().into_iter().chain(env).collect();
+        let env = map_of(base.env.clone().into_iter().chain(env));
         Layout { blocking, init, env, ..base.clone() }
     })
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::{Datatype, MscclFile};
+use crate::model::{Datatype, MscclFile, set_of};
 use crate::suite::{Key, Pick, Setting, Template};
 
 /// A range that ends above this is taken to have no end.
@@ -77,12 +77,12 @@ pub fn derive(test: &Template, file: &MscclFile) -> Vec<Template> {
             template.axes.insert(Key::Datatype, vec![datatype]);
             template
         };
-        templates.push(filled(&served, inside.iter().chain(&outside).copied().collect()));
+        templates.push(filled(&served, set_of(inside.iter().chain(&outside).copied())));
         if !others.is_empty() && test.open.contains(&Key::InPlace) {
             // The second is the smallest that older releases of RCCL serve.
             let whole = inside.iter().find(|count| count.is_multiple_of(file.chunks.into()));
             templates
-                .push(filled(&others, inside.first().into_iter().chain(whole).copied().collect()));
+                .push(filled(&others, set_of(inside.first().into_iter().chain(whole).copied())));
         }
     }
     templates

@@ -7,7 +7,7 @@ use aho_corasick::AhoCorasick;
 
 use super::Tuning;
 use super::id::{self, IdLayout};
-use crate::model::{Call, Case, Collective, Datatype, MAX_RANKS, Mode, Named, Op, Work};
+use crate::model::{Call, Case, Collective, Datatype, MAX_RANKS, Mode, Named, Op, Work, set_of};
 use crate::suite::Test;
 
 #[derive(Clone, Debug, Default)]
@@ -83,7 +83,7 @@ struct Filters {
 
 impl Filters {
     fn new(texts: &[String], exact: bool) -> Self {
-        let texts = BTreeSet::from_iter(texts.iter().map(|text| respell(text).into_owned()));
+        let texts = set_of(texts.iter().map(|text| respell(text).into_owned()));
         let texts = Vec::from_iter(texts);
         let named = |&collective: &Collective| {
             Some((collective, texts.binary_search_by(|it| (**it).cmp(collective.name())).ok()?))
@@ -147,7 +147,7 @@ impl Matcher {
         let from_name_on = &filters[filters.partition_point(|filter| **filter < *name)..];
         let rests = from_name_on.iter().map_while(|filter| filter.strip_prefix(&*name));
         let usual = rests.clone().any(str::is_empty);
-        let named = BTreeSet::from_iter(rests.flat_map(id::layouts_of));
+        let named = set_of(rests.flat_map(id::layouts_of));
         (usual || !named.is_empty()).then_some(Wanted { usual, named })
     }
 
@@ -191,7 +191,7 @@ impl Matcher {
 
     /// The filters that find none of the cases.
     pub fn idle_filters(&self, mut cases: impl Iterator<Item = Case>) -> Vec<&str> {
-        let mut idle = BTreeSet::from_iter(0..self.filters.texts.len());
+        let mut idle = set_of(0..self.filters.texts.len());
         while !idle.is_empty()
             && let Some(case) = cases.find(|case| self.finds(case))
         {
@@ -209,8 +209,7 @@ impl Matcher {
             by_name.flatten().map(|value| value.name())
         }
         let Selection { datatypes, ops, collectives, .. } = &self.selection;
-        let mut idle =
-            BTreeSet::from_iter(chosen(datatypes).chain(chosen(ops)).chain(chosen(collectives)));
+        let mut idle = set_of(chosen(datatypes).chain(chosen(ops)).chain(chosen(collectives)));
         while !idle.is_empty()
             && let Some(case) = cases.next()
         {

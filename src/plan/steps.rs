@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::id;
-use crate::model::{Layout, Program};
+use crate::model::{Layout, Program, set_of};
 use crate::suite::{Layouts, RankCount, Steps, SuiteError};
 
 /// Each with the tokens of its id.
@@ -23,9 +23,9 @@ pub fn by_rank_count(
         .iter()
         .flatten()
         .filter_map(|it| if let RankCount::Exactly(count) = *it { Some(count) } else { None });
-    let named = BTreeSet::from_iter(named);
+    let named = set_of(named);
     let (mut all, mut last_error) = (BTreeMap::new(), None);
-    for ranks in BTreeSet::from_iter(bases.iter().map(|base| base.ranks).chain(named.clone())) {
+    for ranks in set_of(bases.iter().map(|base| base.ranks).chain(named.clone())) {
         let mut programs = Vec::new();
         for chosen in (0..steps.combinations()).map(|number| steps.combination(number)) {
             match steps.program(&chosen, ranks) {

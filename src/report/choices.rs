@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::{Choice, Named, Protocol, counted, fold};
+use crate::model::{Choice, Named, Protocol, counted, fold, set_of};
 
 /// A log that holds more is not to be believed, and must not fill the memory.
 const MOST_KEPT: usize = 1000;
@@ -18,7 +18,7 @@ pub struct Coverage {
 
 impl Coverage {
     pub fn new(offered: &[Choice]) -> Self {
-        let never_reached = offered.iter().cloned().collect();
+        let never_reached = set_of(offered.iter().cloned());
         Self { never_reached, offered: offered.to_vec(), ..Self::default() }
     }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::choices::Coverage;
 use crate::model::{
     CaseResult, Ending, ErrCode, Event, Finding, Outcome, Recurrence, RunInfo, Suspect, Timing,
-    Timings,
+    Timings, map_of,
 };
 
 const FAILURES_KEPT_FOR_A_TEST: usize = 20;
@@ -250,7 +250,7 @@ impl Tally {
         let without_numbers = |text: &str| -> String {
             text.split_whitespace().filter(|word| !word.contains(char::is_numeric)).collect()
         };
-        let kinds = BTreeMap::from_iter(warnings.iter().map(|text| (without_numbers(text), text)));
+        let kinds = map_of(warnings.iter().map(|text| (without_numbers(text), text)));
         for (kind, text) in kinds {
             let fits = self.warnings.len() < WARNINGS_KEPT || self.warnings.contains_key(&kind);
             let (kind, text) = if fits { (kind, &text[..]) } else { ("~".into(), "other things") };

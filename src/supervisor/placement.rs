@@ -6,7 +6,7 @@ use super::switches::{self, Registration};
 use crate::model::{
     ALGORITHM_VARIABLE, CHANNEL_VARIABLES, Case, Device, Failure, Flavor,
     HOST_ID_VARIABLE as HOST_ID, Layout, Mode, PROTOCOL_VARIABLE, Phase, Site, Symptom, Target,
-    counted, host_name,
+    counted, host_name, map_of,
 };
 
 const SHARING_SWITCH: &str = "NCCL_MULTI_RANK_GPU_ENABLE";
@@ -147,7 +147,7 @@ impl Placement {
             placement.threads_share_a_gpu = layout.each_process().threads > 1;
         }
         let unset = wanted.into_iter().filter(|(name, _)| chosen(name).is_none());
-        placement.variables = unset.map(|(name, value)| (name.to_owned(), value)).collect();
+        placement.variables = map_of(unset.map(|(name, value)| (name.to_owned(), value)));
         Ok(placement)
     }
 

@@ -13,7 +13,7 @@ use super::settings::Settings;
 use super::switches::TO_START;
 use crate::model::{
     Device, DeviceStatus, Failure, FileHash, Fp8Encoding, LibraryChoice, Named, Phase,
-    REFERENCE_FP8_VARIABLE, RuntimeKind, Target, counted, lock,
+    REFERENCE_FP8_VARIABLE, RuntimeKind, Target, counted, lock, map_of,
 };
 use crate::wire::{Reply, Role, Setup, Survey};
 
@@ -176,7 +176,7 @@ impl Probe<'_> {
         };
         let variables = TO_START.into_iter().chain(FOR_THE_PROBE);
         let unset = variables.filter(|(name, _)| users_variable(name).is_none());
-        let variables = unset.map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
+        let variables = map_of(unset.map(|(name, value)| (name.to_owned(), value.to_owned())));
         let spec = WorkerSpec { task: None, ranks: 0..1, variables, setup };
         let mut pool = Pool::start(vec![spec], true, settings.echo_logs)?;
         let mut on_gpu = settings.library != LibraryChoice::Reference

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::model::{ALGORITHM_VARIABLE, Case, Flavor, Layout, Memory, PROTOCOL_VARIABLE, Target};
+use crate::model::{
+    ALGORITHM_VARIABLE, Case, Flavor, Layout, Memory, PROTOCOL_VARIABLE, Target, map_of,
+};
 
 /// Also for the probe, which does not know the library yet. RCCL refuses to start without the
 /// second unless it finds recent firmware.
@@ -79,7 +81,7 @@ pub fn switches_on_one_host(case: &Case, flavor: Flavor) -> BTreeMap<String, Str
     let has_choice = [ALGORITHM_VARIABLE, PROTOCOL_VARIABLE].iter().any(is_set);
     let mut all = wanted(&case.layout, flavor, Registration::with(case, flavor), has_choice);
     all.extend((flavor != Flavor::Reference).then_some(("NCCL_SOCKET_IFNAME", "lo")));
-    all.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+    map_of(all.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())))
 }
 
 /// Moves the cases that need other workers to the end of their layout, so that those start once.

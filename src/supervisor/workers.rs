@@ -2,18 +2,18 @@
 
 pub mod transit;
 
-use std::collections::{BTreeSet, HashSet, VecDeque};
+use std::collections::{HashSet, VecDeque};
 use std::time::Duration;
 
 use super::placement::Placement;
-use super::pool::blame::{self, Causes};
+use super::pool::blame::{self};
 use super::pool::deadlines::Deadlines;
 use super::pool::{Pool, PoolError, WorkerSpec};
 use super::settings::Settings;
 use super::skip::choices;
 use crate::model::{
     Action, Case, Collective, LibraryChoice, Making, Mode, Phase, Program, Route, RuntimeKind,
-    Symptom, Target,
+    Symptom, Target, map_of, set_of,
 };
 use crate::wire::{Assignment, Command, Pass, Reply, Role, Setup};
 
@@ -201,7 +201,7 @@ impl Workers {
             symptom.leaves_library_sound() || (goes_on && matches!(symptom, Symptom::WrongData(_)))
         };
         if !pass.failures.iter().all(|(_, symptom)| spares_workers(symptom)) {
-            return Err(self.pool.fail_passed_case(pass.failures.into_iter().collect()));
+            return Err(self.pool.fail_passed_case(map_of(pass.failures)));
         }
         let dissenters = blame::dissenters(&pass.digests);
         if !dissenters.is_empty() && pass.failures.is_empty() {
@@ -229,7 +229,7 @@ impl Workers {
                         .filter(|&it| program.steps[it].action.launches()),
                 );
                 let Some(&step) = launches.get(number) else { continue };
-                let names = BTreeSet::from_iter(program.calls_at(step).iter().map(|it| it.name()));
+                let names = set_of(program.calls_at(step).iter().map(|it| it.name()));
                 let (names, groups) = (Vec::from_iter(names).join(", "), launches.len());
                 report.waiting_for = Some(format!("{names} (group {} of {groups})", number + 1));
             }
@@ -262,6 +262,6 @@ impl Workers {
             Reply::Unusable(reason) => reason,
             other => format!("a worker answered out of turn: {other:?}"),
         };
-        self.pool.fail(Causes::from([(number as u32, Symptom::Harness(message))]))
+        self.pool.fail(map_of([(number as u32, Symptom::Harness(message))]))
     }
 }

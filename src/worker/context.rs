@@ -1,10 +1,9 @@
 //! What all threads of a worker share.
 
-use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use super::channel::Channel;
-use crate::model::{LibraryInfo, RuntimeKind, Symptom, lock};
+use crate::model::{LibraryInfo, RuntimeKind, Symptom, lock, set_of};
 use crate::native::library::Library;
 use crate::native::runtime::Runtime;
 use crate::wire::{Assignment, Pass, Reply};
@@ -46,7 +45,7 @@ impl Context {
         backend.library.is_blocking = assignment.layout.blocking;
         let seats = assignment.devices.len();
         let threads = assignment.layout.each_process().threads as usize;
-        let devices = BTreeSet::from_iter(&assignment.devices).len();
+        let devices = set_of(&assignment.devices).len();
         let on_gpu = backend.is_on_gpu();
         Self {
             backend,

@@ -9,7 +9,7 @@ use super::context::Backend;
 use super::presence;
 use crate::model::{
     CallError, Datatype, Device, DeviceStatus, Fp8Encoding, Function, Op, Origin, Phase,
-    RuntimeKind, derive_key,
+    RuntimeKind, derive_key, set_of,
 };
 use crate::native::abi;
 use crate::native::handles::{Comm, Place};
@@ -38,7 +38,7 @@ pub fn run(backend: &Backend, channel: &Channel, survey: Survey) {
         |index| backend.runtime.properties(index).ok().map(|found| found.architecture);
     // Where all devices are alike, the cases themselves show a library that cannot use them.
     let is_chosen = |index: &u32| chosen.as_ref().is_none_or(|chosen| chosen.contains(index));
-    let architectures = BTreeSet::from_iter((0..devices).filter(is_chosen).map(architecture));
+    let architectures = set_of((0..devices).filter(is_chosen).map(architecture));
     let tries_library = tries_library || architectures.len() > 1;
     for index in known.len() as u32..devices {
         presence::enter_all(Phase::Probe);

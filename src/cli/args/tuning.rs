@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use clap::Args;
 
 use crate::model::{
-    Choice, Collective, Flavor, Named, NativeAlgorithm, Protocol, fold, nearest, unknown_word,
+    Choice, Collective, Flavor, Named, NativeAlgorithm, Protocol, fold, nearest, set_of,
+    unknown_word,
 };
 use crate::plan::Tuning;
 use crate::{config, reference};
@@ -75,7 +76,7 @@ fn names(
     text: &str,
 ) -> Result<Vec<&'static str>, String> {
     let entries = table.iter().filter(|entry| only.is_none_or(|only| only == entry.collective));
-    let mut valid = Vec::from_iter(entries.map(|entry| entry.name).collect::<BTreeSet<_>>());
+    let mut valid = Vec::from_iter(set_of(entries.map(|entry| entry.name)));
     let kind = only.map_or("algorithm".to_owned(), |collective| format!("{collective} algorithm"));
     if valid.is_empty() {
         return Err(format!("the library has no {kind} to choose"));

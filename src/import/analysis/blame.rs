@@ -1,14 +1,12 @@
 //! Follows each chain of waits to its start. A rank that misses a call because it is held up in
 //! another is no suspect.
 
-use std::collections::BTreeSet;
-
 use indexmap::IndexMap;
 
 use super::habits::Habits;
 use super::{Fault, Order, Problem, evidence, vote};
 use crate::import::job::{EventId, Job};
-use crate::model::{Location, Suspect, SuspectKind};
+use crate::model::{Location, Suspect, SuspectKind, set_of};
 
 type Accused = (SuspectKind, Vec<u32>);
 
@@ -136,7 +134,7 @@ impl Inquiry<'_> {
         let is_in_circle =
             |rank: &u32| self.hindrance(*rank).is_some_and(|it| circle.contains(&it));
         let absent = circle.iter().flat_map(|&it| faults[it].ranks.iter().copied());
-        let absent = BTreeSet::from_iter(absent.filter(is_in_circle));
+        let absent = set_of(absent.filter(is_in_circle));
         let strays = || {
             let mut strays =
                 vote::strays(job, &Vec::from_iter(job.all_ranks().filter_map(held_at)))?;

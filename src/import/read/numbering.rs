@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::seats::{Actor, Table};
 use super::trace::Trace;
+use crate::model::{map_of, set_of};
 
 pub struct Numbered {
     pub size: u32,
@@ -20,12 +21,11 @@ pub fn number(
     notes: &mut Vec<String>,
 ) -> Numbered {
     let actor = |seat: u32| actors[seat as usize];
-    let all = BTreeSet::from_iter(tables.iter().flat_map(Table::taken).map(actor));
+    let all = set_of(tables.iter().flat_map(Table::taken).map(actor));
     let world = tables.iter().min_by_key(|it| Reverse((it.seats.len(), it.taken().count())));
     let world = world.expect("a job has a communicator");
     let mut order = Vec::from_iter(world.seats.iter().map(|seat| seat.map(actor)));
-    let outside =
-        Vec::from_iter(all.difference(&order.iter().flatten().copied().collect()).copied());
+    let outside = Vec::from_iter(all.difference(&set_of(order.iter().flatten().copied())).copied());
     let has_world = outside.len() <= order.iter().filter(|it| it.is_none()).count();
     if has_world {
         order
@@ -41,9 +41,8 @@ pub fn number(
                 .to_owned(),
         );
     }
-    let rank_of = BTreeMap::from_iter(
-        order.iter().zip(0u32..).filter_map(|(actor, rank)| Some(((*actor)?, rank))),
-    );
+    let rank_of =
+        map_of(order.iter().zip(0u32..).filter_map(|(actor, rank)| Some(((*actor)?, rank))));
     let mut memberships = vec![0usize; order.len()];
     tables
         .iter()
@@ -113,8 +112,7 @@ fn consistent_order(
             *leaders.entry(pair[1]).or_default() += 1;
         }
     }
-    let mut open =
-        BTreeSet::from_iter(all.iter().map(|actor| (leaders.contains_key(actor), key(*actor))));
+    let mut open = set_of(all.iter().map(|actor| (leaders.contains_key(actor), key(*actor))));
     let mut order = Vec::new();
     while let Some((_, (.., actor))) = open.pop_first() {
         order.push(actor);

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::import::job::Job;
-use crate::model::{Making, WORLD};
+use crate::model::{Making, WORLD, set_of};
 
 /// A job may make communicators without end.
 const MOST_FAMILIES_TRIED: usize = 64;
@@ -119,7 +119,7 @@ fn choose(job: &Job, size: u32) -> Vec<u32> {
     if size as usize == job.ranks.len() {
         return job.all_ranks().collect();
     }
-    let mut circles = BTreeSet::from_iter(job.comms.iter().map(|comm| comm.members.clone()));
+    let mut circles = set_of(job.comms.iter().map(|comm| comm.members.clone()));
     let mut seen = vec![false; job.catalogue.shapes.len()];
     for call in
         (0..job.event_count() as u32).map(|id| job.call(id)).filter(|it| it.shape.kind.is_message())

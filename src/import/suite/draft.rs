@@ -7,7 +7,7 @@ use super::cast::Cast;
 use super::round::{Callers, Launch, Transfer};
 use crate::import::job::Job;
 use crate::model::{
-    Action, Buffer, Call, Extent, Program, RankSet, Route, Step, StreamId, View, WORLD,
+    Action, Buffer, Call, Extent, Program, RankSet, Route, Step, StreamId, View, WORLD, set_of,
 };
 
 /// A test ends once it would need more of any of these on one rank. One group may have more bytes.
@@ -101,7 +101,7 @@ impl<'a> Draft<'a> {
     fn add(&mut self, transfers: &[(Transfer, Callers)], grouped: bool) {
         let first = self.program.calls.len();
         transfers.iter().for_each(|(transfer, callers)| self.add_calls(transfer, callers));
-        let used = BTreeSet::from_iter(transfers.iter().map(|(it, _)| (it.family, it.stream)));
+        let used = set_of(transfers.iter().map(|(it, _)| (it.family, it.stream)));
         used.iter().for_each(|&(family, stream)| self.wait_for_other_comms(family, stream));
         self.in_flight.extend(used.into_iter().map(|it| (it, BTreeSet::new())));
         self.program
@@ -115,7 +115,7 @@ impl<'a> Draft<'a> {
             .in_flight
             .iter()
             .filter(|(it, waiters)| it.0 != family && it.1 != stream && !waiters.contains(&stream));
-        for leader in BTreeSet::from_iter(unordered.map(|(it, _)| it.1)) {
+        for leader in set_of(unordered.map(|(it, _)| it.1)) {
             self.in_flight
                 .iter_mut()
                 .filter(|(it, _)| it.1 == leader)

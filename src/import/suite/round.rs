@@ -8,7 +8,7 @@ use super::cast::{Cast, Team};
 use super::tables;
 use crate::import::analysis::Order;
 use crate::import::job::{EventId, Form, Job, Kind, Recorded};
-use crate::model::{Collective, Datatype, Op, Peer};
+use crate::model::{Collective, Datatype, Op, Peer, map_of, set_of};
 
 /// On a shared GPU, more streams than this would share hardware queues.
 pub const MOST_STREAMS: usize = 8;
@@ -79,7 +79,7 @@ impl<'a> Rounds<'a> {
         let mut meetings = Vec::new();
         for id in self.cast.kept.iter().flat_map(|&rank| self.order.in_round(job, rank, round)) {
             if !met.contains(&id) {
-                let events = BTreeSet::from_iter(self.order.meeting(id));
+                let events = set_of(self.order.meeting(id));
                 meetings.extend(self.meeting(&events));
                 met.extend(events);
             }
@@ -153,7 +153,7 @@ impl<'a> Rounds<'a> {
             skews: [least_aligned(0, Kind::Recv), least_aligned(1, Kind::Send)],
             stream: self.streams[&model.event.shape] % MOST_STREAMS,
         };
-        let mut callers = [team.ranks().collect(), BTreeSet::new()];
+        let mut callers = [set_of(team.ranks()), BTreeSet::new()];
         match shape.kind {
             Kind::Init => return None,
             Kind::Collective(Collective::AllToAllV) => {
@@ -183,7 +183,7 @@ impl<'a> Rounds<'a> {
         }
         let joined = |(comm, mut all): (Result<usize, _>, Vec<Meeting<'a>>)| {
             let Ok(team) = comm.map(|comm| &self.cast.teams[comm]) else { return all };
-            let counts = BTreeMap::from_iter(
+            let counts = map_of(
                 all.iter().filter_map(|it| Some((ends(it.parties[0], team)?, it.transfer.count))),
             );
             let size = team.members.len() as u32;
@@ -198,7 +198,7 @@ impl<'a> Rounds<'a> {
                 let Meeting { transfer, callers, is_grouped, .. } = &mut all[0];
                 transfer.set_table((0..size).map(row).collect(), true);
                 (transfer.peers, *callers, *is_grouped) =
-                    (None, [team.ranks().collect(), BTreeSet::new()], false);
+                    (None, [set_of(team.ranks()), BTreeSet::new()], false);
             }
             all
         };

@@ -3,7 +3,7 @@
 use super::Draft;
 use crate::model::{
     Action, Buffer, Call, Collective, Datatype, Extent, Named, Op, Peer, RankSet, Route, StreamId,
-    View, status,
+    View, set_of, status,
 };
 use crate::program::rule::capacity;
 
@@ -184,9 +184,7 @@ impl Draft {
         if self.dice.one_in(2) {
             let [from, to] = [(); 2].map(|()| self.dice.below(smallest.into()) as u32);
             let end = |own: u32, peer| {
-                let ranks = std::collections::BTreeSet::from_iter(
-                    teams.of(call.comm).iter().map(|team| team[own as usize]),
-                );
+                let ranks = set_of(teams.of(call.comm).iter().map(|team| team[own as usize]));
                 (RankSet::Only(Vec::from_iter(ranks)), Peer::Rank(peer))
             };
             ends = [end(from, to), end(to, from)];

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::{Action, Call, Names, Program, Step, StreamId, View, WORLD};
+use crate::model::{Action, Call, Names, Program, Step, StreamId, View, WORLD, set_of};
 
 pub fn retain_steps(program: &mut Program, keep: impl Fn(usize, &Action) -> bool) {
     replace_steps(program, |index, step| {
@@ -41,7 +41,7 @@ fn renumber_calls(program: &mut Program, keep: &dyn Fn(usize) -> bool) {
 /// Puts each graph's steps in place of its launches.
 pub fn without_graphs(program: &mut Program) {
     let old = program.clone();
-    let outer = BTreeSet::from_iter(old.outer_steps(0..old.steps.len()));
+    let outer = set_of(old.outer_steps(0..old.steps.len()));
     replace_steps(program, |index, step| match step.action {
         Action::Launch { graph, .. } => {
             old.steps_of_graph(graph).into_iter().map(|step| old.steps[step].clone()).collect()
@@ -73,8 +73,7 @@ pub fn on_main_stream(program: &mut Program) {
 /// Drops the steps and buffers that no call has a use for, and fills the inputs that lost their writer.
 pub fn tidied(mut program: Program) -> Program {
     let old = program.clone();
-    let mut buffers =
-        BTreeSet::from_iter(old.calls().flat_map(Call::views).map(|view| view.buffer));
+    let mut buffers = set_of(old.calls().flat_map(Call::views).map(|view| view.buffer));
     for action in old.actions().chain(old.steps.iter().rev().map(|step| &step.action)) {
         if let Action::Copy { from, to, .. } = action
             && (buffers.contains(&from.buffer) || buffers.contains(&to.buffer))
@@ -90,7 +89,7 @@ pub fn tidied(mut program: Program) -> Program {
         }
         _ => None,
     });
-    let empty_captures = BTreeSet::from_iter(captures.flatten());
+    let empty_captures = set_of(captures.flatten());
     retain_steps(&mut program, |step, action| match *action {
         _ if empty_captures.contains(&step) => false,
         Action::Calls { ref calls, .. } => !calls.is_empty(),

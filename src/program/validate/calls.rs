@@ -1,10 +1,9 @@
 //! The rules that one call must keep by itself.
 
-use std::collections::BTreeSet;
-
 use super::Bounds;
 use crate::model::{
     Call, Collective, Extent, Memory, Op, Peer, Program, RankSet, Route, StreamId, View, counted,
+    set_of,
 };
 use crate::program::{At, Exchange, Flaw, Teams};
 
@@ -78,9 +77,8 @@ pub fn check(bounds: &Bounds, teams: &Teams, index: usize, ranks: u32) -> Result
 /// NCCL sets one-sided calls up as it registers a communicator's first window.
 pub fn check_windows(program: &Program) -> Result<(), Flaw> {
     let is_window = |view: View| program.buffers[view.buffer].memory == Memory::Window;
-    let with_window = BTreeSet::from_iter(
-        program.calls().filter(|it| it.views().any(is_window)).map(|it| it.comm),
-    );
+    let with_window =
+        set_of(program.calls().filter(|it| it.views().any(is_window)).map(|it| it.comm));
     match program.calls().position(|call| call.is_one_sided() && !with_window.contains(&call.comm))
     {
         Some(call) => At::Call(call).flaw(

@@ -1,6 +1,5 @@
 //! One file on one rank of one communicator: its blocks, connections and scratch.
 
-use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex};
@@ -8,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use memmap2::MmapRaw;
 
 use super::instructions::{Instruction, compile};
-use crate::model::Protocol;
+use crate::model::{Protocol, set_of};
 use crate::msccl::{Algorithm, Block};
 use crate::reference::error::{Error, Result};
 use crate::reference::segment::Segment;
@@ -62,7 +61,7 @@ impl Session {
         };
         let all =
             file.gpus.iter().flat_map(|gpu| gpu.blocks.iter().flat_map(|b| ends(gpu.rank, b)));
-        let connections = Vec::from_iter(all.flatten().collect::<BTreeSet<_>>());
+        let connections = Vec::from_iter(set_of(all.flatten()));
         let routine = |block: &Block| {
             if block.channel >= file.channels && block.send.or(block.recv).is_some() {
                 return Err(refusal(format!("{}: its channel is not connected", block.line)));

@@ -1,12 +1,12 @@
 //! What was covered and how it went: collective by datatype, for each mode and rank count.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use maud::{Markup, display, html};
 
 use super::parts::{Tone, fit, room, table};
-use crate::model::{CaseResult, Collective, Datatype, ErrCode, Mode, Named, counted};
+use crate::model::{CaseResult, Collective, Datatype, ErrCode, Mode, Named, counted, set_of};
 use crate::report::tally::Counts;
 
 /// A case counts in one cell only, so that a failed group does not blame each collective in it.
@@ -103,8 +103,8 @@ impl Grids {
     }
 
     fn overview(&self) -> Markup {
-        let rank_counts = BTreeSet::from_iter(self.0.keys().map(|key| key.0));
-        let modes = BTreeSet::from_iter(self.0.keys().map(|key| key.1));
+        let rank_counts = set_of(self.0.keys().map(|key| key.0));
+        let modes = set_of(self.0.keys().map(|key| key.1));
         let rows = rank_counts.iter().map(|&ranks| {
             let whole = |&mode| cell(self.0.get(&(ranks, mode)).map(|grid| &grid.whole));
             row(&counted(ranks.into(), "rank"), modes.iter().map(whole))
@@ -117,8 +117,8 @@ impl Grids {
 
 impl Grid {
     fn draw(&self, mode: Mode, ranks: u32) -> Markup {
-        let collectives = BTreeSet::from_iter(self.cells.keys().map(|key| key.0));
-        let datatypes = BTreeSet::from_iter(self.cells.keys().map(|key| key.1));
+        let collectives = set_of(self.cells.keys().map(|key| key.0));
+        let datatypes = set_of(self.cells.keys().map(|key| key.1));
         let rows = collectives.iter().map(|&collective| {
             let cell = |&datatype| cell(self.cells.get(&(collective, datatype)));
             row(collective.name(), datatypes.iter().map(cell))

@@ -1,6 +1,5 @@
 //! nccl-tests' JSON, and rccl-tests' records as CSV or JSON.
 
-use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -8,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value, json};
 
 use super::sheet::{Heading, Row, Sheet, now};
-use crate::model::{Blocking, named_enum};
+use crate::model::{Blocking, named_enum, set_of};
 
 named_enum! {
     pub enum RecordFormat: "format" {
@@ -162,7 +161,7 @@ fn result(heading: &Heading, Row { label, cells }: &Row) -> Value {
 
 /// One for each cell.
 fn records(heading: &Heading, Row { label, cells }: &Row) -> Vec<Map<String, Value>> {
-    let hosts = BTreeSet::from_iter(heading.seats.iter().map(|seat| &seat.host)).len() as u32;
+    let hosts = set_of(heading.seats.iter().map(|seat| &seat.host)).len() as u32;
     let extent = match heading.tasks {
         None => json!({"gpus": heading.crew.ranks()}),
         Some(tasks) => json!({

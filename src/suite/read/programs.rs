@@ -1,9 +1,7 @@
 //! The axes, groups and calls of one test.
 
-use std::collections::BTreeMap;
-
 use super::{Reader, optional, required};
-use crate::model::{Collective, Named, named_enum};
+use crate::model::{Collective, Named, map_of, named_enum};
 use crate::suite::fields::Fields;
 use crate::suite::keys::{DEFAULTS, Listing, Mapping};
 use crate::suite::number::duration_with_unit;
@@ -86,7 +84,7 @@ impl Reader {
             return Err(node.problem(format!("`{key}` belongs to a test with `steps`")));
         }
         let listed = DEFAULTS.iter().filter(|(_, listing)| *listing == Listing::Listed);
-        let mut axes: BTreeMap<_, _> = listed.map(|&(it, _)| (it.key(), vec![it])).collect();
+        let mut axes = map_of(listed.map(|&(it, _)| (it.key(), vec![it])));
         // `all` means all that apply, so only values given by name must be in some case.
         let mut named = Written::new();
         for (&key, list) in fields.range(..=Key::Repeats) {

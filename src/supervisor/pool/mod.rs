@@ -18,7 +18,9 @@ use std::time::{Duration, Instant};
 
 use rustix::process::Signal;
 
-use crate::model::{Failure, Phase, RankReport, RankState, Site, Symptom, WorkerLog, rank_list};
+use crate::model::{
+    Failure, Phase, RankReport, RankState, Site, Symptom, WorkerLog, map_of, rank_list,
+};
 use crate::supervisor::interrupt::interruption;
 use crate::wire::{Command, Reply, STACK_SIGNAL, Setup, Status, is_sanitizer_report};
 use blame::Causes;
@@ -172,7 +174,7 @@ impl Pool {
         let mail = self.mail.recv_timeout(patience);
         self.tend_logs();
         match mail {
-            Ok((_, Some(Reply::Failed(causes)))) => Err(self.fail(causes.into_iter().collect())),
+            Ok((_, Some(Reply::Failed(causes)))) => Err(self.fail(map_of(causes))),
             Ok((number, Some(reply))) => {
                 self.members[number].finished |= matches!(reply, Reply::Finished(_));
                 self.watch.restart();
@@ -201,7 +203,7 @@ impl Pool {
             let process = &self.members[number].process;
             process.life() != clean || process.log_tail().lines().any(is_sanitizer_report)
         });
-        let causes: Causes = unclean.flat_map(|number| self.causes_of_silence(number)).collect();
+        let causes = map_of(unclean.flat_map(|number| self.causes_of_silence(number)));
         if causes.is_empty() { Ok(true) } else { Err(self.fail(causes)) }
     }
 
@@ -234,7 +236,7 @@ impl Pool {
         let stopped = self.members.iter().filter(|member| member.process.life() == Life::Stopped);
         let stopped =
             stopped.flat_map(|member| blame::ranks_at_work(member.ranks.clone(), statuses));
-        let mut causes: Causes = stopped.map(|rank| (rank, Symptom::Stopped)).collect();
+        let mut causes = map_of(stopped.map(|rank| (rank, Symptom::Stopped)));
         if causes.is_empty() {
             let mut hung = blame::hung_ranks(statuses, self.one_thread);
             hung.retain(|rank| !self.member_of(*rank).process.has_ended());
@@ -242,7 +244,7 @@ impl Pool {
                 let living = self.members.iter().filter(|member| !member.process.has_ended());
                 hung = living.flat_map(|member| member.ranks.clone()).collect();
             }
-            causes = hung.into_iter().map(|rank| (rank, Symptom::Hung)).collect();
+            causes = map_of(hung.into_iter().map(|rank| (rank, Symptom::Hung)));
         }
         if causes.is_empty() { Ok(()) } else { Err(self.conclude(causes)) }
     }
@@ -273,7 +275,7 @@ impl Pool {
             _ => Symptom::Harness("the worker's link to the supervisor broke".to_owned()),
         };
         let ranks = blame::ranks_at_work(ranks.clone(), &self.statuses());
-        ranks.into_iter().map(|rank| (rank, symptom.clone())).collect()
+        map_of(ranks.into_iter().map(|rank| (rank, symptom.clone())))
     }
 
     /// Hears the other ranks out, then ends the workers.

@@ -5,7 +5,7 @@ use std::num::NonZero;
 
 use rustix::process::{Resource, getrlimit};
 
-use crate::model::{Case, Device, Memory, Mode, RuntimeKind, Work};
+use crate::model::{Case, Device, Memory, Mode, RuntimeKind, Work, map_of};
 use crate::program::{Arena, Teams};
 use crate::supervisor::placement::{MOST_SHARING_BLOCKS, Placement};
 
@@ -55,7 +55,7 @@ impl Footprint {
         let devices = crowds
             .map(|(it, ranks)| (it.index, (it.free_bytes, processes(*ranks), (*ranks).into())));
         let mut footprint = Self {
-            devices: devices.collect(),
+            devices: map_of(devices),
             processes: processes(layout.ranks),
             ranks: layout.ranks.into(),
             arenas: BTreeMap::new(),

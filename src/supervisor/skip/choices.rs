@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::model::{
     Call, Case, Choice, Collective, Flavor, Named, NativeAlgorithm, Program, Rule, Target, Version,
-    Work,
+    Work, set_of,
 };
 use crate::program::Teams;
 use crate::supervisor::placement::Placement;
@@ -57,7 +57,7 @@ fn tunable(program: &Program, ranks: u32) -> BTreeSet<Collective> {
     let has_peers = |call: &&Call| teams.largest(call.comm) > 1 && !call.must_fail();
     let calls = program.calls().filter(|call| call.count > 0).filter(has_peers);
     let carriers = calls.map(|call| call.collective.carrier());
-    carriers.filter(|carrier| NativeAlgorithm::Ring.collectives().contains(carrier)).collect()
+    set_of(carriers.filter(|carrier| NativeAlgorithm::Ring.collectives().contains(carrier)))
 }
 
 /// Why the log does not bear the choice out. One call at least must have got it, and no call for

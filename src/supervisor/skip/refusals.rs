@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::model::{Case, CaseResult, Collective, Datatype, Op, Outcome};
+use crate::model::{Case, CaseResult, Collective, Datatype, Op, Outcome, set_of};
 
 pub const NOT_OFFERED: &str = "the library does not offer this algorithm and protocol here";
 pub const NO_ONE_SIDED: &str = "the library offers no one-sided calls on this layout";
@@ -16,7 +16,7 @@ type Kind = (Collective, usize, Datatype, Op);
 fn kinds(case: &Case) -> BTreeSet<Kind> {
     let calls = case.program().into_iter().flat_map(|program| program.calls());
     let calls = calls.filter(|call| call.count > 0);
-    calls.map(|call| (call.collective, call.comm, call.datatype, call.op)).collect()
+    set_of(calls.map(|call| (call.collective, call.comm, call.datatype, call.op)))
 }
 
 #[derive(Default)]

@@ -1,9 +1,7 @@
 //! Programs that cannot run in their layout, or on the GPUs that its ranks share.
 
-use std::collections::BTreeSet;
-
 use super::verdict::{Verdict, need};
-use crate::model::{Action, Layout, Making, Mode, Program, StreamId, Target};
+use crate::model::{Action, Layout, Making, Mode, Program, StreamId, Target, set_of};
 use crate::supervisor::placement::Placement;
 
 /// Up to this many ranks in one context, 32 hardware queues are enough for any graph's streams.
@@ -25,7 +23,7 @@ pub fn check(
         .unwrap_or(1);
     let shares_a_context = in_one_process && crowd > 1;
     if program.steps.iter().any(|step| step.manner.other_device) {
-        let has_other = in_one_process && BTreeSet::from_iter(&placement.devices).len() > 1;
+        let has_other = in_one_process && set_of(&placement.devices).len() > 1;
         need(has_other, || "`device: other` needs ranks on 2 GPUs in one process".to_owned())?;
     }
     if program.makings().any(|(_, making)| *making == Making::All) {

@@ -1,11 +1,11 @@
 //! Counts the cases of a run by their traits, which tells what sets the failing ones apart.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
 use crate::model::{
     Action, BufferRole, Call, Case, CommChange, Failure, Init, Making, Memory, Op, Program,
-    StreamId, Symptom, WrongData, counted,
+    StreamId, Symptom, WrongData, counted, set_of,
 };
 
 pub const SCALING: &str = "op avg or PreMulSum";
@@ -225,11 +225,9 @@ fn of_program(program: &Program) -> Vec<String> {
         Action::ChangeComm { .. } => Some("a suspend"),
         _ => None,
     };
-    names.extend(
-        BTreeSet::from_iter(program.actions().filter_map(of_step)).into_iter().map(str::to_owned),
-    );
+    names.extend(set_of(program.actions().filter_map(of_step)).into_iter().map(str::to_owned));
     let memories = program.buffers.iter().map(|it| it.memory).filter(|&it| it != Memory::Device);
-    names.extend(BTreeSet::from_iter(memories).iter().map(|memory| format!("{memory} memory")));
+    names.extend(set_of(memories).iter().map(|memory| format!("{memory} memory")));
     names.extend(
         program.calls().filter_map(|call| Some(format!("the bad argument {}", call.bad_argument?))),
     );

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use super::census::{BAD_ARGUMENT, Census, SCALING, Traits, bytes_of, suspect_calls};
-use crate::model::{Case, CaseResult, Failure, Symptom, UNDIAGNOSED, byte_size, case_key};
+use crate::model::{Case, CaseResult, Failure, Symptom, UNDIAGNOSED, byte_size, case_key, set_of};
 
 const MOST_LOTS: usize = 1000;
 const OTHERS_KEPT: usize = 50;
@@ -124,7 +124,7 @@ impl Failures {
             place: failure.causes().find_map(|(report, _)| report.runtime_call.clone()),
             is_wrong_data: failure.causes().all(|(_, it)| matches!(it, Symptom::WrongData(_))),
             cases: 1,
-            ids: BTreeSet::from([case_key(0, &result.case.id)]),
+            ids: set_of([case_key(0, &result.case.id)]),
             runs: None,
             first: result.clone(),
             history,

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::health::{Hardware, Roster};
 use crate::model::{
-    Device, DeviceStatus, Location, Site, Suspect, SuspectKind, Target, counted, host_name,
+    Device, DeviceStatus, Location, Site, Suspect, SuspectKind, Target, counted, host_name, set_of,
 };
 
 pub fn roster(sites: &[Site], target: &Target) -> Roster {
-    let gpus = BTreeSet::from_iter(sites.iter().map(|site| (&site.host, &site.gpu)));
+    let gpus = set_of(sites.iter().map(|site| (&site.host, &site.gpu)));
     let hardware = match target.gpus() {
         None => Hardware::Cpu,
         Some(_) if gpus.len() < sites.len() => Hardware::SharedGpus,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use crate::health::{Machine, Probe, Reading, TESTS};
-use crate::model::{Case, CaseResult, Event, Layout, Outcome, Work, counted};
+use crate::model::{Case, CaseResult, Event, Layout, Outcome, Work, counted, map_of};
 use crate::report::Reports;
 use crate::supervisor::{Halted, Session};
 
@@ -68,7 +68,7 @@ impl Machine for Live<'_> {
         let case = self.case(&format!("{family}/probe{}", self.probes), Work::Laps(program.into()));
         let ran = self.session.run(case);
         let (mut result, laps) = self.unless_halted(ran)?;
-        let mut reading = Reading { laps: laps.by_rank.into_iter().collect(), failure: None };
+        let mut reading = Reading { laps: map_of(laps.by_rank), failure: None };
         if let Outcome::Failed(failure) = &mut result.outcome {
             // Laps set no marks, from which the awaited call would follow.
             failure.ranks.iter_mut().for_each(|report| report.waiting_for = None);

@@ -1,11 +1,9 @@
 //! The GPUs of a `*_perf` run. Operators judge a node by it, so no GPU may quietly stand in for another.
 
-use std::collections::BTreeSet;
-
 use super::stop::{Code, OrStop, Stop};
 use crate::cli::exit::warn;
 use crate::cli::start_up::{StartUp, stands_in};
-use crate::model::{ASK_FOR_REFERENCE, Layout, Target, counted, host_name};
+use crate::model::{ASK_FOR_REFERENCE, Layout, Target, counted, host_name, set_of};
 use crate::report::describe_target;
 use crate::report::perf::Seat;
 use crate::supervisor;
@@ -59,7 +57,7 @@ pub fn seats(layout: &Layout, target: &Target, groups: &[u32]) -> Result<Vec<Sea
     };
     let seats = Vec::from_iter(devices.into_iter().enumerate().map(seat));
     let gpus = seats.iter().map(|it| (&it.host, it.device.index, &it.device.properties.bus_id));
-    let gpus = BTreeSet::from_iter(gpus).len();
+    let gpus = set_of(gpus).len();
     let may_share = std::env::var(SHARING_SWITCH).is_ok_and(|value| value.trim() == "1");
     if target.gpus().is_some() && gpus < seats.len() && !may_share {
         let (ranks, gpus) = (seats.len(), counted(gpus as u64, "GPU"));

@@ -9,7 +9,7 @@ use crate::cli::sweep::{Stage, limit_rows};
 use crate::config::SPLIT_VARIABLE;
 use crate::model::{
     Average, Call, Case, Clock, Collective, Feature, Flavor, Layout, Memory, Named, Op, Stopwatch,
-    Target,
+    Target, set_of,
 };
 use crate::report::perf::Label;
 use crate::supervisor::skip_reason;
@@ -116,7 +116,7 @@ impl Rows {
     }
 
     pub fn warm_up_ids(&self) -> BTreeSet<String> {
-        self.sweeps.iter().flat_map(|sweep| &sweep.warm_ups).map(|case| case.id.clone()).collect()
+        set_of(self.sweeps.iter().flat_map(|sweep| &sweep.warm_ups).map(|case| case.id.clone()))
     }
 
     pub fn cases(&self) -> impl Iterator<Item = Case> {

@@ -16,6 +16,7 @@ pub use pickle::serve_if_decoder;
 
 use super::trace::{MOST_RANKS, Trace};
 use crate::import::job::{Comm, Form, Job, Rank, Seating, Source};
+use crate::model::set_of;
 use calls::{Amount, Context};
 use dump::{Dump, Entry};
 
@@ -114,7 +115,7 @@ impl Dumps {
             let comm = entry.index();
             if let indexmap::map::Entry::Vacant(entry) = entry {
                 let members: Vec<u32> = serde_json::from_str(&config.ranks).unwrap_or_default();
-                if BTreeSet::from_iter(members.iter().filter(|&&it| it < MOST_RANKS)).len()
+                if set_of(members.iter().filter(|&&it| it < MOST_RANKS)).len()
                     != members.len().max(1)
                 {
                     return Err(format!(
