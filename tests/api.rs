@@ -76,6 +76,17 @@ fn an_unknown_entry_point(comm: &Communicator, name: &str, root: c_int) -> Resul
     Ok(())
 }
 
+/// Fails if another test holds the file.
+fn holds_a_file(comm: &Communicator) -> Result<(), Error> {
+    let path = std::env::var("CCLCHECK_JUNIT").unwrap() + ".held";
+    if comm.rank() == 0 {
+        std::fs::File::create_new(&path).unwrap();
+        std::thread::sleep(std::time::Duration::from_millis(50));
+        std::fs::remove_file(&path).unwrap();
+    }
+    Ok(())
+}
+
 /// This program as a target of `cargo test`.
 fn under_libtest() -> Result<(), libtest_mimic::Failed> {
     let report = tempfile::NamedTempFile::new()?;
@@ -89,13 +100,14 @@ fn under_libtest() -> Result<(), libtest_mimic::Failed> {
     let junit = run(&["Api.Raw"], 101)?;
     assert!(junit.contains(r#"tests="3" skipped="1" failures="1""#), "{junit}");
     assert!(run(&["--exact", "Api.Raw/threads/r5"], 0)?.contains("1 passed"));
+    assert!(run(&["Api.Holds"], 0)?.contains(r#"tests="2" skipped="0" failures="0""#));
     assert!(run(&["--exact", "Api.Raw/nowhere"], 3)?.contains("no case matches"));
     Ok(())
 }
 
-fn expect(test: &'static str, timeout: &'static str, code: i32, text: &'static str) -> Trial {
-    Trial::test(test, move || {
-        for mode in ["single", "threads", "processes"] {
+fn expect(test: &'static str, timeout: &'static str, code: i32, text: &'static str) -> [Trial; 3] {
+    ["single", "threads", "processes"].map(|mode| {
+        Trial::test(format!("{test} in {mode}"), move || {
             let output = Command::new(std::env::current_exe()?)
                 .env_clear()
                 .env(AS_HARNESS, "1")
@@ -105,8 +117,8 @@ fn expect(test: &'static str, timeout: &'static str, code: i32, text: &'static s
             let printed = String::from_utf8(output.stdout)?;
             assert_eq!(output.status.code(), Some(code), "{printed}");
             assert!(printed.contains(text), "{printed}");
-        }
-        Ok(())
+            Ok(())
+        })
     })
 }
 
@@ -119,12 +131,14 @@ fn main() -> ExitCode {
             .test("Api.RawAbsent", raw("ncclFuture", 1))
             .test("Api.Collectives", collectives_give_their_results)
             .test("Api.BadArguments", bad_arguments_never_reach_the_library)
+            .test("Api.Holds", holds_a_file)
+            .test("Api.HoldsToo", holds_a_file)
             .test("Api.Panic", rank_one_panics)
             .test("Api.Hang", rank_one_stays_away)
             .test("Api.IgnoredError", library_error_is_ignored);
         return if way == "libtest" { harness.test_main() } else { harness.main() };
     }
-    let trials = vec![
+    let trials = [
         expect("Api.Collectives", "30s", 0, "1 passed"),
         expect("Api.BadArguments", "30s", 0, "1 passed"),
         expect("Api.Panic", "30s", 1, "rank 1: TEST_FAIL: test function failed: assertion"),
@@ -133,7 +147,11 @@ fn main() -> ExitCode {
         expect("Api.Raw/", "30s", 0, "1 passed"),
         expect("Api.RawRefused", "30s", 1, "ncclBcast returned 4"),
         expect("Api.RawAbsent", "30s", 3, "skipped: the library lacks ncclFuture"),
-        Trial::test("under_libtest", under_libtest),
     ];
-    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+    let mut trials = Vec::from_iter(trials.into_iter().flatten());
+    trials.push(Trial::test("under_libtest", under_libtest));
+    // They mostly wait.
+    let mut arguments = Arguments::from_args();
+    arguments.test_threads.get_or_insert(6);
+    libtest_mimic::run(&arguments, trials).exit_code()
 }

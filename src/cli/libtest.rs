@@ -1,12 +1,11 @@
 //! The suites as a `cargo test` target: one trial for each test.
 
-use std::collections::BTreeSet;
 use std::fs::File;
 use std::io;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, RwLock};
 
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
 
@@ -17,11 +16,14 @@ use super::outputs::{self, Files};
 use super::start_up::Purpose;
 use super::{cluster, entry, execute};
 use crate::config::JUNIT_VARIABLE;
-use crate::model::{Ending, ErrCode, Event, ReportKind, RunInfo, lock};
+use crate::model::{Case, Ending, ErrCode, Event, ReportKind, RunInfo, lock, set_of};
 use crate::plan::Plan;
+use crate::program::Arena;
 use crate::report::{self, Reports, Verdict};
 use crate::supervisor;
 
+/// Of all ranks of a case, if another test is to run beside it.
+const MOST_BYTES_IN_COMPANY: u64 = 1 << 30;
 /// More take minutes without optimisation.
 const MOST_CASES_UNOPTIMISED: u64 = 1000;
 const TO_OPTIMISE: &str = "cclcheck was built without optimisation, which makes it 25 times slower. \
@@ -33,6 +35,8 @@ struct Shared {
     info: RunInfo,
     /// Of all trials together.
     reports: Arc<Mutex<Reports>>,
+    /// A trial that needs the machine to itself holds this for writing.
+    machine: RwLock<()>,
 }
 
 /// The `main` of a `harness = false` test target that runs cclcheck's suites.
@@ -76,8 +80,6 @@ fn open_junit(reports: &mut Reports) -> Result<(), String> {
 }
 
 fn run_trials(mut arguments: Arguments, reports: &Arc<Mutex<Reports>>) -> Exit {
-    // Each test already uses every GPU.
-    arguments.test_threads.get_or_insert(1);
     let turn = (!arguments.list && is_under_nextest()).then(wait_for_turn).transpose();
     let _turn = turn.map_err(|error| format!("cannot lock the test program: {error}"))?;
     if !arguments.list {
@@ -85,6 +87,8 @@ fn run_trials(mut arguments: Arguments, reports: &Arc<Mutex<Reports>>) -> Exit {
     }
     let shared = Arc::new(prepare(&mut arguments, reports)?);
     let Shared { job, plan, info, .. } = &*shared;
+    // Each test already uses every GPU. On the host, a second fills the time that the first waits.
+    arguments.test_threads.get_or_insert(if info.target.gpus().is_some() { 1 } else { 2 });
     // nextest shows a test that is skipped as it runs as passed, so skips are foreseen.
     let can_run = |case| supervisor::skip_reason(&case, &info.target).is_none();
     let is_sound = info.target.faulty_devices().is_empty();
@@ -101,7 +105,7 @@ fn run_trials(mut arguments: Arguments, reports: &Arc<Mutex<Reports>>) -> Exit {
         return Ok(0);
     }
 
-    let names = BTreeSet::from_iter(trials.iter().map(|trial| trial.name().to_owned()));
+    let names = set_of(trials.iter().map(|trial| trial.name().to_owned()));
     let mut chosen = info.clone();
     chosen.tests.retain(|(name, _)| names.contains(name));
     if cfg!(unoptimised) && chosen.tests.iter().map(|it| it.1).sum::<u64>() > MOST_CASES_UNOPTIMISED
@@ -139,19 +143,33 @@ fn prepare(arguments: &mut Arguments, reports: &Arc<Mutex<Reports>>) -> Result<S
     let purpose = if arguments.list { Purpose::ListTrials } else { Purpose::RunTrials };
     let mut job = Job::new(purpose, &run)?;
     if let (true, Some(name)) = (arguments.exact, &arguments.filter) {
-        job.selection.tests = Some(BTreeSet::from([name.clone()]));
+        job.selection.tests = Some(set_of([name.clone()]));
     }
     let target = job.start.target()?;
     // cargo gives a test's name to every target, and only one need have it.
     let is_one_test = job.selection.tests.is_some();
     let plan = if is_one_test { job.plan(&target) } else { job.plan_with_cases(&target) }?;
-    Ok(Shared { info: job.info(&target, &plan, 1), job, plan, reports: reports.clone() })
+    let (info, machine) = (job.info(&target, &plan, 1), RwLock::default());
+    Ok(Shared { info, job, plan, reports: reports.clone(), machine })
+}
+
+/// Another test would disturb what it measures, or take its memory. A function may do anything.
+fn must_be_alone(case: Case) -> bool {
+    let ranks = case.layout.ranks;
+    case.program().is_none_or(|it| {
+        it.is_measured()
+            || Arena::bytes_for(it, ranks).saturating_mul(ranks.into()) > MOST_BYTES_IN_COMPANY
+    })
 }
 
 fn run_test(shared: &Shared, name: &str) -> Result<Completion, Failed> {
     let (mut info, mut own) = (shared.info.clone(), Reports::default());
     info.tests.retain(|(test, _)| test == name);
     execute::begin(&mut own, &info, &[]);
+    let _turn = match shared.plan.cases_of_test(name).any(must_be_alone) {
+        true => (Some(shared.machine.write()), None),
+        false => (None, Some(shared.machine.read())),
+    };
     let cases = shared.plan.cases_of_test(name);
     supervisor::run(cases, &info.target, &shared.job.start.settings, &mut |event| {
         own.event(&event);
