@@ -16,14 +16,11 @@ use super::outputs::{self, Files};
 use super::start_up::Purpose;
 use super::{cluster, entry, execute};
 use crate::config::JUNIT_VARIABLE;
-use crate::model::{Case, Ending, ErrCode, Event, ReportKind, RunInfo, lock, set_of};
+use crate::model::{Ending, ErrCode, Event, ReportKind, RunInfo, lock, set_of};
 use crate::plan::Plan;
-use crate::program::Arena;
 use crate::report::{self, Reports, Verdict};
 use crate::supervisor;
 
-/// Of all ranks of a case, if another test is to run beside it.
-const MOST_BYTES_IN_COMPANY: u64 = 1 << 30;
 /// More take minutes without optimisation.
 const MOST_CASES_UNOPTIMISED: u64 = 1000;
 const TO_OPTIMISE: &str = "cclcheck was built without optimisation, which makes it 25 times slower. \
@@ -153,25 +150,16 @@ fn prepare(arguments: &mut Arguments, reports: &Arc<Mutex<Reports>>) -> Result<S
     Ok(Shared { info, job, plan, reports: reports.clone(), machine })
 }
 
-/// Another test would disturb what it measures, or take its memory. A function may do anything.
-fn must_be_alone(case: Case) -> bool {
-    let ranks = case.layout.ranks;
-    case.program().is_none_or(|it| {
-        it.is_measured()
-            || Arena::bytes_for(it, ranks).saturating_mul(ranks.into()) > MOST_BYTES_IN_COMPANY
-    })
-}
-
 fn run_test(shared: &Shared, name: &str) -> Result<Completion, Failed> {
     let (mut info, mut own) = (shared.info.clone(), Reports::default());
     info.tests.retain(|(test, _)| test == name);
     execute::begin(&mut own, &info, &[]);
-    let _turn = match shared.plan.cases_of_test(name).any(must_be_alone) {
-        true => (Some(shared.machine.write()), None),
-        false => (None, Some(shared.machine.read())),
+    let (cases, settings) = (|| shared.plan.cases_of_test(name), &shared.job.start.settings);
+    let _turn = match supervisor::can_have_company(cases(), &info.target, settings) {
+        true => (Some(shared.machine.read()), None),
+        false => (None, Some(shared.machine.write())),
     };
-    let cases = shared.plan.cases_of_test(name);
-    supervisor::run(cases, &info.target, &shared.job.start.settings, &mut |event| {
+    supervisor::run(cases(), &info.target, settings, &mut |event| {
         own.event(&event);
         // An entry that this test does not match may match another.
         if !matches!(event, Event::Note(_)) {

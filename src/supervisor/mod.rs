@@ -17,6 +17,7 @@ pub use interrupt::{catch_interrupts, interruption};
 pub use placement::devices_of;
 pub use pool::deadlines::Timeouts;
 pub use probe::{Depth, await_probes_end, probe};
+pub use run::company::can_have_company;
 pub use run::runner::{run, run_with_forecast};
 pub use run::session::{Halted, Session};
 pub use settings::Settings;

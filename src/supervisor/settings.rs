@@ -57,6 +57,12 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// Of several sets of workers.
+    pub fn allow_overlap(&self) -> bool {
+        !(self.interactive || self.echo_logs || self.fresh || self.is_one_of_many)
+            && self.cluster.is_none()
+    }
+
     /// Whether the cases are made up as the run goes.
     pub fn is_exploring(&self) -> bool {
         self.until.is_some() && self.cases_a_round.is_none()

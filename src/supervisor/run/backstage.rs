@@ -54,7 +54,6 @@ pub struct Backstage<'a> {
 
 impl<'a> Backstage<'a> {
     pub fn new(forecast: Forecast<'a>, target: &'a Target, settings: &'a Settings) -> Self {
-        let Settings { interactive, echo_logs, fresh, is_one_of_many, .. } = *settings;
         Self {
             target,
             settings,
@@ -68,8 +67,7 @@ impl<'a> Backstage<'a> {
             spare_for: None,
             doomed: None,
             pace: Pace::new(target.runtime),
-            may_overlap: !(interactive || echo_logs || fresh || is_one_of_many)
-                && settings.cluster.is_none(),
+            may_overlap: settings.allow_overlap(),
             last_look: Instant::now(),
             unclaimed: Vec::new(),
             notes: Vec::new(),

@@ -2,6 +2,7 @@
 
 mod backstage;
 mod budget;
+pub mod company;
 mod forecast;
 mod judge;
 mod lanes;
