@@ -12,6 +12,7 @@ mod failing;
 mod files;
 mod gtest;
 mod health;
+mod help;
 mod hip;
 mod html;
 mod import;
