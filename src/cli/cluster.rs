@@ -6,7 +6,7 @@ use super::exit::{self, Exit};
 use crate::config;
 use crate::model::{Case, HOST_ID_VARIABLE, Launch, Mode, Target};
 use crate::supervisor::cluster::{self, Cluster, Readiness};
-use crate::supervisor::{Settings, Timeouts};
+use crate::supervisor::{Settings, Timeouts, await_probes_end};
 
 static LAUNCH: OnceLock<Launch> = OnceLock::new();
 /// Set once this task has been to the rendezvous. Empty on a follower.
@@ -71,6 +71,8 @@ pub fn assemble(
         Ok(Readiness { target: target.clone(), ranks, plan: digest(cases), host_id, boot_id });
     if is_follower() {
         CLUSTER.get_or_init(Arc::default);
+        // No case of this task's own would end it.
+        await_probes_end();
         let exit = cluster::follow(launch, own, settings.timeouts, settings.echo_logs);
         std::process::exit(exit::exit_code(exit).into());
     }

@@ -23,8 +23,14 @@ const FOR_THE_PROBE: [(&str, &str); 2] =
 
 const ROOM_BESIDE_THE_PROBE: u64 = 12 << 30;
 
-/// The probe's worker, if it has been killed but not waited for.
+/// The probe's worker, if it has not been waited for.
 static LEAVING: Mutex<Option<Pool>> = Mutex::new(None);
+
+/// Due once the first workers have their GPUs. A driver would make them wait for the probe's end,
+/// and then set up again what it had taken down.
+pub fn dismiss_probe() {
+    lock(&LEAVING).iter().for_each(Pool::kill);
+}
 
 /// Due before the first case, and before the program ends.
 pub fn await_probes_end() {
@@ -213,13 +219,12 @@ impl Probe<'_> {
             }
         }
         if self.may_leave_aside() {
-            pool.kill();
             *lock(&LEAVING) = Some(pool);
         }
         Ok(Ok(()))
     }
 
-    /// Whether the first workers can start while the driver is still letting go of the probe.
+    /// Whether the first workers can start beside the probe.
     fn may_leave_aside(&self) -> bool {
         let has_room = |device: &Device| {
             device.properties.admits_many_processes && device.free_bytes >= ROOM_BESIDE_THE_PROBE

@@ -68,6 +68,8 @@ pub fn run(backend: &Backend, channel: &Channel, survey: Survey) {
         }
     }
     channel.send(&Reply::Finished(BTreeSet::new()));
+    // The supervisor chooses the moment of its end.
+    channel.receive();
 }
 
 /// Has the library square the e4m3 bits 0x40, which are 1 in FNUZ and 2 in OCP. One rank can only

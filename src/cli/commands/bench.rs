@@ -55,15 +55,9 @@ pub fn bench(mut arguments: BenchArguments, reports: &mut Reports) -> Exit {
     let info = run_info("bench", &start.settings, &target, tests, words);
     let notes = Vec::from_iter((sweep.check == 0).then(|| "-c 0: no data was checked".to_owned()));
     let contest = contest.filter(|_| arguments.exact.is_none());
-    execute_reviewed(
-        reports,
-        &info,
-        &notes,
-        &start,
-        &mut cases.into_iter(),
-        &mut std::iter::empty(),
-        contest,
-    );
+    // Its workers can start while the reports wait for the library's hash.
+    let mut first = cases.first().cloned().into_iter();
+    execute_reviewed(reports, &info, &notes, &start, &mut cases.into_iter(), &mut first, contest);
     exit_of(reports)
 }
 

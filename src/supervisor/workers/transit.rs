@@ -11,6 +11,7 @@ use crate::model::{Case, Target};
 use crate::supervisor::placement::Placement;
 use crate::supervisor::pool::deadlines::Deadlines;
 use crate::supervisor::pool::{PoolError, TICK};
+use crate::supervisor::probe::dismiss_probe;
 use crate::supervisor::settings::Settings;
 use crate::wire::{Command, Reply};
 
@@ -107,6 +108,7 @@ impl StartingWorkers {
             match reply {
                 Reply::Id(id) if !self.has_id => {
                     self.has_id = true;
+                    dismiss_probe();
                     if transit.workers.pool.size() > 1 {
                         transit.workers.pool.broadcast(&Command::Id(id));
                     }

@@ -3,12 +3,14 @@
 mod stand_in;
 
 use std::collections::BTreeSet;
+use std::io::{BufRead, BufReader};
 use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
 
 use serde_json::Value;
 use stand_in::{Ran, Rocm};
 
-use crate::sandbox::reference_library;
+use crate::sandbox::{Sandbox, reference_library};
 
 const TWO: &str = "gfx942,gfx942";
 const DEFECTS: &[(&str, &str)] = &[("STAND_IN_DEFECTS", "1")];
@@ -384,4 +386,18 @@ fn as_rccl_tests_it_lets_no_gpu_stand_in_for_a_missing_or_faulty_one() {
     }
     assert_eq!(run("gfx942", ""), (Some(5), String::new()));
     assert_eq!(run("gfx942/garbling,gfx942,gfx942", ""), (Some(2), String::new()));
+}
+
+#[test]
+fn the_probe_is_gone_before_the_first_case_on_gpus_with_room_for_both() {
+    let (rocm, sandbox) = (Rocm::with_flags(6, &["-DDEVICE_GIB=192"]), Sandbox::new());
+    let mut command = sandbox.case("collective: broadcast, ranks: 2, modes: single", "");
+    command.arg("--library").arg(rocm.path("librccl.so.1")).env("LD_LIBRARY_PATH", rocm.path(""));
+    command.envs([("STAND_IN_DEVICES", TWO), ("UT_INTERACTIVE", "1")]);
+    command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
+    let mut run = command.spawn().unwrap();
+    let mut lines = BufReader::new(run.stderr.take().unwrap()).lines();
+    assert!(lines.any(|line| line.unwrap().ends_with("press Enter")));
+    assert_eq!(sandbox.processes().len(), 2, "the supervisor and one worker");
+    assert!(run.wait().unwrap().success());
 }
