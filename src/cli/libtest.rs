@@ -19,7 +19,7 @@ use crate::config::JUNIT_VARIABLE;
 use crate::model::{Ending, ErrCode, Event, ReportKind, RunInfo, lock, set_of};
 use crate::plan::Plan;
 use crate::report::{self, Reports, Verdict};
-use crate::supervisor;
+use crate::supervisor::{self, Settings};
 
 /// More take minutes without optimisation.
 const MOST_CASES_UNOPTIMISED: u64 = 1000;
@@ -32,6 +32,7 @@ struct Shared {
     info: RunInfo,
     /// Of all trials together.
     reports: Arc<Mutex<Reports>>,
+    threads: usize,
     /// A trial that needs the machine to itself holds this for writing.
     machine: RwLock<()>,
 }
@@ -84,8 +85,6 @@ fn run_trials(mut arguments: Arguments, reports: &Arc<Mutex<Reports>>) -> Exit {
     }
     let shared = Arc::new(prepare(&mut arguments, reports)?);
     let Shared { job, plan, info, .. } = &*shared;
-    // Each test already uses every GPU. On the host, a second fills the time that the first waits.
-    arguments.test_threads.get_or_insert(if info.target.gpus().is_some() { 1 } else { 2 });
     // nextest shows a test that is skipped as it runs as passed, so skips are foreseen.
     let can_run = |case| supervisor::skip_reason(&case, &info.target).is_none();
     let is_sound = info.target.faulty_devices().is_empty();
@@ -146,8 +145,13 @@ fn prepare(arguments: &mut Arguments, reports: &Arc<Mutex<Reports>>) -> Result<S
     // cargo gives a test's name to every target, and only one need have it.
     let is_one_test = job.selection.tests.is_some();
     let plan = if is_one_test { job.plan(&target) } else { job.plan_with_cases(&target) }?;
+    // Each test already uses every GPU. On the host, a second fills the time that the first waits.
+    let take_turns = target.gpus().is_some()
+        || is_under_nextest()
+        || std::env::var_os("RUST_TEST_THREADS").is_some_and(|threads| threads == "1");
+    let threads = *arguments.test_threads.get_or_insert(if take_turns { 1 } else { 2 });
     let (info, machine) = (job.info(&target, &plan, 1), RwLock::default());
-    Ok(Shared { info, job, plan, reports: reports.clone(), machine })
+    Ok(Shared { info, job, plan, reports: reports.clone(), threads, machine })
 }
 
 fn run_test(shared: &Shared, name: &str) -> Result<Completion, Failed> {
@@ -155,7 +159,10 @@ fn run_test(shared: &Shared, name: &str) -> Result<Completion, Failed> {
     info.tests.retain(|(test, _)| test == name);
     execute::begin(&mut own, &info, &[]);
     let (cases, settings) = (|| shared.plan.cases_of_test(name), &shared.job.start.settings);
-    let _turn = match supervisor::can_have_company(cases(), &info.target, settings) {
+    let is_one_of_many =
+        shared.threads > 1 && supervisor::can_have_company(cases(), &info.target, settings);
+    let settings = &Settings { is_one_of_many, ..settings.clone() };
+    let _turn = match is_one_of_many {
         true => (Some(shared.machine.read()), None),
         false => (None, Some(shared.machine.write())),
     };

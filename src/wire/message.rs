@@ -67,6 +67,8 @@ pub struct Assignment {
     pub is_timed: bool,
     /// The library is woken while a communicator ends.
     pub cuts_naps_short: bool,
+    /// Of device memory, which each rank takes as it starts.
+    pub reserve: Option<usize>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -23,12 +23,6 @@ pub struct Backend {
     pub symbols: Box<Symbols>,
 }
 
-impl Backend {
-    pub fn is_on_gpu(&self) -> bool {
-        self.runtime_kind != RuntimeKind::Host
-    }
-}
-
 pub struct Context {
     pub backend: Backend,
     pub assignment: Assignment,
@@ -46,7 +40,7 @@ impl Context {
         let seats = assignment.devices.len();
         let threads = assignment.layout.each_process().threads as usize;
         let devices = set_of(&assignment.devices).len();
-        let on_gpu = backend.is_on_gpu();
+        let on_gpu = backend.runtime_kind != RuntimeKind::Host;
         Self {
             backend,
             assignment,
@@ -59,7 +53,7 @@ impl Context {
     }
 
     pub fn is_on_gpu(&self) -> bool {
-        self.backend.is_on_gpu()
+        self.backend.runtime_kind != RuntimeKind::Host
     }
 
     /// For threads that wait awake. The reference needs every core, and a benchmark its peace.

@@ -31,11 +31,6 @@ impl Arenas {
         Self { backend, all: Vec::new(), shift: 0 }
     }
 
-    /// Growing is slow while other workers start or end, so a GPU's memory begins at a whole step.
-    pub fn reserve(&mut self) -> Result<(), Halt> {
-        if self.backend.is_on_gpu() { self.replace(Memory::Device, STEP) } else { Ok(()) }
-    }
-
     /// Empty if there is none of that kind.
     pub fn whole(&self, memory: Memory) -> Span<'_> {
         match self.all.iter().find(|(own, _)| *own == memory) {

@@ -17,6 +17,7 @@ use self::transfer::Transfer;
 use super::context::Context;
 use super::halt::{Halt, poll_until};
 use super::presence;
+use crate::model::Memory;
 use crate::native::library::{Library, Progress};
 use crate::native::memory::Allocation;
 use crate::native::runtime::{Runtime, Space};
@@ -62,7 +63,9 @@ impl Rank {
     pub fn equip(&mut self) -> Result<(), Halt> {
         self.streams.use_only(Vec::new())?;
         self.transfer = Transfer::new(&self.context.backend)?;
-        self.arenas.reserve()?;
+        if let Some(bytes) = self.context.assignment.reserve {
+            self.arenas.replace(Memory::Device, bytes)?;
+        }
         let scratch = self.scratch.insert(Allocation::new(
             &*self.context.backend.runtime,
             Space::Device,
