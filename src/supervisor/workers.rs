@@ -6,7 +6,7 @@ use std::collections::{HashSet, VecDeque};
 use std::time::Duration;
 
 use super::placement::Placement;
-use super::pool::blame::{self};
+use super::pool::blame;
 use super::pool::deadlines::Deadlines;
 use super::pool::{Pool, PoolError, WorkerSpec};
 use super::settings::Settings;

@@ -12,6 +12,9 @@ pub fn can_have_company(
     target: &Target,
     settings: &Settings,
 ) -> bool {
+    if !settings.allow_overlap() {
+        return false;
+    }
     let (room, mut cases) = (Room::of_this_machine(target.runtime), cases.peekable());
     while let Some(first) = cases.peek().cloned() {
         let placement = Placement::for_case(&first, target).unwrap_or_default();
@@ -26,7 +29,7 @@ pub fn can_have_company(
             return false;
         }
     }
-    settings.allow_overlap()
+    true
 }
 
 #[cfg(test)]
