@@ -44,7 +44,11 @@ fn every_subcommand_has_examples_that_parse() {
         for (_, rest) in examples {
             // A remark follows two spaces.
             let said = attempt(rest.split("  ").next().unwrap());
-            assert!(!said.contains(USAGE_ERROR), "cclcheck {rest}\n{said}");
+            // For a missing subcommand, the whole help is the error.
+            assert!(
+                !said.contains(USAGE_ERROR) && !said.contains("Usage:"),
+                "cclcheck {rest}\n{said}"
+            );
         }
     }
 }
