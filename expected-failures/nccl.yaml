@@ -19,7 +19,7 @@
   may_pass: true
 
 - cases: "*"
-  with: [op avg, window memory]
+  with: [collective all_reduce, op avg, window memory]
   reason: on window memory, NCCL has no kernel for an avg all-reduce of floats
   library: nccl
   from: 2.32.3
