@@ -138,6 +138,16 @@ fn a_layout_with_an_expected_failure_has_a_spare_set_before_it() {
 }
 
 #[test]
+fn a_layout_with_two_kinds_of_expected_failure_has_two_spare_sets() {
+    let call = r#"if (is("b") && n == 1) while (times("b.started") < 6) usleep(1000); if (n == 2 || n == 3) return 3"#;
+    let scene = Scene { keys: ["", "counts: [1, 2, 3, 4]", ""], call, ..Scene::default() };
+    let (sandbox, mut command) = scene.set_up("--ranks 2 --expected-failures known.yaml");
+    sandbox.write("known.yaml", "[{cases: '*/n2/*', reason: one}, {cases: '*/n3/*', reason: two}]");
+    assert_holds(&command.exits(0), &["4 passed, 2 failed as expected"]);
+    assert_eq!(sandbox.read("b.started").len(), 6);
+}
+
+#[test]
 fn only_a_small_leak_of_heap_leaves_the_workers_at_work() {
     let keys = ["counts: [1, 2], leak_check: calls", "", ""];
     for (call, is_small) in [("if (n == 1) strdup(\"leak\")", true), ("if (n == 1) dup(2)", false)]

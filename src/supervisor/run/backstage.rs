@@ -27,6 +27,16 @@ const LEAD: Duration = Duration::from_millis(200);
 /// After this, the run waits for a teardown, and its deadline begins.
 const TIME_TO_END_ASIDE: Duration = Duration::from_secs(3);
 
+/// Most failures that are listed do not come, or leave the workers alive.
+const MOST_SPARES: usize = 2;
+
+/// The sets that a layout keeps ready, in case it loses its workers.
+struct Spares {
+    first: Case,
+    sets: usize,
+    urgency: Urgency,
+}
+
 pub struct Backstage<'a> {
     target: &'a Target,
     settings: &'a Settings,
@@ -40,8 +50,7 @@ pub struct Backstage<'a> {
     early: Vec<Early>,
     ending: VecDeque<Ending>,
     dismissed: Vec<Dismissed>,
-    /// A case of the layout, if that is to have a spare set.
-    spare_for: Option<(Case, Urgency)>,
+    spares: Option<Spares>,
     /// The layout's last case that is expected to fail, of those that the forecast has seen.
     doomed: Option<Case>,
     pace: Pace,
@@ -64,7 +73,7 @@ impl<'a> Backstage<'a> {
             early: Vec::new(),
             ending: VecDeque::new(),
             dismissed: Vec::new(),
-            spare_for: None,
+            spares: None,
             doomed: None,
             pace: Pace::new(target.runtime),
             may_overlap: settings.allow_overlap(),
@@ -85,14 +94,16 @@ impl<'a> Backstage<'a> {
 
     pub fn begin_turn(&mut self, need: Need) {
         self.dismiss(|set| set.need < need);
-        self.doomed = self.may_overlap.then(|| self.forecast.take_doomed(&need)).flatten();
-        self.want_spare(self.doomed.clone(), Urgency::Ahead);
+        let doomed = self.may_overlap.then(|| self.forecast.take_doomed(&need)).flatten();
+        let sets = doomed.as_ref().map_or(0, |it| it.reasons.len().min(MOST_SPARES));
+        self.doomed = doomed.map(|it| it.last);
+        self.want_spares(self.doomed.clone(), sets, Urgency::Ahead);
         self.to_come = Excluded(need);
     }
 
     /// The layout needs no more workers. `next` is the case after it, which no forecast need have.
     pub fn end_turn(&mut self, next: Option<&Case>) {
-        self.spare_for = None;
+        self.spares = None;
         self.pace.end();
         let Some(next) = next else {
             self.forecast = Forecast::new(std::iter::empty(), self.target, &[]);
@@ -162,11 +173,12 @@ impl<'a> Backstage<'a> {
     /// to be expected.
     pub fn keep_spare_for(&mut self, case: Option<&Case>) {
         let case = case.filter(|case| self.doomed.as_ref() != Some(case));
-        self.want_spare(case.cloned(), Urgency::Now);
+        self.want_spares(case.cloned(), 1, Urgency::Now);
     }
 
-    fn want_spare(&mut self, case: Option<Case>, urgency: Urgency) {
-        self.spare_for = case.filter(|_| self.settings.sabotage.is_empty()).zip(Some(urgency));
+    fn want_spares(&mut self, first: Option<Case>, sets: usize, urgency: Urgency) {
+        let first = first.filter(|_| self.settings.sabotage.is_empty());
+        self.spares = first.map(|first| Spares { first, sets, urgency });
     }
 
     /// Whether the case can be sent as things are.
@@ -244,13 +256,14 @@ impl<'a> Backstage<'a> {
         if !self.may_overlap || self.early.iter().any(holds_back) {
             return;
         }
-        let is_unmet = |need: &Need| self.early.iter().all(|set| set.need != *need);
+        let sets_for = |need: &Need| self.early.iter().filter(|set| set.need == *need).count();
         let is_open =
-            |need: &Need| (self.to_come.as_ref(), Unbounded).contains(need) && is_unmet(need);
-        let spare = self.spare_for.clone().filter(|(case, urgency)| {
-            is_unmet(&need_of(case, self.target))
+            |need: &Need| (self.to_come.as_ref(), Unbounded).contains(need) && sets_for(need) == 0;
+        let spares = self.spares.as_ref().filter(|Spares { first, sets, urgency }| {
+            sets_for(&need_of(first, self.target)) < *sets
                 && (*urgency == Urgency::Now || self.pace.is_calm())
         });
+        let spare = spares.map(|it| (it.first.clone(), it.urgency));
         let starting = self.early.iter().filter(|set| set.is_starting()).count();
         if !self.pace.allows_another(starting, if spare.is_some() { 0 } else { self.early.len() }) {
             return;
@@ -271,7 +284,7 @@ impl<'a> Backstage<'a> {
         let had_company = !self.footprints(true).is_empty();
         let set =
             Early { had_company, ..Early::spawn(first, placement, self.target, self.settings) };
-        self.early.insert(self.early.partition_point(|it| it.need < set.need), set);
+        self.early.insert(self.early.partition_point(|it| it.need <= set.need), set);
         self.note_company();
     }
 

@@ -1,6 +1,6 @@
 //! Which sets of workers the run is going to need. It is only a guess, and decides no verdict.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::iter::Peekable;
 use std::sync::Arc;
 
@@ -22,8 +22,13 @@ pub struct Forecast<'a> {
     /// Each with the first case that can run.
     needs: BTreeMap<Need, Case>,
     judge: Judge<'a>,
-    /// Each with a case that is expected to fail.
-    doomed: BTreeMap<Need, Case>,
+    doomed: BTreeMap<Need, Doomed<'a>>,
+}
+
+/// The samples that are expected to fail on one set of workers, and so to end them.
+pub struct Doomed<'a> {
+    pub last: Case,
+    pub reasons: BTreeSet<&'a str>,
 }
 
 impl<'a> Forecast<'a> {
@@ -42,18 +47,22 @@ impl<'a> Forecast<'a> {
     pub fn add(&mut self, case: Case) {
         let need = need_of(&case, self.target);
         // A lone rank outlives a refusal.
-        let is_doomed = case.layout.ranks > 1 && self.judge.expects_failure(&case);
-        if (is_doomed || !self.needs.contains_key(&need))
+        let reasons =
+            if case.layout.ranks > 1 { self.judge.reasons_to_fail(&case) } else { Vec::new() };
+        if (!reasons.is_empty() || !self.needs.contains_key(&need))
             && case.work != Work::StackSize
             && eligibility::skip_reason(&case, self.target).is_none()
         {
-            self.doomed.extend(is_doomed.then(|| (need.clone(), case.clone())));
+            if !reasons.is_empty() {
+                let mut all = self.doomed.remove(&need).map(|it| it.reasons).unwrap_or_default();
+                all.extend(reasons);
+                self.doomed.insert(need.clone(), Doomed { last: case.clone(), reasons: all });
+            }
             self.needs.entry(need).or_insert(case);
         }
     }
 
-    /// The last sample that is expected to fail on these workers, and so to end them.
-    pub fn take_doomed(&mut self, need: &Need) -> Option<Case> {
+    pub fn take_doomed(&mut self, need: &Need) -> Option<Doomed<'a>> {
         while let Some(case) = self.samples.next_if(|case| case.layout <= need.0) {
             self.add(case);
         }

@@ -39,8 +39,13 @@ impl<'a> Judge<'a> {
         !self.covering(case).is_empty()
     }
 
+    /// The reasons for which it is expected to.
+    pub fn reasons_to_fail(&self, case: &Case) -> Vec<&'a str> {
+        Vec::from_iter(self.covering(case).iter().map(|(_, entry)| entry.reason.as_str()))
+    }
+
     pub fn lists(&self, case: &Case, reason: &str) -> bool {
-        self.covering(case).iter().any(|(_, entry)| entry.reason == reason)
+        self.reasons_to_fail(case).contains(&reason)
     }
 
     /// For each case of the run, whatever became of it.
