@@ -61,9 +61,33 @@ fn cases_run_alone_unless_company_leaves_them_the_same_test() {
     run("", in_a_lane, "--lanes 4", 1);
     run("", in_a_lane, "", 0);
     run("", in_a_lane, "--lanes 4 --verbose", 0);
-    for keys in ["late: last", "memory: registered", "env: {NCCL_MAX_NCHANNELS: 1}"] {
+    for keys in ["late: last", "split: whole", "env: {NCCL_MAX_NCHANNELS: 1}"] {
         run(keys, in_a_lane, "--lanes 4", 0);
     }
+}
+
+#[test]
+fn every_kind_of_memory_runs_abreast() {
+    for memory in ["managed", "library", "registered", "window"] {
+        let (sandbox, _) = run(&format!("memory: {memory}"), NOTE_CALLS, "--lanes 3", 0);
+        assert_holds(&sandbox.read("calls"), &["64:0 65:0 66:1 67:2 68:0"]);
+        assert_eq!(verdicts(&sandbox), (vec![], CASES));
+    }
+}
+
+#[test]
+fn a_declined_registration_goes_with_its_own_lane() {
+    let sandbox = Sandbox::new();
+    let source = "int ncclCommRegister(void *comm, void *at, size_t bytes, void **handle) {
+          static int calls;
+          if (++calls == 2) return *handle = NULL, 0;
+          return ((__typeof__(ncclCommRegister) *)dlsym(RTLD_NEXT, __func__))(comm, at, bytes, handle);
+        }";
+    sandbox.library("hooks.so", source, &[]);
+    sandbox.case(&format!("{SEVENTY}, memory: registered"), &format!("{FLAGS} --lanes 3")).exits(0);
+    let (skipped, passed) = verdicts(&sandbox);
+    assert_eq!((skipped.len(), passed), (2, 68));
+    assert!(skipped[0].contains("/n66/") && skipped[1].contains("/n69/"), "{skipped:?}");
 }
 
 #[test]

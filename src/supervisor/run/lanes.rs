@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use crate::model::{Action, Case, Failure, Manner, Memory, Program, StreamId, Work, counted};
+use crate::model::{Action, Case, Failure, Manner, Program, StreamId, Work, counted};
 use crate::program::Arena;
 use crate::wire::Pass;
 
@@ -75,8 +75,8 @@ impl Lanes {
     }
 }
 
-/// Only data that moves through the world. Whatever is about timing, registration, communicators or
-/// refusals would not be the same test in company.
+/// Only data that moves through the world. Whatever is about timing, communicators, refusals or the
+/// moment of a registration would not be the same test in company.
 fn can_run_abreast(case: &Case) -> bool {
     let is_plain = |action: &Action| {
         use Action::*;
@@ -86,8 +86,9 @@ fn can_run_abreast(case: &Case) -> bool {
     let can = |program: &Program| {
         !program.is_measured()
             && program.steps.iter().all(|it| is_plain(&it.action) && it.manner == Manner::default())
-            && program.calls().all(|call| !call.must_fail() && !call.is_lost)
-            && program.buffers.iter().all(|buffer| buffer.memory == Memory::Device)
+            && program
+                .calls()
+                .all(|call| !(call.must_fail() || call.is_lost || call.is_one_sided()))
             && program.streams_in(0..program.steps.len()).iter().all(|&it| it != StreamId::Null)
             && Arena::bytes_for(program, case.layout.ranks) <= MOST_BYTES_IN_A_LANE
     };

@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::agreement::share_id;
 use super::making::{Ids, connect};
 use super::run::Run;
-use crate::model::{Case, Phase, WORLD, Work};
+use crate::model::{Case, Phase, WORLD, Work, lock};
 use crate::wire::Pass;
 use crate::worker::halt::Stop;
 use crate::worker::rank::Rank;
@@ -47,6 +47,7 @@ pub fn run_abreast(lanes: &mut Vec<Driver>, cases: &[Case]) -> Result<Vec<Pass>,
             sabotage::note_case(&cases[lane].id);
             stage(run)?;
             log::take_remarks().add_to(&mut run.pass, run.driver.ranks[0].index);
+            run.pass.merge(std::mem::take(&mut lock(&run.driver.context.pass)));
             Ok(())
         })
     };
