@@ -24,6 +24,7 @@ impl Runtime for Watch {
         free_bytes() -> Result<u64>;
         status_after(code: i32) -> DeviceStatus;
         allocate(space: Space, bytes: usize) -> Result<Address>;
+        is_allocated(address: Address) -> Result<bool>;
         create_stream() -> Result<Stream>;
         delay(stream: &Stream, duration: Duration) -> Result<()>;
         create_event() -> Result<Event>;

@@ -227,6 +227,15 @@ impl Runtime for Cuda {
         Ok(if space == Space::Pinned { host as Address } else { device as Address })
     }
 
+    fn is_allocated(&self, address: Address) -> Result<bool> {
+        let (mut kind, attribute) =
+            (0u32, sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE);
+        match driver!(cuPointerGetAttribute((&raw mut kind).cast(), attribute, address as _)) {
+            Err(error) if error.code == CUresult::CUDA_ERROR_INVALID_VALUE as i32 => Ok(false),
+            other => other.map(|()| true),
+        }
+    }
+
     unsafe fn free(&self, space: Space, address: Address) -> Result<()> {
         match space {
             Space::Device | Space::Managed => driver!(cuMemFree_v2(address as _)),

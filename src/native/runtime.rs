@@ -92,6 +92,8 @@ pub trait Runtime: Send + Sync {
 
     /// Aligned to at least 256 bytes.
     fn allocate(&self, space: Space, bytes: usize) -> Result<Address>;
+    /// Whether the address lies in an allocation, whoever made it.
+    fn is_allocated(&self, address: Address) -> Result<bool>;
     /// # Safety
     /// `address` came from `allocate` with this `space`, and no new work will use it. Work that is
     /// queued already may.

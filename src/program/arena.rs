@@ -19,7 +19,7 @@ pub struct Arena {
     /// The part that lies in each kind of memory, in ascending order.
     pub regions: Vec<(Memory, Range<u64>)>,
     /// The kinds of memory whose regions lie at the end of their allocations, not at the start.
-    at_end: Vec<Memory>,
+    pub at_end: Vec<Memory>,
 }
 
 #[derive(Clone, Default)]

@@ -28,13 +28,11 @@ const RESERVE_BYTES: u64 = 64 << 20;
 const RESERVES_SHARE: u64 = 16;
 
 /// Growing a rank's memory waits for the GPU's driver, which other workers hold as they start and end.
-fn reserve(first: &Case, placement: &Placement, target: &Target) -> Option<usize> {
+fn reserve(placement: &Placement, target: &Target) -> Option<usize> {
     let has_room = |(device, ranks): &(Device, u32)| {
         u64::from(*ranks) * RESERVE_BYTES <= device.free_bytes / RESERVES_SHARE
     };
-    // The library's own memory would come to lie behind it, and hide a read past its end.
-    let needs_an_end = first.program().is_some_and(|it| it.buffers.iter().any(|it| it.is_at_end));
-    (target.gpus().is_some() && !needs_an_end && placement.crowds.iter().all(has_room))
+    (target.gpus().is_some() && placement.crowds.iter().all(has_room))
         .then_some(RESERVE_BYTES as usize)
 }
 
@@ -81,7 +79,7 @@ impl Workers {
                 logs_choices: choices::are_logged(first, placement),
                 is_timed: first.stopwatch().is_some(),
                 cuts_naps_short: first.stopwatch().is_none() && !settings.fresh,
-                reserve: reserve(first, placement, target),
+                reserve: reserve(placement, target),
             };
             let setup = Setup {
                 library: target
@@ -285,27 +283,17 @@ impl Workers {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{DeviceStatus, Version};
-    use crate::plan::{Plan, Selection};
+    use crate::model::{DeviceStatus, Layout, Version};
     use crate::supervisor::placement::tests::nccl;
 
     #[test]
-    fn a_reserve_needs_room_and_must_not_hide_a_read_past_the_end() {
-        let is_taken = |at_end: bool, free_bytes| {
-            let text = format!(
-                "{{suite: T, tests: [{{name: A, ranks: 2, modes: threads, counts: 7,
-                   buffers: {{a: {{at_end: {at_end}}}}}, steps: [fill: a, all_reduce: {{from: a, to: a}}]}}]}}"
-            );
-            let suites = crate::suite::parse("t", text.as_bytes()).unwrap();
-            let plan = Plan::new(suites, &Selection::default(), None).unwrap();
-            let (case, mut target) = (
-                plan.cases().next().unwrap(),
-                nccl(Version(2, 32, 3), &[DeviceStatus::Compatible]),
-            );
+    fn a_reserve_needs_room() {
+        let is_taken = |free_bytes| {
+            let mut target = nccl(Version(2, 32, 3), &[DeviceStatus::Compatible]);
             target.devices[0].free_bytes = free_bytes;
-            reserve(&case, &Placement::for_case(&case, &target).unwrap(), &target).is_some()
+            let placement = Placement::new(&Layout::new(Mode::Threads, 2), &target).unwrap();
+            reserve(&placement, &target).is_some()
         };
-        assert!(is_taken(false, 2 << 30));
-        assert!(!is_taken(true, 2 << 30) && !is_taken(false, (2 << 30) - 16));
+        assert!(is_taken(2 << 30) && !is_taken((2 << 30) - 16));
     }
 }

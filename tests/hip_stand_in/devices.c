@@ -129,6 +129,27 @@ static char *map(size_t bytes, int protection) {
     return address;
 }
 
+/* The caller holds the lock. */
+static allocation_t *overlapping(const char *address, size_t bytes) {
+    allocation_t *at = allocations;
+    while (at && !(address < at->address + at->bytes && at->address < address + bytes)) at = at->next;
+    return at;
+}
+
+static bool packs(void) { return device_is(current, "upwards") || device_is(current, "downwards"); }
+
+/* The first place that fits. The caller holds the lock. */
+static char *packed(size_t bytes) {
+    static char *pool;
+    const size_t pool_bytes = DEVICE_BYTES * device_count;
+    if (!pool) pool = map(pool_bytes, PROT_NONE);
+    bool upwards = device_is(current, "upwards");
+    char *address = upwards ? pool : pool + pool_bytes - bytes;
+    for (allocation_t *other; (other = overlapping(address, bytes));)
+        address = upwards ? other->address + other->bytes : other->address - bytes;
+    return address;
+}
+
 static int allocate(void **address, size_t bytes, space_t space) {
     size_t available, total;
     hipMemGetInfo(&available, &total);
@@ -137,8 +158,9 @@ static int allocate(void **address, size_t bytes, space_t space) {
     allocation_t *made = malloc(sizeof *made);
     *made = (allocation_t){.bytes = bytes, .space = space, .device = current};
     made->contents = map(bytes, PROT_READ | PROT_WRITE);
-    *address = made->address = space == DEVICE ? map(bytes, PROT_NONE) : made->contents;
     pthread_mutex_lock(&lock);
+    *address = made->address =
+        space != DEVICE ? made->contents : packs() ? packed(bytes) : map(bytes, PROT_NONE);
     made->next = allocations;
     allocations = made;
     pthread_mutex_unlock(&lock);
@@ -155,7 +177,7 @@ static int deallocate(void *address, bool pinned) {
     pthread_mutex_unlock(&lock);
     if (!fits) return INVALID_VALUE;
     if (!pinned) devices[current].used -= found->bytes;
-    if (found->space == DEVICE) munmap(found->address, found->bytes);
+    if (found->space == DEVICE && !packs()) munmap(found->address, found->bytes);
     munmap(found->contents, found->bytes);
     free(found);
     return OK;
@@ -170,6 +192,14 @@ int hipHostMalloc(void **address, size_t bytes, unsigned flags) {
 }
 int hipFree(void *address) { return deallocate(address, false); }
 int hipHostFree(void *address) { return deallocate(address, true); }
+
+int hipMemGetAddressRange(void **start, size_t *bytes, void *address) {
+    pthread_mutex_lock(&lock);
+    allocation_t *found = device_is(current, "endless") ? allocations : overlapping(address, 1);
+    if (found) *start = found->address, *bytes = found->bytes;
+    pthread_mutex_unlock(&lock);
+    return found ? OK : NOT_FOUND;
+}
 
 static void *locate(const char *address, size_t bytes, bool pinned) {
     pthread_mutex_lock(&lock);

@@ -9,6 +9,8 @@
  *   STAND_IN_ONE_THREAD  only one thread may reduce
  *   STAND_IN_ANY_DEVICE  a call makes its communicator's device current, and does not demand it
  *   STAND_IN_START       the seconds that a process takes to make its first communicator
+ *   STAND_IN_READS_ON    a broadcast of bytes reads one too many
+ *   STAND_IN_HOARDS      each broadcast first allocates so many MiB, and keeps them
  *   STAND_IN_BLOCKING    see streams.c
  */
 #define _GNU_SOURCE
@@ -178,6 +180,13 @@ static int leaving_group_open(int status) {
     return status;
 }
 
+static bool reads_in_vain(char *end) {
+    void *start;
+    size_t bytes;
+    if (getenv("STAND_IN_HOARDS")) hipMalloc(&start, (size_t)atoi(getenv("STAND_IN_HOARDS")) << 20);
+    return getenv("STAND_IN_READS_ON") && hipMemGetAddressRange(&start, &bytes, end);
+}
+
 #define LIST(...) __VA_ARGS__
 #define COLLECTIVE(name, parameters, arguments, before, afterwards)                              \
     int name(void *in, void *out, size_t count, LIST parameters, comm_t *comm, stream_t *stream) { \
@@ -195,7 +204,8 @@ static int leaving_group_open(int status) {
 COLLECTIVE(ncclReduce, (int type, int op, int root), (type, op, root), SCALES,
            if (getenv("STAND_IN_ONE_THREAD") && is_second_thread()) FAIL(DEVICE_ERROR, "second thread"))
 COLLECTIVE(ncclReduceScatter, (int type, int op), (type, op), SCALES, )
-COLLECTIVE(ncclBroadcast, (int type, int root), (type, root), , )
+COLLECTIVE(ncclBroadcast, (int type, int root), (type, root),
+           if (reads_in_vain((char *)in + count)) FAIL(DEVICE_ERROR, "memory access fault"), )
 COLLECTIVE(ncclGather, (int type, int root), (type, root), , leaving_group_open(status))
 COLLECTIVE(ncclScatter, (int type, int root), (type, root), , leaving_group_open(status))
 COLLECTIVE(ncclAllGather, (int type), (type), READS_COMM, )

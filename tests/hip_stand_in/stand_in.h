@@ -6,6 +6,8 @@
  *   hanging   never ends a copy           no_image  the library has no kernel for it
  *   stalling  never ends a kernel         crashing  the library crashes in a call
  *   refused   the library makes no communicator on it
+ *   upwards   packs its allocations       downwards  the same, from the highest address
+ *   endless   has memory at every address
  */
 #pragma once
 #include <stdbool.h>
@@ -19,6 +21,7 @@ enum {
     NO_DEVICE = 100,
     INVALID_DEVICE = 101,
     INVALID_HANDLE = 400,
+    NOT_FOUND = 500,
     NOT_READY = 600,
     ILLEGAL_ADDRESS = 700,
     CAPTURE_ERROR = 900,
@@ -50,6 +53,7 @@ void hang(stream_t *stream);
 
 int hipSetDevice(int device);
 int hipMalloc(void **address, size_t bytes);
+int hipMemGetAddressRange(void **start, size_t *bytes, void *address);
 int hipFree(void *address);
 int hipStreamCreateWithFlags(stream_t **stream, unsigned flags);
 int hipMemcpyAsync(void *to, const void *from, size_t bytes, int kind, stream_t *stream);

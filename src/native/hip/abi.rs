@@ -27,12 +27,14 @@ macro_rules! constants {
 constants! {
     SUCCESS: Status = 0, hipSuccess;
     OUT_OF_MEMORY: Status = 2, hipErrorOutOfMemory;
+    INVALID_DEVICE_POINTER: Status = 17, hipErrorInvalidDevicePointer;
     INVALID_DEVICE_FUNCTION: Status = 98, hipErrorInvalidDeviceFunction;
     NO_DEVICE: Status = 100, hipErrorNoDevice;
     INVALID_DEVICE: Status = 101, hipErrorInvalidDevice;
     NO_BINARY_FOR_GPU: Status = 209, hipErrorNoBinaryForGpu;
     CONTEXT_ALREADY_IN_USE: Status = 216, hipErrorContextAlreadyInUse;
     INVALID_KERNEL_FILE: Status = 218, hipErrorInvalidKernelFile;
+    NOT_FOUND: Status = 500, hipErrorNotFound;
     NOT_READY: Status = 600, hipErrorNotReady;
     HOST_TO_DEVICE: CopyKind = 1, hipMemcpyHostToDevice;
     DEVICE_TO_HOST: CopyKind = 2, hipMemcpyDeviceToHost;
@@ -55,6 +57,7 @@ macro_rules! with_functions {
             hipSetDevice(c_int) -> Status;
             hipDeviceGetPCIBusId(*mut c_char, c_int, c_int) -> Status;
             hipMemGetInfo(*mut usize, *mut usize) -> Status;
+            hipMemGetAddressRange(*mut Pointer, *mut usize, Pointer) -> Status;
             hipMalloc(*mut Pointer, usize) -> Status;
             hipMallocManaged(*mut Pointer, usize, c_uint) -> Status;
             hipFree(Pointer) -> Status;

@@ -130,6 +130,15 @@ impl Runtime for Hip {
         Ok(at as Address)
     }
 
+    fn is_allocated(&self, address: Address) -> Result<bool> {
+        let (mut start, mut bytes) = (null_mut(), 0);
+        match hip!(self.hipMemGetAddressRange(&mut start, &mut bytes, address as _)) {
+            // Older releases give the first.
+            Err(CallError { code: abi::INVALID_DEVICE_POINTER | abi::NOT_FOUND, .. }) => Ok(false),
+            other => other.map(|()| true),
+        }
+    }
+
     unsafe fn free(&self, space: Space, address: Address) -> Result<()> {
         match space {
             Space::Device | Space::Managed => hip!(self.hipFree(address as _)),

@@ -18,6 +18,11 @@ impl Fenced {
         Ok(Self(map))
     }
 
+    pub fn holds(&self, address: usize) -> bool {
+        (self.address()..self.address() + self.0.len() - rustix::param::page_size())
+            .contains(&address)
+    }
+
     pub fn address(&self) -> usize {
         self.0.as_mut_ptr() as usize
     }

@@ -167,6 +167,10 @@ impl Runtime for HostRuntime {
         Err(CallError { message, ..Refusal::OUT_OF_MEMORY.of("allocate") })
     }
 
+    fn is_allocated(&self, address: Address) -> Result<bool> {
+        Ok(lock(&self.allocations.0).values().any(|memory| memory.holds(address)))
+    }
+
     unsafe fn free(&self, _: Space, address: Address) -> Result<()> {
         let (memory, mut retired) =
             (lock(&self.allocations.0).remove(&address), lock(&self.retired));

@@ -50,6 +50,16 @@ fn setup() -> (HostRuntime, [Stream; 2], Event) {
 }
 
 #[test]
+fn no_allocation_begins_where_another_ends() {
+    let (host, bytes) = (HostRuntime::new(), 1 << 20);
+    for start in [(); 3].map(|()| host.allocate(Space::Device, bytes).unwrap()) {
+        let answers =
+            [0, bytes - 1, bytes].map(|offset| host.is_allocated(start + offset).unwrap());
+        assert_eq!(answers, [true, true, false]);
+    }
+}
+
+#[test]
 fn there_is_one_device_with_finite_memory() {
     let host = HostRuntime::new();
     let properties = host.properties(0).unwrap();

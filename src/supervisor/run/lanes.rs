@@ -75,8 +75,8 @@ impl Lanes {
     }
 }
 
-/// Only data that moves through the world. Whatever is about timing, communicators, refusals or the
-/// moment of a registration would not be the same test in company.
+/// Only data that moves through the world. Whatever is about timing, communicators, refusals, the
+/// moment of a registration or the end of an allocation would not be the same test in company.
 fn can_run_abreast(case: &Case) -> bool {
     let is_plain = |action: &Action| {
         use Action::*;
@@ -89,6 +89,7 @@ fn can_run_abreast(case: &Case) -> bool {
             && program
                 .calls()
                 .all(|call| !(call.must_fail() || call.is_lost || call.is_one_sided()))
+            && program.buffers.iter().all(|buffer| !buffer.is_at_end)
             && program.streams_in(0..program.steps.len()).iter().all(|&it| it != StreamId::Null)
             && Arena::bytes_for(program, case.layout.ranks) <= MOST_BYTES_IN_A_LANE
     };

@@ -33,6 +33,20 @@ pub fn deregister_windows(driver: &mut Driver) -> Result<(), Stop> {
     driver.side_by_side(|rank| rank.comms.deregister_everywhere(Registered::is_window))
 }
 
+/// For a moment at which the library still holds what it has allocated for the last calls.
+pub fn confirm_gaps(driver: &mut Driver, script: &Script) -> Result<(), Stop> {
+    driver.each(|rank| {
+        for &memory in &script.flow.arena.at_end {
+            if rank.arenas.is_followed(memory)? {
+                rank.context.note_unproven(format!(
+                    "an allocation followed the {memory} buffer with `at_end`, so a read past it would not crash"
+                ));
+            }
+        }
+        Ok(())
+    })
+}
+
 /// The memory that a registration covers.
 pub fn span_of<'a>(arenas: &'a Arenas, script: &Script, what: Registered) -> Span<'a> {
     let arena = &script.flow.arena;

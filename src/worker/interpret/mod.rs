@@ -18,6 +18,6 @@ pub use agreement::{barrier, holds_on_any_rank};
 pub use checks::run_check;
 pub use launch::{issue, launch_graph};
 pub use making::{Ids, can_connect_all_at_once, connect};
-pub use memory::ensure_arena;
+pub use memory::{deregister_windows, ensure_arena};
 pub use proof::confirm_msccl;
 pub use run::Run;

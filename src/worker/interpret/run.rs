@@ -77,6 +77,11 @@ impl<'a> Run<'a> {
         self.script.scene.repetition = repetition;
     }
 
+    /// From now on, the case proves nothing if memory comes to follow a buffer with `at_end`.
+    pub fn watch_gaps(&mut self) {
+        self.cursor.watches_gaps = true;
+    }
+
     /// The set-up, so many checked repetitions, and the end of what was made.
     pub fn repeat_within_setup(&mut self, repeats: u32) -> Result<(), Stop> {
         self.within_setup(|run| (0..repeats).try_for_each(|_| run.repeat().map(drop)))

@@ -37,6 +37,7 @@ pub struct Cursor {
     pub hold: Option<Duration>,
     /// The first step whose calls did not return within that time.
     pub first_held_up: Option<usize>,
+    pub watches_gaps: bool,
     /// Sleeps wait for the next step, as the threads' meeting before a launch would undo them.
     sleeps: Vec<usize>,
     /// The step that ends each thing alive, oldest first, and whether the set-up made the thing.
@@ -64,6 +65,9 @@ impl Walker<'_> {
         if std::mem::take(&mut self.cursor.is_busy) {
             self.driver.wait(Phase::Check)?;
             self.restart_marks();
+            if self.cursor.watches_gaps {
+                memory::confirm_gaps(self.driver, self.script)?;
+            }
         }
         Ok(())
     }

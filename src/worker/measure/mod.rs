@@ -5,6 +5,7 @@ mod holds;
 mod host_clock;
 mod laps;
 mod leak;
+mod overreads;
 mod pace;
 mod stopwatch;
 
@@ -35,7 +36,9 @@ pub fn run_program(mut run: Run) -> Result<Pass, Stop> {
     {
         let refusal = run.recover_from_refusal(stop)?;
         run.pass.failures.push((0, Symptom::CallFailed(refusal)));
+        return Ok(run.pass);
     }
+    overreads::repeat_before_gaps(&mut run)?;
     Ok(run.pass)
 }
 

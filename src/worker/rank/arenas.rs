@@ -13,10 +13,17 @@ use crate::worker::halt::Halt;
 const SMALLEST: usize = 2 << 20;
 /// Sizes double up to this, and grow in steps of it from there.
 const STEP: usize = 64 << 20;
+/// CUDA packs smaller allocations into blocks of this size, along with those of the library.
+const SPACER: usize = 32 << 20;
+/// Allocators fill the gaps that these leave before they come to the one after an arena.
+const SPACERS_AHEAD: u64 = 8;
+/// The spacers of an arena take at most one part in so many of the free memory.
+const SPACERS_SHARE: u64 = 4;
 
 pub struct Arenas {
     backend: &'static Backend,
     all: Vec<(Memory, Owner)>,
+    spacers: Vec<Owner>,
     /// Where in each allocation the program's memory starts.
     pub shift: usize,
 }
@@ -26,9 +33,18 @@ enum Owner {
     Library(LibraryMemory),
 }
 
+impl Owner {
+    fn free(self, backend: &Backend) -> Result<(), Halt> {
+        Ok(match self {
+            Self::Runtime(allocation) => allocation.free(&*backend.runtime),
+            Self::Library(allocation) => backend.library.free(allocation),
+        }?)
+    }
+}
+
 impl Arenas {
     pub fn new(backend: &'static Backend) -> Self {
-        Self { backend, all: Vec::new(), shift: 0 }
+        Self { backend, all: Vec::new(), spacers: Vec::new(), shift: 0 }
     }
 
     /// Empty if there is none of that kind.
@@ -52,24 +68,55 @@ impl Arenas {
         self.free(|own| own == memory)?;
         let rounded =
             if bytes > STEP { bytes.next_multiple_of(STEP) } else { bytes.next_power_of_two() };
-        let (bytes, Backend { library, runtime, .. }) = (rounded.max(SMALLEST), self.backend);
-        let owner = match memory {
+        self.all.push((memory, self.allocate(memory, rounded.max(SMALLEST))?));
+        Ok(())
+    }
+
+    /// Whether another allocation begins where that of this kind ends.
+    pub fn is_followed(&self, memory: Memory) -> Result<bool, Halt> {
+        let whole = self.whole(memory);
+        Ok(self.backend.runtime.is_allocated(whole.address() + whole.bytes())?)
+    }
+
+    pub fn has_lasting_gap(&self, memory: Memory) -> Result<bool, Halt> {
+        Ok(self.whole(memory).bytes() >= SPACER && !self.is_followed(memory)?)
+    }
+
+    /// Allocates it anew, so that a gap follows it once the spacers are freed, whether addresses
+    /// are handed out upwards or downwards. Nothing of that kind may be registered.
+    pub fn move_between_spacers(&mut self, memory: Memory) -> Result<(), Halt> {
+        let bytes = self.whole(memory).bytes().max(SPACER);
+        self.free(|own| own == memory)?;
+        let room = self.backend.runtime.free_bytes()?.saturating_sub(bytes as u64) / SPACERS_SHARE;
+        let spacers = (room / SPACER as u64).min(SPACERS_AHEAD + 1);
+        for _ in 1..spacers {
+            self.spacers.push(self.allocate(memory, SPACER)?);
+        }
+        self.all.push((memory, self.allocate(memory, bytes)?));
+        if spacers > 0 {
+            self.spacers.push(self.allocate(memory, SPACER)?);
+        }
+        Ok(())
+    }
+
+    pub fn free_spacers(&mut self) -> Result<(), Halt> {
+        self.spacers.drain(..).try_for_each(|owner| owner.free(self.backend))
+    }
+
+    fn allocate(&self, memory: Memory, bytes: usize) -> Result<Owner, Halt> {
+        let Backend { library, runtime, .. } = self.backend;
+        Ok(match memory {
             Memory::Device => Owner::Runtime(Allocation::new(&**runtime, Space::Device, bytes)?),
             Memory::Managed => Owner::Runtime(Allocation::new(&**runtime, Space::Managed, bytes)?),
             Memory::Library | Memory::Registered | Memory::Window => {
                 Owner::Library(library.allocate(bytes)?)
             }
-        };
-        self.all.push((memory, owner));
-        Ok(())
+        })
     }
 
     fn free(&mut self, is_chosen: impl Fn(Memory) -> bool) -> Result<(), Halt> {
         let mut chosen = self.all.extract_if(.., |(memory, _)| is_chosen(*memory));
-        Ok(chosen.try_for_each(|(_, owner)| match owner {
-            Owner::Runtime(allocation) => allocation.free(&*self.backend.runtime),
-            Owner::Library(allocation) => self.backend.library.free(allocation),
-        })?)
+        chosen.try_for_each(|(_, owner)| owner.free(self.backend))
     }
 
     pub fn free_all(&mut self) -> Result<(), Halt> {

@@ -1,5 +1,6 @@
 //! The HIP path, on a stand-in for ROCm that forwards to the reference.
 
+mod overreads;
 mod stand_in;
 
 use std::collections::BTreeSet;

@@ -1,0 +1,48 @@
+//! Lets a read past a buffer with `at_end` crash on a GPU, whose allocations lie back to back.
+
+use std::time::Instant;
+
+use crate::model::{Memory, Phase, Registered};
+use crate::worker::halt::Stop;
+use crate::worker::interpret::{Run, deregister_windows};
+use crate::worker::threads::Driver;
+
+/// Runs the program again, with nothing allocated after those buffers. By now the library has
+/// made the connections, whose memory would have filled the gaps.
+pub fn repeat_before_gaps(run: &mut Run) -> Result<(), Stop> {
+    let kinds = run.script.flow.arena.at_end.clone();
+    // The host runtime keeps a closed page after every allocation.
+    if kinds.is_empty() || !run.driver.context.is_on_gpu() {
+        return Ok(());
+    }
+    let start = Instant::now();
+    run.driver.enter(Phase::Allocate);
+    run.driver.meet()?;
+    if kinds.contains(&Memory::Window) {
+        deregister_windows(run.driver)?;
+    }
+    // Another thread's allocations would come in between.
+    run.driver.as_one_thread(|driver| open_gaps(driver, &kinds))?;
+    run.pass.timing.startup += start.elapsed();
+    run.turn_to_repetition(0);
+    run.watch_gaps();
+    run.repeat_within_setup(run.script.program.repeats)
+}
+
+/// All arenas move or none, as one that moves could land in the gap of one that stays.
+fn open_gaps(driver: &mut Driver, kinds: &[Memory]) -> Result<(), Stop> {
+    let mut have_gaps = true;
+    driver.each(|rank| {
+        kinds.iter().try_for_each(|&it| rank.arenas.has_lasting_gap(it).map(|has| have_gaps &= has))
+    })?;
+    if have_gaps {
+        return Ok(());
+    }
+    driver.each(|rank| {
+        kinds.iter().try_for_each(|&memory| {
+            rank.comms.deregister_everywhere(|it| it == Registered::Arena(memory))?;
+            rank.arenas.move_between_spacers(memory)
+        })
+    })?;
+    driver.each(|rank| rank.arenas.free_spacers())
+}
