@@ -30,6 +30,11 @@ impl Span<'_> {
         self.bytes
     }
 
+    /// The first address after it.
+    pub fn end(self) -> Address {
+        self.address + self.bytes
+    }
+
     pub fn slice(self, range: Range<usize>) -> Self {
         assert!(
             range.start <= range.end && range.end <= self.bytes,

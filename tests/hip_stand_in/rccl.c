@@ -10,7 +10,7 @@
  *   STAND_IN_ANY_DEVICE  a call makes its communicator's device current, and does not demand it
  *   STAND_IN_START       the seconds that a process takes to make its first communicator
  *   STAND_IN_READS_ON    a broadcast of bytes reads one too many
- *   STAND_IN_HOARDS      each broadcast first allocates so many MiB, and keeps them
+ *   STAND_IN_LITTERS     a thread's first broadcast leaves holes in the memory, and each keeps 16 MiB
  *   STAND_IN_BLOCKING    see streams.c
  */
 #define _GNU_SOURCE
@@ -180,10 +180,18 @@ static int leaving_group_open(int status) {
     return status;
 }
 
+static void litter(void) {
+    static __thread int calls;
+    void *blocks[24];
+    hipMalloc(blocks, 16 << 20);
+    if (calls++) return;
+    for (int at = 0; at < 24; at++) hipMalloc(&blocks[at], 32 << 20);
+    for (int at = 0; at < 24; at += 2) hipFree(blocks[at]);
+}
+
 static bool reads_in_vain(char *end) {
     void *start;
     size_t bytes;
-    if (getenv("STAND_IN_HOARDS")) hipMalloc(&start, (size_t)atoi(getenv("STAND_IN_HOARDS")) << 20);
     return getenv("STAND_IN_READS_ON") && hipMemGetAddressRange(&start, &bytes, end);
 }
 
@@ -205,6 +213,7 @@ COLLECTIVE(ncclReduce, (int type, int op, int root), (type, op, root), SCALES,
            if (getenv("STAND_IN_ONE_THREAD") && is_second_thread()) FAIL(DEVICE_ERROR, "second thread"))
 COLLECTIVE(ncclReduceScatter, (int type, int op), (type, op), SCALES, )
 COLLECTIVE(ncclBroadcast, (int type, int root), (type, root),
+           if (getenv("STAND_IN_LITTERS")) litter();
            if (reads_in_vain((char *)in + count)) FAIL(DEVICE_ERROR, "memory access fault"), )
 COLLECTIVE(ncclGather, (int type, int root), (type, root), , leaving_group_open(status))
 COLLECTIVE(ncclScatter, (int type, int root), (type, root), , leaving_group_open(status))

@@ -1,5 +1,7 @@
 //! The memory that programs run in: one allocation of each kind, reused from case to case.
 
+mod gaps;
+
 use std::ops::Range;
 
 use crate::model::Memory;
@@ -13,12 +15,6 @@ use crate::worker::halt::Halt;
 const SMALLEST: usize = 2 << 20;
 /// Sizes double up to this, and grow in steps of it from there.
 const STEP: usize = 64 << 20;
-/// CUDA packs smaller allocations into blocks of this size, along with those of the library.
-const SPACER: usize = 32 << 20;
-/// Allocators fill the gaps that these leave before they come to the one after an arena.
-const SPACERS_AHEAD: u64 = 8;
-/// The spacers of an arena take at most one part in so many of the free memory.
-const SPACERS_SHARE: u64 = 4;
 
 pub struct Arenas {
     backend: &'static Backend,
@@ -34,6 +30,13 @@ enum Owner {
 }
 
 impl Owner {
+    fn span(&self) -> Span<'_> {
+        match self {
+            Self::Runtime(allocation) => allocation.span(),
+            Self::Library(allocation) => allocation.span(),
+        }
+    }
+
     fn free(self, backend: &Backend) -> Result<(), Halt> {
         Ok(match self {
             Self::Runtime(allocation) => allocation.free(&*backend.runtime),
@@ -49,11 +52,7 @@ impl Arenas {
 
     /// Empty if there is none of that kind.
     pub fn whole(&self, memory: Memory) -> Span<'_> {
-        match self.all.iter().find(|(own, _)| *own == memory) {
-            Some((_, Owner::Runtime(allocation))) => allocation.span(),
-            Some((_, Owner::Library(allocation))) => allocation.span(),
-            None => Span::NULL,
-        }
+        self.all.iter().find(|(own, _)| *own == memory).map_or(Span::NULL, |(_, it)| it.span())
     }
 
     /// Bytes of a program's arena that lie in one kind of memory.
@@ -70,37 +69,6 @@ impl Arenas {
             if bytes > STEP { bytes.next_multiple_of(STEP) } else { bytes.next_power_of_two() };
         self.all.push((memory, self.allocate(memory, rounded.max(SMALLEST))?));
         Ok(())
-    }
-
-    /// Whether another allocation begins where that of this kind ends.
-    pub fn is_followed(&self, memory: Memory) -> Result<bool, Halt> {
-        let whole = self.whole(memory);
-        Ok(self.backend.runtime.is_allocated(whole.address() + whole.bytes())?)
-    }
-
-    pub fn has_lasting_gap(&self, memory: Memory) -> Result<bool, Halt> {
-        Ok(self.whole(memory).bytes() >= SPACER && !self.is_followed(memory)?)
-    }
-
-    /// Allocates it anew, so that a gap follows it once the spacers are freed, whether addresses
-    /// are handed out upwards or downwards. Nothing of that kind may be registered.
-    pub fn move_between_spacers(&mut self, memory: Memory) -> Result<(), Halt> {
-        let bytes = self.whole(memory).bytes().max(SPACER);
-        self.free(|own| own == memory)?;
-        let room = self.backend.runtime.free_bytes()?.saturating_sub(bytes as u64) / SPACERS_SHARE;
-        let spacers = (room / SPACER as u64).min(SPACERS_AHEAD + 1);
-        for _ in 1..spacers {
-            self.spacers.push(self.allocate(memory, SPACER)?);
-        }
-        self.all.push((memory, self.allocate(memory, bytes)?));
-        if spacers > 0 {
-            self.spacers.push(self.allocate(memory, SPACER)?);
-        }
-        Ok(())
-    }
-
-    pub fn free_spacers(&mut self) -> Result<(), Halt> {
-        self.spacers.drain(..).try_for_each(|owner| owner.free(self.backend))
     }
 
     fn allocate(&self, memory: Memory, bytes: usize) -> Result<Owner, Halt> {

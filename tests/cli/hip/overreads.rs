@@ -8,7 +8,7 @@ const READS_ON: (&str, &str) = ("STAND_IN_READS_ON", "1");
 fn run(condition: &str, variables: &[(&str, &str)], keys: &str) -> Ran {
     let rocm = Rocm::new(6);
     let text = format!(
-        "{{suite: T, tests: [{{name: A, {keys}, datatypes: u8, counts: 37, ranks: 2,
+        "{{suite: T, tests: [{{name: A, {keys}, datatypes: u8, ranks: 2,
            buffers: {{a: {{at_end: true}}, b: {{}}}}, steps: [fill: a, broadcast: {{from: a, to: b}}]}}]}}"
     );
     std::fs::write(rocm.path("suite.yaml"), text).unwrap();
@@ -19,12 +19,12 @@ fn run(condition: &str, variables: &[(&str, &str)], keys: &str) -> Ran {
 
 #[test]
 fn one_byte_too_many_fails_though_the_library_allocates_too() {
-    let hoards = ("STAND_IN_HOARDS", "16");
+    let litters = ("STAND_IN_LITTERS", "1");
     for (condition, modes) in [("upwards", "[single, processes]"), ("downwards", "threads")] {
-        let keys = format!("modes: {modes}, memory: [device, registered, window]");
-        let sound = run(condition, &[hoards], &keys);
+        let keys = format!("modes: {modes}, memory: [device, registered, window], counts: [1, 37]");
+        let sound = run(condition, &[litters], &keys);
         assert!(cases(sound.exits(0)).all(|case| case["status"] == "success"), "{}", sound.text);
-        let faulty = run(condition, &[hoards, READS_ON], &keys);
+        let faulty = run(condition, &[litters, READS_ON], &keys);
         faulty.exits(1).says("memory access fault");
         assert!(cases(&faulty).all(|case| case["status"] == "fail"), "{}", faulty.text);
     }
@@ -32,7 +32,7 @@ fn one_byte_too_many_fails_though_the_library_allocates_too() {
 
 #[test]
 fn a_case_without_a_gap_does_not_pass() {
-    let ran = run("endless", &[READS_ON], "modes: processes");
+    let ran = run("endless", &[READS_ON], "modes: processes, counts: 37");
     assert_eq!(Vec::from_iter(cases(&ran).map(|case| &case["status"])), ["skip"]);
     ran.says("an allocation followed the device buffer with `at_end`");
 }

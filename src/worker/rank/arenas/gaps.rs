@@ -1,0 +1,58 @@
+//! Leaves addresses unallocated after an arena, by allocating spacers around it and freeing them.
+
+use super::Arenas;
+use crate::model::Memory;
+use crate::worker::halt::Halt;
+
+/// CUDA packs smaller allocations into blocks of this size, along with those of the library.
+const SPACER: usize = 32 << 20;
+/// Allocators fill the gaps that these leave before they come to the one after an arena.
+const SPACERS_AHEAD: usize = 8;
+/// An arena that has landed at the end of a hole is kept as a spacer, so many times at most.
+const MOST_HOLES: usize = 64;
+/// The spacers of an arena take at most one part in so many of the free memory.
+const SPACERS_SHARE: usize = 4;
+
+impl Arenas {
+    /// Whether another allocation begins where that of this kind ends.
+    pub fn is_followed(&self, memory: Memory) -> Result<bool, Halt> {
+        Ok(self.backend.runtime.is_allocated(self.whole(memory).end())?)
+    }
+
+    pub fn has_lasting_gap(&self, memory: Memory) -> Result<bool, Halt> {
+        Ok(self.whole(memory).bytes() >= SPACER && !self.is_followed(memory)?)
+    }
+
+    /// Allocates it anew, so that a gap follows it once the spacers are freed, whether addresses
+    /// are handed out upwards or downwards. Nothing of that kind may be registered.
+    pub fn move_between_spacers(&mut self, memory: Memory) -> Result<(), Halt> {
+        let (bytes, runtime) = (self.whole(memory).bytes().max(SPACER), &self.backend.runtime);
+        self.free(|own| own == memory)?;
+        let mut room = (runtime.free_bytes()? as usize).saturating_sub(bytes) / SPACERS_SHARE;
+        let mut has_room = |bytes| room.checked_sub(bytes).map(|left| room = left).is_some();
+        let has_last_spacer = has_room(SPACER);
+        for _ in (0..SPACERS_AHEAD).take_while(|_| has_room(SPACER)) {
+            self.spacers.push(self.allocate(memory, SPACER)?);
+        }
+        let mut arena = self.allocate(memory, bytes)?;
+        for _ in 0..MOST_HOLES {
+            let end = arena.span().end();
+            let is_walled_in = runtime.is_allocated(end)?
+                && self.spacers.iter().all(|spacer| spacer.span().address() != end);
+            if !is_walled_in || !has_room(bytes) {
+                break;
+            }
+            let next = self.allocate(memory, bytes)?;
+            self.spacers.push(std::mem::replace(&mut arena, next));
+        }
+        self.all.push((memory, arena));
+        if has_last_spacer {
+            self.spacers.push(self.allocate(memory, SPACER)?);
+        }
+        Ok(())
+    }
+
+    pub fn free_spacers(&mut self) -> Result<(), Halt> {
+        self.spacers.drain(..).try_for_each(|owner| owner.free(self.backend))
+    }
+}
