@@ -31,7 +31,8 @@ pub fn repeat_before_gaps(run: &mut Run) -> Result<(), Stop> {
 
 /// All arenas move or none, as one that moves could land in the gap of one that stays.
 fn open_gaps(driver: &mut Driver, kinds: &[Memory]) -> Result<(), Stop> {
-    let mut have_gaps = true;
+    // What the library maps for a window is gone for now, and would come back to its place.
+    let mut have_gaps = !kinds.contains(&Memory::Window);
     driver.each(|rank| {
         kinds.iter().try_for_each(|&it| rank.arenas.has_lasting_gap(it).map(|has| have_gaps &= has))
     })?;
