@@ -87,6 +87,10 @@ fn obstacle(case: &Case, program: &Program, runtime: RuntimeKind) -> Option<&'st
         (program.leak_check.is_some(), "it has a leak check, which only cclcheck can make"),
         (program.latency_limit.is_some(), "it has a latency limit, which only cclcheck can check"),
         (program.returns_at_once, "it times its calls, which only cclcheck can do"),
+        (
+            !is_on_host && program.has_buffer_at_end(),
+            "it has a buffer with `at_end`, and only cclcheck opens a gap behind that on a GPU",
+        ),
         (layout.msccl.is_some(), "it runs an MSCCL file, and only cclcheck can prove that it ran"),
         (
             !requires.libraries.is_empty() && !requires.libraries.iter().any(suits),

@@ -97,7 +97,6 @@ impl Subject<'_> {
         format!("{}[r]", identifier("graph", &self.program.names.graphs, graph))
     }
 
-    /// The size of an allocation, which is a run's.
     pub fn allocation(&self, memory: Memory) -> u64 {
         let regions = &self.flow().arena.regions;
         let bytes = regions.iter().find(|it| it.0 == memory).map_or(0..0, |it| it.1.clone());

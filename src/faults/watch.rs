@@ -1,6 +1,7 @@
 //! The runtime as the worker sees it under a fault. It tells the layer of the current device,
 //! streams and graphs, which a real library learns of from the driver.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use super::layer::{CURRENT_DEVICE, Layer};
@@ -24,7 +25,7 @@ impl Runtime for Watch {
         free_bytes() -> Result<u64>;
         status_after(code: i32) -> DeviceStatus;
         allocate(space: Space, bytes: usize) -> Result<Address>;
-        is_allocated(address: Address) -> Result<bool>;
+        allocation_at(address: Address) -> Result<Option<Range<Address>>>;
         create_stream() -> Result<Stream>;
         delay(stream: &Stream, duration: Duration) -> Result<()>;
         create_event() -> Result<Event>;

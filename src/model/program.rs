@@ -181,6 +181,10 @@ impl Program {
         self.buffers.iter().any(|buffer| buffer.memory == memory)
     }
 
+    pub fn has_buffer_at_end(&self) -> bool {
+        self.buffers.iter().any(|buffer| buffer.is_at_end)
+    }
+
     pub fn registers(&self) -> bool {
         self.has_register_step()
             || self.has_memory(Memory::Registered)

@@ -7,6 +7,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, c_void};
+use std::ops::Range;
 use std::ptr::null_mut;
 use std::sync::{LazyLock, Mutex, OnceLock};
 use std::time::{Duration, Instant};
@@ -227,13 +228,22 @@ impl Runtime for Cuda {
         Ok(if space == Space::Pinned { host as Address } else { device as Address })
     }
 
-    fn is_allocated(&self, address: Address) -> Result<bool> {
-        let (mut kind, attribute) =
-            (0u32, sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_MEMORY_TYPE);
-        match driver!(cuPointerGetAttribute((&raw mut kind).cast(), attribute, address as _)) {
-            Err(error) if error.code == CUresult::CUDA_ERROR_INVALID_VALUE as i32 => Ok(false),
-            other => other.map(|()| true),
-        }
+    fn allocation_at(&self, address: Address) -> Result<Option<Range<Address>>> {
+        use sys::CUpointer_attribute::*;
+        let attribute = |which| {
+            let mut value = 0usize;
+            driver!(cuPointerGetAttribute((&raw mut value).cast(), which, address as _))
+                .map(|()| value)
+        };
+        // A range may be reserved, and have no memory.
+        match attribute(CU_POINTER_ATTRIBUTE_MEMORY_TYPE) {
+            Err(error) if error.code == CUresult::CUDA_ERROR_INVALID_VALUE as i32 => {
+                return Ok(None);
+            }
+            other => other?,
+        };
+        let start = attribute(CU_POINTER_ATTRIBUTE_RANGE_START_ADDR)?;
+        Ok(Some(start..start + attribute(CU_POINTER_ATTRIBUTE_RANGE_SIZE)?))
     }
 
     unsafe fn free(&self, space: Space, address: Address) -> Result<()> {

@@ -1,5 +1,6 @@
 //! What the harness needs from a GPU runtime: memory, streams, events and graphs.
 
+use std::ops::Range;
 use std::sync::OnceLock;
 use std::time::Duration;
 
@@ -92,8 +93,8 @@ pub trait Runtime: Send + Sync {
 
     /// Aligned to at least 256 bytes.
     fn allocate(&self, space: Space, bytes: usize) -> Result<Address>;
-    /// Whether the address lies in an allocation, whoever made it.
-    fn is_allocated(&self, address: Address) -> Result<bool>;
+    /// The allocation in which the address lies, also if the library has made it.
+    fn allocation_at(&self, address: Address) -> Result<Option<Range<Address>>>;
     /// # Safety
     /// `address` came from `allocate` with this `space`, and no new work will use it. Work that is
     /// queued already may.

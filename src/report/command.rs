@@ -64,7 +64,8 @@ pub fn rerun_finding(info: &RunInfo, finding: &Finding) -> String {
 pub fn export_finding(info: &RunInfo, finding: &Finding) -> Option<String> {
     let (text, result) = finding.shrunk.as_ref()?;
     let program = result.case.program()?;
-    if program.is_measured() || result.case.layout.msccl.is_some() {
+    let needs_a_gap = program.has_buffer_at_end() && info.target.gpus().is_some();
+    if program.is_measured() || needs_a_gap || result.case.layout.msccl.is_some() {
         return None;
     }
     let mut info = info.clone();

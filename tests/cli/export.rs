@@ -121,6 +121,8 @@ fn a_faulty_library_makes_the_file_exit_1() {
     let mut program = build(&sandbox, Some("faulty.so"));
     program.env("FAULT", "none").exits(0);
     assert_holds(&program.env("FAULT", "overread").exits(1), &["a rank died: Segmentation fault"]);
+    let mut for_a_gpu = sandbox.cclcheck("export --runtime cuda -o - --case");
+    assert_holds(&for_a_gpu.arg(case).exits(3), &["only cclcheck opens a gap"]);
 }
 
 #[test]

@@ -61,7 +61,8 @@ fn cases_run_alone_unless_company_leaves_them_the_same_test() {
     run("", in_a_lane, "--lanes 4", 1);
     run("", in_a_lane, "", 0);
     run("", in_a_lane, "--lanes 4 --verbose", 0);
-    for keys in ["late: last", "split: whole", "env: {NCCL_MAX_NCHANNELS: 1}"] {
+    let large = "memory: library, calls: [{}, {count: 1Mi}]";
+    for keys in [large, "late: last", "split: whole", "env: {NCCL_MAX_NCHANNELS: 1}"] {
         run(keys, in_a_lane, "--lanes 4", 0);
     }
 }

@@ -11,6 +11,7 @@
  *   STAND_IN_START       the seconds that a process takes to make its first communicator
  *   STAND_IN_READS_ON    a broadcast of bytes reads one too many
  *   STAND_IN_LITTERS     a thread's first broadcast leaves holes in the memory, and each keeps 16 MiB
+ *   STAND_IN_ROUNDS      ncclMemAlloc rounds up to 512 MiB
  *   STAND_IN_BLOCKING    see streams.c
  */
 #define _GNU_SOURCE
@@ -278,7 +279,10 @@ int ncclCommFinalize(comm_t *comm) {
     return REAL(ncclCommFinalize)(comm->inner);
 }
 
-int ncclMemAlloc(void **address, size_t bytes) { return hipMalloc(address, bytes) ? DEVICE_ERROR : 0; }
+int ncclMemAlloc(void **address, size_t bytes) {
+    size_t unit = getenv("STAND_IN_ROUNDS") ? 512 << 20 : 1;
+    return hipMalloc(address, (bytes + unit - 1) / unit * unit) ? DEVICE_ERROR : 0;
+}
 int ncclMemFree(void *address) { return hipFree(address) ? DEVICE_ERROR : 0; }
 
 int ncclAllReduceWithBias(void *in, void *out, size_t count, int type, int op, comm_t *comm,

@@ -163,7 +163,7 @@ pub const FAULTS: &[Fault] = &[
             call.read_in_vain(Span { bytes: last.bytes + 512, ..last });
         },
     )
-    .hinted(|_, program| program.buffers.iter().any(|buffer| buffer.is_at_end)),
+    .hinted(|_, program| program.has_buffer_at_end()),
     on_call(
         "underrun",
         "A reduce-scatter rounds its first store down to 16 bytes",

@@ -8,6 +8,7 @@ mod linked;
 mod table;
 
 use std::ffi::CStr;
+use std::ops::Range;
 use std::ptr::null_mut;
 use std::time::Duration;
 
@@ -130,12 +131,12 @@ impl Runtime for Hip {
         Ok(at as Address)
     }
 
-    fn is_allocated(&self, address: Address) -> Result<bool> {
+    fn allocation_at(&self, address: Address) -> Result<Option<Range<Address>>> {
         let (mut start, mut bytes) = (null_mut(), 0);
         match hip!(self.hipMemGetAddressRange(&mut start, &mut bytes, address as _)) {
             // Older releases give the first.
-            Err(CallError { code: abi::INVALID_DEVICE_POINTER | abi::NOT_FOUND, .. }) => Ok(false),
-            other => other.map(|()| true),
+            Err(CallError { code: abi::INVALID_DEVICE_POINTER | abi::NOT_FOUND, .. }) => Ok(None),
+            other => other.map(|()| Some(start as Address..start as Address + bytes)),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Memory that ends as a GPU's allocation may: before an address that cannot be touched.
 
 use std::io;
+use std::ops::Range;
 
 use memmap2::{MmapMut, MmapRaw};
 use rustix::mm::{MprotectFlags, mprotect};
@@ -18,9 +19,9 @@ impl Fenced {
         Ok(Self(map))
     }
 
-    pub fn holds(&self, address: usize) -> bool {
-        (self.address()..self.address() + self.0.len() - rustix::param::page_size())
-            .contains(&address)
+    /// Without the fence.
+    pub fn addresses(&self) -> Range<usize> {
+        self.address()..self.address() + self.0.len() - rustix::param::page_size()
     }
 
     pub fn address(&self) -> usize {

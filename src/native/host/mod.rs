@@ -10,6 +10,7 @@ mod task;
 mod tests;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -167,8 +168,11 @@ impl Runtime for HostRuntime {
         Err(CallError { message, ..Refusal::OUT_OF_MEMORY.of("allocate") })
     }
 
-    fn is_allocated(&self, address: Address) -> Result<bool> {
-        Ok(lock(&self.allocations.0).values().any(|memory| memory.holds(address)))
+    fn allocation_at(&self, address: Address) -> Result<Option<Range<Address>>> {
+        Ok(lock(&self.allocations.0)
+            .values()
+            .map(Fenced::addresses)
+            .find(|it| it.contains(&address)))
     }
 
     unsafe fn free(&self, _: Space, address: Address) -> Result<()> {

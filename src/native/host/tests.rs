@@ -54,8 +54,8 @@ fn no_allocation_begins_where_another_ends() {
     let (host, bytes) = (HostRuntime::new(), 1 << 20);
     for start in [(); 3].map(|()| host.allocate(Space::Device, bytes).unwrap()) {
         let answers =
-            [0, bytes - 1, bytes].map(|offset| host.is_allocated(start + offset).unwrap());
-        assert_eq!(answers, [true, true, false]);
+            [0, bytes - 1, bytes].map(|offset| host.allocation_at(start + offset).unwrap());
+        assert_eq!(answers, [Some(start..start + bytes), Some(start..start + bytes), None]);
     }
 }
 

@@ -4,9 +4,10 @@
 //! whole turn. With the kernels of several cases on the GPU at once, one turn serves them all.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 
-use crate::model::{Action, Case, Failure, Manner, Program, StreamId, Work, counted};
-use crate::program::Arena;
+use crate::model::{Action, Case, Failure, Manner, Memory, Program, StreamId, Work, counted};
+use crate::program::{Arena, Teams};
 use crate::wire::Pass;
 
 pub const USUAL_LANES: usize = 8;
@@ -14,6 +15,8 @@ pub const USUAL_LANES: usize = 8;
 const CASES_BEFORE_LANES: usize = 64;
 /// A larger case keeps the GPU busy by itself, and each lane would keep as much memory.
 const MOST_BYTES_IN_A_LANE: u64 = 64 << 20;
+/// Of each other kind than plain device memory.
+const MOST_BYTES_OF_A_KIND: u64 = 4 << 20;
 
 /// Of one layout.
 pub struct Lanes {
@@ -83,15 +86,20 @@ fn can_run_abreast(case: &Case) -> bool {
         matches!(action, Fill { .. } | Calls { .. } | Copy { .. } | After { .. })
             || matches!(action, BeginCapture { .. } | EndCapture | Launch { .. })
     };
+    let fits = |(memory, bytes): &(Memory, Range<u64>)| {
+        let most =
+            if *memory == Memory::Device { MOST_BYTES_IN_A_LANE } else { MOST_BYTES_OF_A_KIND };
+        bytes.end - bytes.start <= most
+    };
     let can = |program: &Program| {
         !program.is_measured()
             && program.steps.iter().all(|it| is_plain(&it.action) && it.manner == Manner::default())
             && program
                 .calls()
                 .all(|call| !(call.must_fail() || call.is_lost || call.is_one_sided()))
-            && program.buffers.iter().all(|buffer| !buffer.is_at_end)
+            && !program.has_buffer_at_end()
             && program.streams_in(0..program.steps.len()).iter().all(|&it| it != StreamId::Null)
-            && Arena::bytes_for(program, case.layout.ranks) <= MOST_BYTES_IN_A_LANE
+            && Arena::new(program, &Teams::new(program, case.layout.ranks)).regions.iter().all(fits)
     };
     matches!(&case.work, Work::Program(program) if can(program))
 }

@@ -210,7 +210,7 @@ fn of_program(program: &Program) -> Vec<String> {
         (program.calls().any(Call::must_fail), BAD_ARGUMENT),
         (program.latency_limit.is_some(), "a latency limit"),
         (program.own_windows, "a window for each buffer"),
-        (program.buffers.iter().any(|it| it.is_at_end), "a buffer that ends its allocation"),
+        (program.has_buffer_at_end(), "a buffer that ends its allocation"),
     ]);
     let of_step = |action: &Action| match action {
         Action::Copy { .. } => Some("input written on the stream"),

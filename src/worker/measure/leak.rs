@@ -137,7 +137,10 @@ pub fn watch_for_leaks(run: &mut Run, check: LeakCheck) -> Result<(), Stop> {
     if check == LeakCheck::Calls && has_plain_calls && program.has_graph() {
         return run.within_setup(|run| rounds.iter().try_for_each(|&round| watch(run, round)));
     }
-    rounds.iter().try_for_each(|&round| watch(run, round))
+    let usual_world = run.new_world;
+    rounds.iter().try_for_each(|&round| watch(run, round))?;
+    run.new_world = usual_world;
+    Ok(())
 }
 
 /// Gives what it has done, in words.

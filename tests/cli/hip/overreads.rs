@@ -31,6 +31,13 @@ fn one_byte_too_many_fails_though_the_library_allocates_too() {
 }
 
 #[test]
+fn the_buffer_ends_where_a_rounded_allocation_does() {
+    let (rounds, keys) = (("STAND_IN_ROUNDS", "1"), "modes: threads, counts: 37, memory: library");
+    run("upwards", &[rounds], keys).exits(0).says("1 passed");
+    run("upwards", &[rounds, READS_ON], keys).exits(1).says("memory access fault");
+}
+
+#[test]
 fn a_case_without_a_gap_does_not_pass() {
     let ran = run("endless", &[READS_ON], "modes: processes, counts: 37");
     assert_eq!(Vec::from_iter(cases(&ran).map(|case| &case["status"])), ["skip"]);

@@ -10,13 +10,13 @@ const SPACER: usize = 32 << 20;
 const SPACERS_AHEAD: usize = 8;
 /// An arena that has landed at the end of a hole is kept as a spacer, so many times at most.
 const MOST_HOLES: usize = 64;
-/// The spacers of an arena take at most one part in so many of the free memory.
-const SPACERS_SHARE: usize = 4;
+/// The spacers of an arena leave one part in so many of the free memory to others.
+const SPARED_SHARE: usize = 2;
 
 impl Arenas {
     /// Whether another allocation begins where that of this kind ends.
     pub fn is_followed(&self, memory: Memory) -> Result<bool, Halt> {
-        Ok(self.backend.runtime.is_allocated(self.whole(memory).end())?)
+        Ok(self.backend.runtime.allocation_at(self.whole(memory).end())?.is_some())
     }
 
     pub fn has_lasting_gap(&self, memory: Memory) -> Result<bool, Halt> {
@@ -26,27 +26,31 @@ impl Arenas {
     /// Allocates it anew, so that a gap follows it once the spacers are freed, whether addresses
     /// are handed out upwards or downwards. Nothing of that kind may be registered.
     pub fn move_between_spacers(&mut self, memory: Memory) -> Result<(), Halt> {
-        let (bytes, runtime) = (self.whole(memory).bytes().max(SPACER), &self.backend.runtime);
+        let (old, runtime) = (self.whole(memory), &self.backend.runtime);
+        // NCCL may round an allocation up to hundreds of MiB, and the gap can only come after that.
+        let rounded = runtime.allocation_at(old.address())?.filter(|it| it.start == old.address());
+        let bytes = old.bytes().max(rounded.map_or(0, |it| it.len())).max(SPACER);
         self.free(|own| own == memory)?;
-        let mut room = (runtime.free_bytes()? as usize).saturating_sub(bytes) / SPACERS_SHARE;
-        let mut has_room = |bytes| room.checked_sub(bytes).map(|left| room = left).is_some();
-        let has_last_spacer = has_room(SPACER);
-        for _ in (0..SPACERS_AHEAD).take_while(|_| has_room(SPACER)) {
-            self.spacers.push(self.allocate(memory, SPACER)?);
+        let spared = (runtime.free_bytes()? as usize).saturating_sub(bytes) / SPARED_SHARE;
+        let has_room = |more| runtime.free_bytes().map(|free| free as usize >= spared + more);
+        for _ in 0..SPACERS_AHEAD {
+            if has_room(SPACER + bytes)? {
+                self.spacers.push(self.allocate(memory, SPACER)?);
+            }
         }
         let mut arena = self.allocate(memory, bytes)?;
         for _ in 0..MOST_HOLES {
             let end = arena.span().end();
-            let is_walled_in = runtime.is_allocated(end)?
+            let is_walled_in = runtime.allocation_at(end)?.is_some()
                 && self.spacers.iter().all(|spacer| spacer.span().address() != end);
-            if !is_walled_in || !has_room(bytes) {
+            if !is_walled_in || !has_room(bytes)? {
                 break;
             }
             let next = self.allocate(memory, bytes)?;
             self.spacers.push(std::mem::replace(&mut arena, next));
         }
         self.all.push((memory, arena));
-        if has_last_spacer {
+        if has_room(SPACER)? {
             self.spacers.push(self.allocate(memory, SPACER)?);
         }
         Ok(())
