@@ -28,7 +28,7 @@
   phase: enqueue
   may_pass: true
 
-- cases: "*"
+- cases: [Lifecycle.RefusedFirst, "Explore.*"]
   with: [a group of calls, a bad argument]
   message: has no transport
   reason: after a refusal in a group, NCCL never connects the peers that the group was first to use
