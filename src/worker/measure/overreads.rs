@@ -17,10 +17,6 @@ pub fn repeat_before_gaps(run: &mut Run) -> Result<(), Stop> {
     }
     let start = Instant::now();
     run.driver.enter(Phase::Allocate);
-    run.driver.meet()?;
-    if kinds.contains(&Memory::Window) {
-        deregister_windows(run.driver)?;
-    }
     // Another thread's allocations would come in between.
     run.driver.as_one_thread(|driver| open_gaps(driver, &kinds))?;
     run.pass.timing.startup += start.elapsed();
@@ -29,15 +25,18 @@ pub fn repeat_before_gaps(run: &mut Run) -> Result<(), Stop> {
     run.repeat_within_setup(run.script.program.repeats)
 }
 
-/// All arenas move or none, as one that moves could land in the gap of one that stays.
 fn open_gaps(driver: &mut Driver, kinds: &[Memory]) -> Result<(), Stop> {
-    // What the library maps for a window is gone for now, and would come back to its place.
-    let mut have_gaps = !kinds.contains(&Memory::Window);
+    let has_window = kinds.contains(&Memory::Window);
+    // A window moves on all ranks or on none, and other processes cannot be asked.
+    let mut have_gaps = !has_window || driver.ranks.len() == driver.ranks[0].ranks() as usize;
     driver.each(|rank| {
         kinds.iter().try_for_each(|&it| rank.arenas.has_lasting_gap(it).map(|has| have_gaps &= has))
     })?;
     if have_gaps {
         return Ok(());
+    }
+    if has_window {
+        deregister_windows(driver)?;
     }
     driver.each(|rank| {
         kinds.iter().try_for_each(|&memory| {

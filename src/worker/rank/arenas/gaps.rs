@@ -1,15 +1,18 @@
 //! Leaves addresses unallocated after an arena, by allocating spacers around it and freeing them.
 
+use std::ops::Range;
+
 use super::Arenas;
 use crate::model::Memory;
+use crate::native::memory::Span;
 use crate::worker::halt::Halt;
 
 /// CUDA packs smaller allocations into blocks of this size, along with those of the library.
 const SPACER: usize = 32 << 20;
 /// Allocators fill the gaps that these leave before they come to the one after an arena.
 const SPACERS_AHEAD: usize = 8;
-/// An arena that has landed at the end of a hole is kept as a spacer, so many times at most.
-const MOST_HOLES: usize = 64;
+/// An arena that has landed next to other memory is kept as a spacer, so many times at most.
+const MOST_TRIES: usize = 64;
 /// The spacers of an arena leave one part in so many of the free memory to others.
 const SPARED_SHARE: usize = 2;
 
@@ -39,11 +42,8 @@ impl Arenas {
             }
         }
         let mut arena = self.allocate(memory, bytes)?;
-        for _ in 0..MOST_HOLES {
-            let end = arena.span().end();
-            let is_walled_in = runtime.allocation_at(end)?.is_some()
-                && self.spacers.iter().all(|spacer| spacer.span().address() != end);
-            if !is_walled_in || !has_room(bytes)? {
+        for _ in 0..MOST_TRIES {
+            if !self.touches_other_memory(arena.span())? || !has_room(bytes)? {
                 break;
             }
             let next = self.allocate(memory, bytes)?;
@@ -54,6 +54,18 @@ impl Arenas {
             self.spacers.push(self.allocate(memory, SPACER)?);
         }
         Ok(())
+    }
+
+    /// What lies after it would leave it no gap, and what lies before it may have just lost one.
+    fn touches_other_memory(&self, span: Span) -> Result<bool, Halt> {
+        for neighbour in [span.address() - 1, span.end()] {
+            let is_spacer =
+                |it: Range<usize>| self.spacers.iter().any(|own| own.span().address() == it.start);
+            if self.backend.runtime.allocation_at(neighbour)?.is_some_and(|it| !is_spacer(it)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     pub fn free_spacers(&mut self) -> Result<(), Halt> {
