@@ -4,7 +4,7 @@
 //! connects, allocates or registers meanwhile, and costs least beside a sweep that does none of that.
 
 use super::sets::needs_quiet;
-use crate::model::{Case, Program, RuntimeKind, WORLD};
+use crate::model::{Case, Memory, Program, RuntimeKind, WORLD};
 
 /// More would only take longer each.
 const MOST_STARTING: usize = 3;
@@ -18,7 +18,7 @@ pub struct Pace {
 
 #[derive(PartialEq)]
 enum Stretch {
-    /// The test of this name is the workers' first, or it registers memory.
+    /// The test of this name is the workers' first, or it has other memory than they start with.
     BusyFor(String),
     Calm,
     /// Suites put the tests that make communicators together, after their sweeps.
@@ -39,9 +39,12 @@ impl Pace {
             return;
         }
         let makes = |it: &Program| it.makings().next().is_some() || it.uses_up(WORLD);
+        let allocates = |it: &Program| {
+            it.registers() || it.buffers.iter().any(|it| it.memory != Memory::Device)
+        };
         if needs_quiet(case) || case.program().is_none_or(makes) {
             self.end();
-        } else if case.program().is_some_and(Program::registers) {
+        } else if case.program().is_some_and(allocates) {
             self.begin_with(case);
         } else if matches!(&self.stretch, Stretch::BusyFor(test) if test != case.test()) {
             self.stretch = Stretch::Calm;
@@ -72,6 +75,7 @@ mod tests {
     fn only_later_sweeps_are_calm() {
         let text = "{suite: T, defaults: {collective: all_reduce, counts: [1, 2], ranks: 2, modes: threads},
             tests: [{name: First}, {name: Sweep}, {name: Window, memory: window}, {name: Again},
+                    {name: Managed, memory: managed},
                     {name: Split, split: whole}, {name: Late}]}";
         let suites = crate::suite::parse("t", text.as_bytes()).unwrap();
         let cases = Vec::from_iter(Plan::new(suites, &Selection::default(), None).unwrap().cases());
