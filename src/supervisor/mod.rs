@@ -5,6 +5,7 @@ mod interrupt;
 mod placement;
 mod pool;
 mod probe;
+mod queues;
 mod run;
 mod settings;
 mod skip;

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::switches::{self, Registration};
+use super::queues;
+use super::switches::{self, Provision};
 use crate::model::{
     ALGORITHM_VARIABLE, CHANNEL_VARIABLES, Case, Device, Failure, Flavor,
     HOST_ID_VARIABLE as HOST_ID, Layout, Mode, PROTOCOL_VARIABLE, Phase, Site, Symptom, Target,
@@ -10,11 +11,13 @@ use crate::model::{
 };
 
 const SHARING_SWITCH: &str = "NCCL_MULTI_RANK_GPU_ENABLE";
-/// For ranks that share a GPU in one process.
-const HIP_QUEUES: [(&str, &str); 1] = [("GPU_MAX_HW_QUEUES", "32")];
-/// The first would also give each copy engine 32, which doubles the time to make a context.
-const CUDA_QUEUES: [(&str, &str); 2] =
-    [("CUDA_DEVICE_MAX_CONNECTIONS", "32"), ("CUDA_DEVICE_MAX_COPY_CONNECTIONS", "4")];
+/// Besides their queues, for ranks that share a CUDA context.
+const FOR_ONE_CONTEXT: [(&str, &str); 2] = [
+    // Otherwise each copy engine gets as many queues, which doubles the time to make a context.
+    ("CUDA_DEVICE_MAX_COPY_CONNECTIONS", "4"),
+    // Loading kernels one by one takes the GPU from other workers for three times as long.
+    ("CUDA_MODULE_LOADING", "EAGER"),
+];
 /// Of one kernel of a rank that shares its GPU.
 pub const MOST_SHARING_BLOCKS: u32 = 8;
 /// In a host id, it stands for the rank.
@@ -43,16 +46,16 @@ pub struct Placement {
 impl Placement {
     /// Fails with the reason to skip the layout.
     pub fn new(layout: &Layout, target: &Target) -> Result<Self, String> {
-        Self::given_variables(layout, Registration::AsUsual, target, users_variable)
+        Self::given_variables(layout, Provision::AsUsual, target, users_variable)
     }
 
     pub fn for_case(case: &Case, target: &Target) -> Result<Self, String> {
-        Self::given_variables(&case.layout, Registration::of(case, target), target, users_variable)
+        Self::given_variables(&case.layout, Provision::of(case, target), target, users_variable)
     }
 
     fn given_variables(
         layout: &Layout,
-        registration: Registration,
+        provision: Provision,
         target: &Target,
         user: impl Fn(&str) -> Option<String>,
     ) -> Result<Self, String> {
@@ -95,7 +98,7 @@ impl Placement {
             ..Self::default()
         };
         let switches =
-            switches::wanted(layout, target.library.flavor, registration, placement.has_choice());
+            switches::wanted(layout, target.library.flavor, provision, placement.has_choice());
         let mut wanted: Vec<_> =
             switches.into_iter().map(|(name, value)| (name, value.to_owned())).collect();
         let on_one_host = sites.iter().all(|(host, _)| *host == sites[0].0);
@@ -113,12 +116,17 @@ impl Placement {
                 wanted.push((SHARING_SWITCH, "1".to_owned()));
                 wanted.push(("NCCL_MAX_CTAS", blocks.to_string()));
                 // Each process has queues of its own, and they are slow to make and to free.
-                if layout.each_process().ranks() > 1 {
-                    let queues = match library.flavor {
-                        Flavor::Rccl => &HIP_QUEUES[..],
-                        _ => &CUDA_QUEUES,
-                    };
-                    wanted.extend(queues.iter().map(|&(name, count)| (name, count.to_owned())));
+                match (layout.each_process().ranks(), library.flavor) {
+                    (1, _) => {}
+                    (_, Flavor::Rccl) => wanted.push(("GPU_MAX_HW_QUEUES", "32".to_owned())),
+                    _ => {
+                        let count = match provision {
+                            Provision::Queues => queues::MOST,
+                            _ => queues::usual(layout, crowd),
+                        };
+                        wanted.push(("CUDA_DEVICE_MAX_CONNECTIONS", count.to_string()));
+                        wanted.extend(FOR_ONE_CONTEXT.map(|(name, it)| (name, it.to_owned())));
+                    }
                 }
             } else if layout.mode == Mode::Processes
                 && chosen(HOST_ID).is_none_or(|id| id.contains(RANK))
@@ -262,7 +270,7 @@ pub mod tests {
         target: &Target,
         user: impl Fn(&str) -> Option<String>,
     ) -> Result<Placement, String> {
-        Placement::given_variables(layout, Registration::AsUsual, target, user)
+        Placement::given_variables(layout, Provision::AsUsual, target, user)
     }
 
     #[test]
@@ -309,15 +317,15 @@ pub mod tests {
     }
 
     #[test]
-    fn only_ranks_that_share_a_process_get_more_queues() {
+    fn only_ranks_that_share_a_process_get_the_variables_for_one_context() {
         let target = nccl(Version(2, 32, 3), &[GOOD]);
-        let has_queues = |mode| {
+        let has_them = |mode| {
             let placement = place_with(&Layout::new(mode, 2), &target, |_| None);
             let variables = placement.unwrap().variables;
-            CUDA_QUEUES.map(|(name, _)| variables.contains_key(name))
+            FOR_ONE_CONTEXT.map(|(name, _)| variables.contains_key(name))
         };
-        assert_eq!([Mode::Single, Mode::Threads].map(has_queues), [[true; 2]; 2]);
-        assert_eq!(has_queues(Mode::Processes), [false; 2]);
+        assert_eq!([Mode::Single, Mode::Threads].map(has_them), [[true; 2]; 2]);
+        assert_eq!(has_them(Mode::Processes), [false; 2]);
     }
 
     #[test]
