@@ -219,6 +219,15 @@ const WRONG: &[(&[&str], &str)] = &[
         &["fill: a", "capture: {as: g, steps: [^capture: {as: h, steps: [all_reduce: a]}]}"],
         "needs streams of its own",
     ),
+    (
+        &[
+            "fill: a",
+            "split: {as: alone, colors: [0, 1, 0]}",
+            "group: [^all_reduce: {comm: alone, from: a, to: a, op: premul_host}, \
+                     broadcast: {from: b, to: c, bad_argument: root}]",
+        ],
+        "cannot be in place beside a refused call",
+    ),
     (&["^signal: next", "wait: previous"], "signals need a window"),
     (&["suspend: world", "^barrier"], "`world` is suspended"),
     (&["^resume: world"], "`world` is not suspended"),

@@ -2,8 +2,8 @@
 
 use super::Bounds;
 use crate::model::{
-    Call, Collective, Extent, Memory, Op, Peer, Program, RankSet, Route, StreamId, View, counted,
-    set_of,
+    Action, Call, Collective, Extent, Memory, Op, Peer, Program, RankSet, Route, StreamId, View,
+    counted, set_of,
 };
 use crate::program::{At, Exchange, Flaw, Teams};
 
@@ -23,6 +23,18 @@ pub fn check(bounds: &Bounds, teams: &Teams, index: usize, ranks: u32) -> Result
         "a put needs both its buffers in `memory: window`".to_owned()
     })?;
     call.views().try_for_each(|view| bounds.check_type(at, view, call.datatype))?;
+
+    let changes_its_input = call.is_in_place() && (call.op.is_premul() || call.bias.is_some());
+    let may_run_twice = || {
+        !call.must_fail()
+            && callers().any(|(team, _)| team.len() == 1)
+            && is_beside_a_refusal(bounds.program, index)
+    };
+    at.need(!(changes_its_input && may_run_twice()), || {
+        "it cannot be in place beside a refused call: on one rank, it may run before its group is \
+         dropped and made again"
+            .to_owned()
+    })?;
 
     let largest = teams.largest(call.comm);
     let among = |role: &str, rank: u32, size: u32| {
@@ -72,6 +84,13 @@ pub fn check(bounds: &Bounds, teams: &Teams, index: usize, ranks: u32) -> Result
     }
     call.bias.map_or(Ok(()), |view| bounds.check(at, "reads", view, call.count))?;
     call.scalar.map_or(Ok(()), |view| bounds.check(at, "reads", view, 1))
+}
+
+fn is_beside_a_refusal(program: &Program, call: usize) -> bool {
+    program.has(|action| {
+        matches!(action, Action::Calls { calls, .. }
+            if calls.contains(&call) && program.calls[calls.clone()].iter().any(Call::must_fail))
+    })
 }
 
 /// NCCL sets one-sided calls up as it registers a communicator's first window.
