@@ -5,7 +5,6 @@ mod interrupt;
 mod placement;
 mod pool;
 mod probe;
-mod queues;
 mod run;
 mod settings;
 mod skip;

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::queues;
-use super::switches::{self, Provision};
+use super::switches::{self, Registration};
 use crate::model::{
     ALGORITHM_VARIABLE, CHANNEL_VARIABLES, Case, Device, Failure, Flavor,
     HOST_ID_VARIABLE as HOST_ID, Layout, Mode, PROTOCOL_VARIABLE, Phase, Site, Symptom, Target,
@@ -11,9 +10,11 @@ use crate::model::{
 };
 
 const SHARING_SWITCH: &str = "NCCL_MULTI_RANK_GPU_ENABLE";
-/// Besides their queues, for ranks that share a CUDA context.
-const FOR_ONE_CONTEXT: [(&str, &str); 2] = [
-    // Otherwise each copy engine gets as many queues, which doubles the time to make a context.
+/// For ranks that share a GPU in one process.
+const HIP_IN_ONE_PROCESS: [(&str, &str); 1] = [("GPU_MAX_HW_QUEUES", "32")];
+const CUDA_IN_ONE_PROCESS: [(&str, &str); 3] = [
+    ("CUDA_DEVICE_MAX_CONNECTIONS", "32"),
+    // The first would also give each copy engine 32, which doubles the time to make a context.
     ("CUDA_DEVICE_MAX_COPY_CONNECTIONS", "4"),
     // Loading kernels one by one takes the GPU from other workers for three times as long.
     ("CUDA_MODULE_LOADING", "EAGER"),
@@ -46,16 +47,16 @@ pub struct Placement {
 impl Placement {
     /// Fails with the reason to skip the layout.
     pub fn new(layout: &Layout, target: &Target) -> Result<Self, String> {
-        Self::given_variables(layout, Provision::AsUsual, target, users_variable)
+        Self::given_variables(layout, Registration::AsUsual, target, users_variable)
     }
 
     pub fn for_case(case: &Case, target: &Target) -> Result<Self, String> {
-        Self::given_variables(&case.layout, Provision::of(case, target), target, users_variable)
+        Self::given_variables(&case.layout, Registration::of(case, target), target, users_variable)
     }
 
     fn given_variables(
         layout: &Layout,
-        provision: Provision,
+        registration: Registration,
         target: &Target,
         user: impl Fn(&str) -> Option<String>,
     ) -> Result<Self, String> {
@@ -98,7 +99,7 @@ impl Placement {
             ..Self::default()
         };
         let switches =
-            switches::wanted(layout, target.library.flavor, provision, placement.has_choice());
+            switches::wanted(layout, target.library.flavor, registration, placement.has_choice());
         let mut wanted: Vec<_> =
             switches.into_iter().map(|(name, value)| (name, value.to_owned())).collect();
         let on_one_host = sites.iter().all(|(host, _)| *host == sites[0].0);
@@ -116,17 +117,12 @@ impl Placement {
                 wanted.push((SHARING_SWITCH, "1".to_owned()));
                 wanted.push(("NCCL_MAX_CTAS", blocks.to_string()));
                 // Each process has queues of its own, and they are slow to make and to free.
-                match (layout.each_process().ranks(), library.flavor) {
-                    (1, _) => {}
-                    (_, Flavor::Rccl) => wanted.push(("GPU_MAX_HW_QUEUES", "32".to_owned())),
-                    _ => {
-                        let count = match provision {
-                            Provision::Queues => queues::MOST,
-                            _ => queues::usual(layout, crowd),
-                        };
-                        wanted.push(("CUDA_DEVICE_MAX_CONNECTIONS", count.to_string()));
-                        wanted.extend(FOR_ONE_CONTEXT.map(|(name, it)| (name, it.to_owned())));
-                    }
+                if layout.each_process().ranks() > 1 {
+                    let of_runtime = match library.flavor {
+                        Flavor::Rccl => &HIP_IN_ONE_PROCESS[..],
+                        _ => &CUDA_IN_ONE_PROCESS,
+                    };
+                    wanted.extend(of_runtime.iter().map(|&(name, value)| (name, value.to_owned())));
                 }
             } else if layout.mode == Mode::Processes
                 && chosen(HOST_ID).is_none_or(|id| id.contains(RANK))
@@ -270,7 +266,7 @@ pub mod tests {
         target: &Target,
         user: impl Fn(&str) -> Option<String>,
     ) -> Result<Placement, String> {
-        Placement::given_variables(layout, Provision::AsUsual, target, user)
+        Placement::given_variables(layout, Registration::AsUsual, target, user)
     }
 
     #[test]
@@ -317,15 +313,15 @@ pub mod tests {
     }
 
     #[test]
-    fn only_ranks_that_share_a_process_get_the_variables_for_one_context() {
+    fn only_ranks_that_share_a_process_get_the_runtimes_variables() {
         let target = nccl(Version(2, 32, 3), &[GOOD]);
         let has_them = |mode| {
             let placement = place_with(&Layout::new(mode, 2), &target, |_| None);
             let variables = placement.unwrap().variables;
-            FOR_ONE_CONTEXT.map(|(name, _)| variables.contains_key(name))
+            CUDA_IN_ONE_PROCESS.map(|(name, _)| variables.contains_key(name))
         };
-        assert_eq!([Mode::Single, Mode::Threads].map(has_them), [[true; 2]; 2]);
-        assert_eq!(has_them(Mode::Processes), [false; 2]);
+        assert_eq!([Mode::Single, Mode::Threads].map(has_them), [[true; 3]; 2]);
+        assert_eq!(has_them(Mode::Processes), [false; 3]);
     }
 
     #[test]

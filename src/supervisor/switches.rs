@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::queues;
 use crate::model::{
     ALGORITHM_VARIABLE, Case, Flavor, Layout, Memory, PROTOCOL_VARIABLE, Target, map_of,
 };
@@ -31,24 +30,19 @@ const FOR_A_CHOICE: [(&str, &str); 5] = [
 /// So many cases wait for their turn at most.
 const MOST_HELD_BACK: usize = 10_000;
 
-/// What only some cases of a layout need, and get from workers of their own.
+/// What RCCL must be told to do, as it registers nothing by default. Both switches change how
+/// other calls run too, so the cases that need them get workers of their own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Provision {
+pub enum Registration {
     #[default]
     AsUsual,
-    /// All the hardware queues that CUDA has.
-    Queues,
-    /// RCCL registers nothing unless it is told to, which changes how other calls run too.
     Buffers,
     Windows,
 }
 
-impl Provision {
+impl Registration {
     pub fn of(case: &Case, target: &Target) -> Self {
-        match queues::are_too_few_for(case, target) {
-            true => Self::Queues,
-            false => Self::with(case, target.library.flavor),
-        }
+        Self::with(case, target.library.flavor)
     }
 
     fn with(case: &Case, flavor: Flavor) -> Self {
@@ -63,7 +57,7 @@ impl Provision {
 pub fn wanted(
     layout: &Layout,
     flavor: Flavor,
-    provision: Provision,
+    registration: Registration,
     has_choice: bool,
 ) -> Vec<(&'static str, &'static str)> {
     let is_rccl = flavor == Flavor::Rccl;
@@ -76,8 +70,8 @@ pub fn wanted(
         }
         _ => {}
     }
-    wanted.extend((provision >= Provision::Buffers).then_some(("NCCL_LOCAL_REGISTER", "1")));
-    wanted.extend((provision == Provision::Windows).then_some(("NCCL_CUMEM_ENABLE", "1")));
+    wanted.extend((registration >= Registration::Buffers).then_some(("NCCL_LOCAL_REGISTER", "1")));
+    wanted.extend((registration == Registration::Windows).then_some(("NCCL_CUMEM_ENABLE", "1")));
     wanted
 }
 
@@ -85,7 +79,7 @@ pub fn wanted(
 pub fn switches_on_one_host(case: &Case, flavor: Flavor) -> BTreeMap<String, String> {
     let is_set = |name: &&str| case.layout.env.contains_key(*name) || std::env::var(name).is_ok();
     let has_choice = [ALGORITHM_VARIABLE, PROTOCOL_VARIABLE].iter().any(is_set);
-    let mut all = wanted(&case.layout, flavor, Provision::with(case, flavor), has_choice);
+    let mut all = wanted(&case.layout, flavor, Registration::with(case, flavor), has_choice);
     all.extend((flavor != Flavor::Reference).then_some(("NCCL_SOCKET_IFNAME", "lo")));
     map_of(all.into_iter().map(|(name, value)| (name.to_owned(), value.to_owned())))
 }
@@ -102,13 +96,13 @@ pub fn gathered<'a>(
                 held.first().is_none_or(|it| (&it.layout, it.round) == (&case.layout, case.round))
             };
             match cases.next_if(|case| joins(case) && held.len() < MOST_HELD_BACK) {
-                Some(case) if Provision::of(&case, target) == Provision::AsUsual => {
+                Some(case) if Registration::of(&case, target) == Registration::AsUsual => {
                     return Some(case);
                 }
                 Some(case) => held.push(case),
                 None if held.is_empty() => return None,
                 None => {
-                    held.sort_by_key(|case| Provision::of(case, target));
+                    held.sort_by_key(|case| Registration::of(case, target));
                     due.extend(held.drain(..));
                 }
             }
@@ -138,9 +132,9 @@ mod tests {
         assert_eq!(ids.len(), cases.len());
 
         let mut sets: Vec<_> =
-            cases.iter().map(|case| (&case.layout, Provision::of(case, &target))).collect();
+            cases.iter().map(|case| (&case.layout, Registration::of(case, &target))).collect();
         sets.dedup();
-        assert!(sets.iter().any(|(_, provision)| *provision == Provision::Windows));
+        assert!(sets.iter().any(|(_, registration)| *registration == Registration::Windows));
         assert_eq!(sets.len(), sets.iter().collect::<BTreeSet<_>>().len());
     }
 }

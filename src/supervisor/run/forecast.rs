@@ -7,13 +7,13 @@ use std::sync::Arc;
 use super::judge::Judge;
 use crate::model::{Case, ExpectedFailure, Layout, Target, Work};
 use crate::supervisor::skip::eligibility;
-use crate::supervisor::switches::Provision;
+use crate::supervisor::switches::Registration;
 
 /// What the cases that share a set of workers have in common. A plan's are in ascending order.
-pub type Need = (Arc<Layout>, Provision);
+pub type Need = (Arc<Layout>, Registration);
 
 pub fn need_of(case: &Case, target: &Target) -> Need {
-    (case.layout.clone(), Provision::of(case, target))
+    (case.layout.clone(), Registration::of(case, target))
 }
 
 pub struct Forecast<'a> {

@@ -26,7 +26,7 @@ use crate::supervisor::settings::{Settings, Sink};
 use crate::supervisor::skip::eligibility;
 use crate::supervisor::skip::msccl::proved_deadlock;
 use crate::supervisor::skip::refusals::Refusals;
-use crate::supervisor::switches::{self, Provision};
+use crate::supervisor::switches::{self, Registration};
 use crate::supervisor::triage::reruns::investigate;
 use crate::supervisor::triage::trial::{Trial, Trials, is_in_teardown};
 use crate::supervisor::workers::Workers;
@@ -96,7 +96,7 @@ pub fn run_with_forecast(
 /// One layout's cases on their way through its workers.
 struct LayoutRun<'a, 'b> {
     layout: Arc<Layout>,
-    provision: Provision,
+    registration: Registration,
     cases: &'a mut Cases<'b>,
     placement: Result<Placement, String>,
     workers: Option<Workers>,
@@ -127,7 +127,7 @@ impl Runner<'_> {
         let mut run = LayoutRun {
             lanes: Lanes::new(placement.as_ref().map_or(1, |it| self.lanes_for(first, it))),
             layout: first.layout.clone(),
-            provision: Provision::of(first, self.target),
+            registration: Registration::of(first, self.target),
             cases,
             placement,
             workers: None,
@@ -193,7 +193,7 @@ impl Runner<'_> {
         while run.queue.len() < wanted
             && !self.rounds.are_over()
             && let Some(case) = run.cases.next_if(|case| {
-                case.layout == run.layout && Provision::of(case, self.target) == run.provision
+                case.layout == run.layout && Registration::of(case, self.target) == run.registration
             })
         {
             if self.rounds.begins_one() {

@@ -3,7 +3,9 @@
 use super::verdict::{Verdict, need};
 use crate::model::{Action, Layout, Making, Mode, Program, StreamId, Target, set_of};
 use crate::supervisor::placement::Placement;
-use crate::supervisor::queues::MOST_RANKS_WITH_ENOUGH;
+
+/// Up to this many ranks in one context, 32 hardware queues are enough for any graph's streams.
+const MOST_RANKS_WITH_OWN_QUEUES: u32 = 4;
 
 pub fn check(
     program: &Program,
@@ -39,7 +41,7 @@ pub fn check(
         "ranks that share a GPU in one process share its default stream, and would wait for each other there".to_owned()
     })?;
     let forks = |action: &Action| matches!(*action, Action::BeginCapture { graph, stream } if !program.other_streams_of_graph(graph, stream).is_empty());
-    let is_crowded = layout.mode == Mode::Threads && crowd > MOST_RANKS_WITH_ENOUGH;
+    let is_crowded = layout.mode == Mode::Threads && crowd > MOST_RANKS_WITH_OWN_QUEUES;
     need(!(is_crowded && program.makings().next().is_some() && program.has(forks)), || {
         format!(
             "{crowd} threads on one GPU have too few hardware queues for a graph with several \

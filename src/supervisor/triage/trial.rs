@@ -9,7 +9,7 @@ use crate::supervisor::placement::Placement;
 use crate::supervisor::pool::PoolError;
 use crate::supervisor::settings::Settings;
 use crate::supervisor::skip::eligibility;
-use crate::supervisor::switches::Provision;
+use crate::supervisor::switches::Registration;
 use crate::supervisor::workers::Workers;
 
 pub enum Trial {
@@ -24,7 +24,7 @@ pub struct Trials<'a> {
     settings: Settings,
     pub deadline: Instant,
     /// Workers that have passed every case so far.
-    workers: Option<((Arc<Layout>, Provision), Workers)>,
+    workers: Option<((Arc<Layout>, Registration), Workers)>,
 }
 
 impl<'a> Trials<'a> {
@@ -77,7 +77,7 @@ impl<'a> Trials<'a> {
         else {
             return Trial::Unknown;
         };
-        let needs = (case.layout.clone(), Provision::of(case, self.target));
+        let needs = (case.layout.clone(), Registration::of(case, self.target));
         let workers = match self.workers.take().filter(|(own, _)| *own == needs) {
             Some((_, workers)) => Ok(workers),
             None => Workers::start(case, placement, self.target, &self.settings),
