@@ -23,6 +23,12 @@ pub struct Backend {
     pub symbols: Box<Symbols>,
 }
 
+impl Backend {
+    pub fn is_on_gpu(&self) -> bool {
+        self.runtime_kind != RuntimeKind::Host
+    }
+}
+
 pub struct Context {
     pub backend: Backend,
     pub assignment: Assignment,
@@ -40,7 +46,7 @@ impl Context {
         let seats = assignment.devices.len();
         let threads = assignment.layout.each_process().threads as usize;
         let devices = set_of(&assignment.devices).len();
-        let on_gpu = backend.runtime_kind != RuntimeKind::Host;
+        let on_gpu = backend.is_on_gpu();
         Self {
             backend,
             assignment,
@@ -53,7 +59,7 @@ impl Context {
     }
 
     pub fn is_on_gpu(&self) -> bool {
-        self.backend.runtime_kind != RuntimeKind::Host
+        self.backend.is_on_gpu()
     }
 
     /// For threads that wait awake. The reference needs every core, and a benchmark its peace.

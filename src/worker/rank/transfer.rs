@@ -1,7 +1,6 @@
 //! Moves data between the host and the device in bounded chunks, so that a copy overlaps the
 //! filling or checking of its neighbour and host memory does not grow with the buffer.
 
-use crate::model::RuntimeKind;
 use crate::native::memory::{Span, Staging};
 use crate::native::runtime::Stream;
 use crate::worker::context::Backend;
@@ -24,8 +23,7 @@ pub struct Transfer {
 
 impl Transfer {
     pub fn new(backend: &Backend) -> Result<Self, Halt> {
-        let on_host = backend.runtime_kind == RuntimeKind::Host;
-        let bytes = if on_host { HOST_CHUNK_BYTES } else { GPU_CHUNK_BYTES };
+        let bytes = if backend.is_on_gpu() { GPU_CHUNK_BYTES } else { HOST_CHUNK_BYTES };
         Ok(Self {
             staging: vec![
                 Staging::new(&backend.runtime, bytes)?,
