@@ -62,6 +62,11 @@ impl Context {
         self.backend.is_on_gpu()
     }
 
+    /// Whether no other process has a rank of the case.
+    pub fn has_all_ranks(&self) -> bool {
+        self.assignment.devices.len() == self.assignment.layout.ranks as usize
+    }
+
     /// For threads that wait awake. The reference needs every core, and a benchmark its peace.
     pub fn cores_to_spare(&self) -> Option<usize> {
         let cores = std::thread::available_parallelism().ok()?.get();

@@ -130,7 +130,6 @@ impl Server {
     /// The id is made in rank 0's process, which must outlive every rank's init.
     fn agree_on_id(&self, driver: &mut Driver) -> Result<Option<UniqueId>, Stop> {
         let Context { assignment, channel, .. } = driver.context;
-        let has_all_ranks = assignment.devices.len() == assignment.layout.ranks as usize;
         // An id that is never used leaves a thread of the library waiting.
         let needs_id =
             assignment.layout.init == Init::PerRank || !interpret::can_connect_all_at_once(driver);
@@ -145,7 +144,7 @@ impl Server {
             Ok(())
         })?;
         // The supervisor may still be busy with the workers before these.
-        if has_all_ranks {
+        if driver.context.has_all_ranks() {
             driver.enter(Phase::Idle);
             driver.meet()?;
             return Ok(*self.own_id.get().expect("rank 0 has come to the meeting"));

@@ -128,23 +128,22 @@ fn a_layout_that_has_lost_its_workers_gets_a_spare_set() {
 }
 
 #[test]
-fn a_layout_with_an_expected_failure_has_a_spare_set_before_it() {
-    let call = r#"if (is("b") && n == 1) while (times("b.started") < 4) usleep(1000); if (n == 2) return 3"#;
-    let scene = Scene { keys: ["", "counts: [1, 2, 3]", ""], call, ..Scene::default() };
-    let (sandbox, mut command) = scene.set_up("--ranks 2 --expected-failures known.yaml");
-    sandbox.write("known.yaml", "- {cases: '*/n2/*', reason: known}");
-    assert_holds(&command.exits(0), &["4 passed, 1 failed as expected"]);
-    assert_eq!(sandbox.read("b.started").len(), 4);
-}
-
-#[test]
-fn a_layout_with_two_kinds_of_expected_failure_has_two_spare_sets() {
-    let call = r#"if (is("b") && n == 1) while (times("b.started") < 6) usleep(1000); if (n == 2 || n == 3) return 3"#;
-    let scene = Scene { keys: ["", "counts: [1, 2, 3, 4]", ""], call, ..Scene::default() };
-    let (sandbox, mut command) = scene.set_up("--ranks 2 --expected-failures known.yaml");
-    sandbox.write("known.yaml", "[{cases: '*/n2/*', reason: one}, {cases: '*/n3/*', reason: two}]");
-    assert_holds(&command.exits(0), &["4 passed, 2 failed as expected"]);
-    assert_eq!(sandbox.read("b.started").len(), 6);
+fn a_layout_has_a_spare_set_before_each_of_two_kinds_of_expected_failure() {
+    let one = "[{cases: '*/n2/*', reason: one}]";
+    let two = "[{cases: '*/n2/*', reason: one}, {cases: '*/n3/*', reason: two}]";
+    for (counts, known, last, starts, summary) in [
+        ("counts: [1, 2, 3]", one, 3, 4, "4 passed, 1 failed as expected"),
+        ("counts: [1, 2, 3, 4]", two, 4, 6, "4 passed, 2 failed as expected"),
+    ] {
+        let call = format!(
+            r#"if (is("b") && n == 1) while (times("b.started") < {starts}) usleep(1000); if (n > 1 && n < {last}) return 3"#
+        );
+        let scene = Scene { keys: ["", counts, ""], call: call.leak(), ..Scene::default() };
+        let (sandbox, mut command) = scene.set_up("--ranks 2 --expected-failures known.yaml");
+        sandbox.write("known.yaml", known);
+        assert_holds(&command.exits(0), &[summary]);
+        assert_eq!(sandbox.read("b.started").len(), starts);
+    }
 }
 
 #[test]

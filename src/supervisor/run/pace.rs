@@ -40,7 +40,7 @@ impl Pace {
         }
         let makes = |it: &Program| it.makings().next().is_some() || it.uses_up(WORLD);
         let allocates = |it: &Program| {
-            it.registers() || it.buffers.iter().any(|it| it.memory != Memory::Device)
+            it.has_register_step() || it.buffers.iter().any(|it| it.memory != Memory::Device)
         };
         if needs_quiet(case) || case.program().is_none_or(makes) {
             self.end();

@@ -30,8 +30,7 @@ pub fn holds_on_any_rank(driver: &mut Driver, holds: impl Fn(&Rank) -> bool) -> 
 
 /// Returns once every rank of the case has come here.
 pub fn barrier(driver: &mut Driver) -> Result<(), Stop> {
-    let assignment = &driver.context.assignment;
-    if assignment.devices.len() == assignment.layout.ranks as usize {
+    if driver.context.has_all_ranks() {
         driver.meet()
     } else {
         holds_on_any_rank(driver, |_| false).map(drop)

@@ -137,10 +137,7 @@ pub fn watch_for_leaks(run: &mut Run, check: LeakCheck) -> Result<(), Stop> {
     if check == LeakCheck::Calls && has_plain_calls && program.has_graph() {
         return run.within_setup(|run| rounds.iter().try_for_each(|&round| watch(run, round)));
     }
-    let usual_world = run.new_world;
-    rounds.iter().try_for_each(|&round| watch(run, round))?;
-    run.new_world = usual_world;
-    Ok(())
+    rounds.iter().try_for_each(|&round| watch(run, round))
 }
 
 /// Gives what it has done, in words.
@@ -236,8 +233,10 @@ fn measure(driver: &mut Driver, mut read: impl FnMut(&Rank)) -> Result<(), Stop>
 
 /// Both ways to end it are tried, as either can hang or leak.
 fn run_on_new_world(run: &mut Run, end: CommEnd) -> Result<(), Stop> {
-    run.new_world = Some(end);
-    run.repeat_within_setup(run.script.program.repeats)
+    let usual = run.new_world.replace(end);
+    run.repeat_within_setup(run.script.program.repeats)?;
+    run.new_world = usual;
+    Ok(())
 }
 
 #[cfg(test)]

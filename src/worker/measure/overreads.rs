@@ -28,7 +28,7 @@ pub fn repeat_before_gaps(run: &mut Run) -> Result<(), Stop> {
 fn open_gaps(driver: &mut Driver, kinds: &[Memory]) -> Result<(), Stop> {
     let has_window = kinds.contains(&Memory::Window);
     // A window moves on all ranks or on none, and other processes cannot be asked.
-    let mut have_gaps = !has_window || driver.ranks.len() == driver.ranks[0].ranks() as usize;
+    let mut have_gaps = !has_window || driver.context.has_all_ranks();
     driver.each(|rank| {
         kinds.iter().try_for_each(|&it| rank.arenas.has_lasting_gap(it).map(|has| have_gaps &= has))
     })?;
