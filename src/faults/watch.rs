@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use super::layer::{CURRENT_DEVICE, Layer};
 use crate::model::{DeviceProperties, DeviceStatus, lock};
-use crate::native::runtime::{Address, Event, Graph, Result, Runtime, Space, Stream, Transfer};
+use crate::native::runtime::{
+    Address, Event, EventUse, Graph, Result, Runtime, Space, Stream, Transfer,
+};
 
 pub struct Watch(pub &'static Layer);
 
@@ -28,7 +30,7 @@ impl Runtime for Watch {
         allocation_at(address: Address) -> Result<Option<Range<Address>>>;
         create_stream() -> Result<Stream>;
         delay(stream: &Stream, duration: Duration) -> Result<()>;
-        create_event() -> Result<Event>;
+        create_event(usage: EventUse) -> Result<Event>;
         destroy_event(event: Event) -> Result<()>;
         record(event: &Event, stream: &Stream) -> Result<()>;
         follow(stream: &Stream, event: &Event) -> Result<()>;

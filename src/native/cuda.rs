@@ -16,11 +16,12 @@ use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 
 use super::polling::poll;
 use super::runtime::{
-    Address, Direction, Event, Graph, Result, Runtime, Space, Stream, Transfer, observed,
+    Address, Direction, Event, EventUse, Graph, Result, Runtime, Space, Stream, Transfer, observed,
 };
 use crate::model::{CallError, DeviceProperties, DeviceStatus, Origin, lock};
 
 const STREAM_NON_BLOCKING: u32 = 1;
+const EVENT_DISABLE_TIMING: u32 = 2;
 const ATTACH_GLOBAL: u32 = 1;
 const HOST_ALLOC_PORTABLE: u32 = 1;
 
@@ -287,9 +288,10 @@ impl Runtime for Cuda {
         poll(patience, || driver!(cuStreamQuery(stream.0 as _), is_ready))
     }
 
-    fn create_event(&self) -> Result<Event> {
+    fn create_event(&self, usage: EventUse) -> Result<Event> {
         let mut event = null_mut();
-        driver!(cuEventCreate(&mut event, 0))?;
+        let flags = if usage == EventUse::Timing { 0 } else { EVENT_DISABLE_TIMING };
+        driver!(cuEventCreate(&mut event, flags))?;
         Ok(Event(event as usize))
     }
 

@@ -5,7 +5,9 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::runtime::{Address, Direction, Event, Result, Runtime, Space, Stream, Transfer};
+use super::runtime::{
+    Address, Direction, Event, EventUse, Result, Runtime, Space, Stream, Transfer,
+};
 
 /// A stretch of an allocation, which cannot be freed while this is in use.
 #[derive(Clone, Copy, Debug)]
@@ -90,7 +92,12 @@ impl Staging {
         let memory = Allocation::new(&**runtime, Space::Pinned, bytes)?;
         // SAFETY: pinned memory is host memory, and nothing else knows of it yet.
         unsafe { (memory.address as *mut u8).write_bytes(0, bytes) };
-        Ok(Self { runtime: runtime.clone(), memory, copied: runtime.create_event()?, busy: false })
+        Ok(Self {
+            runtime: runtime.clone(),
+            memory,
+            copied: runtime.create_event(EventUse::Ordering)?,
+            busy: false,
+        })
     }
 
     pub fn capacity(&self) -> usize {

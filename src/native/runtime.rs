@@ -46,6 +46,13 @@ impl Stream {
 #[derive(Debug)]
 pub struct Event(pub(super) usize);
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EventUse {
+    Ordering,
+    /// Also [`Runtime::elapsed`]. The GPU must stamp each record, which takes as long as a small copy.
+    Timing,
+}
+
 /// A captured graph, ready to launch.
 #[derive(Debug)]
 pub struct Graph(pub(super) usize);
@@ -111,7 +118,7 @@ pub trait Runtime: Send + Sync {
     /// Whether the stream became idle within `patience`.
     fn wait_for_stream(&self, stream: &Stream, patience: Duration) -> Result<bool>;
 
-    fn create_event(&self) -> Result<Event>;
+    fn create_event(&self, usage: EventUse) -> Result<Event>;
     fn destroy_event(&self, event: Event) -> Result<()>;
     fn record(&self, event: &Event, stream: &Stream) -> Result<()>;
     /// Makes the stream wait for the event's latest record. An event recorded during a capture

@@ -18,7 +18,7 @@ use self::abi::{Pointer, PropertyBuffer, RawExecutable, RawGraph, RawStream, Sta
 use self::table::{Properties, Table};
 use super::polling::poll;
 use super::runtime::{
-    Address, Direction, Event, Graph, Result, Runtime, Space, Stream, Transfer, observed,
+    Address, Direction, Event, EventUse, Graph, Result, Runtime, Space, Stream, Transfer, observed,
 };
 use crate::model::{CallError, DeviceProperties, DeviceStatus, Origin};
 
@@ -177,7 +177,7 @@ impl Runtime for Hip {
         poll(patience, || is_ready(hip!(self.hipStreamQuery(stream.0 as _))))
     }
 
-    fn create_event(&self) -> Result<Event> {
+    fn create_event(&self, _: EventUse) -> Result<Event> {
         let mut event = null_mut();
         hip!(self.hipEventCreate(&mut event))?;
         Ok(Event(event as usize))

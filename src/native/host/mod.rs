@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 pub use self::fenced::Fenced;
 use self::stream::{HostStream, Point, RunningStream};
 use self::task::Task;
-use super::runtime::{Address, Event, Graph, Result, Runtime, Space, Stream, Transfer};
+use super::runtime::{Address, Event, EventUse, Graph, Result, Runtime, Space, Stream, Transfer};
 use crate::model::{CallError, DeviceProperties, DeviceStatus, Origin, lock};
 
 /// Linux grants memory that it does not have, so an allocation this large is checked first.
@@ -38,6 +38,7 @@ impl Refusal {
     const NO_MEMINFO: Self = Self::new(304, "cannot read /proc/meminfo");
     const NO_THREAD: Self = Self::new(304, "cannot start a thread");
     const BAD_HANDLE: Self = Self::new(400, "the handle is unknown or was destroyed");
+    const UNTIMED: Self = Self::new(400, "the event was not made for timing");
     const NOT_READY: Self = Self::new(600, "the event has not been reached");
     const CAPTURING: Self = Self::new(900, "the stream is being captured");
     const MERGE: Self = Self::new(902, "the stream and the event are in different captures");
@@ -86,7 +87,7 @@ impl<T> Handles<T> {
 #[derive(Default)]
 pub struct HostRuntime {
     streams: Handles<RunningStream>,
-    events: Handles<Option<Point>>,
+    events: Handles<(EventUse, Option<Point>)>,
     graphs: Handles<Arc<[Task]>>,
     allocations: Handles<Fenced>,
     /// Memory that was freed while a stream or a graph might still use it.
@@ -103,10 +104,13 @@ impl HostRuntime {
     }
 
     fn point(&self, call: &str, event: &Event) -> Result<Option<Point>> {
-        self.events.with(call, event.0, |point| point.clone())
+        self.events.with(call, event.0, |(_, point)| point.clone())
     }
 
     fn time_of(&self, event: &Event) -> Result<Instant> {
+        if self.events.with("elapsed", event.0, |(usage, _)| *usage != EventUse::Timing)? {
+            return Err(Refusal::UNTIMED.of("elapsed"));
+        }
         let time = match self.point("elapsed", event)? {
             Some(Point::Queued(mark)) => {
                 mark.reached_within(Duration::ZERO).ok_or(Refusal::NOT_READY)
@@ -221,8 +225,8 @@ impl Runtime for HostRuntime {
         }
     }
 
-    fn create_event(&self) -> Result<Event> {
-        Ok(Event(self.events.add(None)))
+    fn create_event(&self, usage: EventUse) -> Result<Event> {
+        Ok(Event(self.events.add((usage, None))))
     }
 
     fn destroy_event(&self, event: Event) -> Result<()> {
@@ -231,7 +235,7 @@ impl Runtime for HostRuntime {
 
     fn record(&self, event: &Event, stream: &Stream) -> Result<()> {
         let point = self.stream("record", stream)?.record();
-        self.events.with("record", event.0, |latest| *latest = Some(point))
+        self.events.with("record", event.0, |(_, latest)| *latest = Some(point))
     }
 
     fn follow(&self, stream: &Stream, event: &Event) -> Result<()> {

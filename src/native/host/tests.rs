@@ -45,7 +45,8 @@ fn hold(stream: &Stream) -> mpsc::Sender<()> {
 
 fn setup() -> (HostRuntime, [Stream; 2], Event) {
     let host = HostRuntime::new();
-    let (streams, event) = ([(); 2].map(|()| host.create_stream().unwrap()), host.create_event());
+    let (streams, event) =
+        ([(); 2].map(|()| host.create_stream().unwrap()), host.create_event(EventUse::Timing));
     (host, streams, event.unwrap())
 }
 
@@ -99,7 +100,7 @@ fn a_copy_runs_at_once_only_on_an_idle_stream() {
 fn events_order_streams_and_time_delays() {
     let (host, [ref first, ref second], ref end) = setup();
     let (log, said) = mpsc::channel();
-    let start = &host.create_event().unwrap();
+    let start = &host.create_event(EventUse::Timing).unwrap();
     assert!(host.wait_for_event(end, Duration::ZERO).unwrap());
     let gate = hold(first);
     host.record(start, first).unwrap();
@@ -113,6 +114,9 @@ fn events_order_streams_and_time_delays() {
     drop((gate, log));
     assert_eq!(said.iter().collect::<String>(), "ab");
     assert!(host.elapsed(start, end).unwrap() >= Duration::from_millis(10));
+    let untimed = &host.create_event(EventUse::Ordering).unwrap();
+    host.record(untimed, first).unwrap();
+    assert!(host.elapsed(start, untimed).unwrap_err().message.contains("not made for timing"));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use crate::model::{Action, Phase};
-use crate::native::runtime::Event;
+use crate::native::runtime::{Event, EventUse};
 use crate::wire::Pass;
 use crate::worker::halt::Stop;
 use crate::worker::interpret::{Run, issue};
@@ -32,7 +32,7 @@ fn launch_all(run: &mut Run) -> Result<(), Stop> {
     }));
     let (first_seat, mut events) = (driver.first_seat(), Vec::<Vec<Event>>::new());
     driver.each(|rank| {
-        let own = launches.iter().map(|_| rank.runtime().create_event());
+        let own = launches.iter().map(|_| rank.runtime().create_event(EventUse::Timing));
         events.push(own.collect::<Result<_, _>>()?);
         Ok(())
     })?;

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::pace::{self, GRAPH, PAGE};
 use crate::model::{Blocking, Checked, Phase, Stopwatch, StreamId};
-use crate::native::runtime::Event;
+use crate::native::runtime::{Event, EventUse};
 use crate::worker::halt::Stop;
 use crate::worker::interpret::{Run, barrier, launch_graph};
 
@@ -74,7 +74,8 @@ fn time_iterations(run: &mut Run, watch: Stopwatch, stride: Option<usize>) -> Re
     let events_per_lap = if watch.blocking == Blocking::Never { 1 } else { 2 };
     let mut track = Track { watch, stride, events: Vec::new(), events_per_lap };
     run.driver.each(|rank| {
-        let own = (0..most_launches(watch) * events_per_lap).map(|_| rank.runtime().create_event());
+        let own = (0..most_launches(watch) * events_per_lap)
+            .map(|_| rank.runtime().create_event(EventUse::Timing));
         track.events.push(own.collect::<Result<_, _>>()?);
         Ok(())
     })?;

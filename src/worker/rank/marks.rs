@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::native::runtime::{Event, Runtime, Stream};
+use crate::native::runtime::{Event, EventUse, Runtime, Stream};
 use crate::worker::halt::Halt;
 use crate::worker::presence;
 
@@ -28,7 +28,7 @@ impl Marks {
     ) -> Result<(), Halt> {
         let used = self.launches.len();
         if used == self.events.len() {
-            self.events.push(runtime.create_event()?);
+            self.events.push(runtime.create_event(EventUse::Ordering)?);
         }
         self.launches.push(launch);
         Ok(runtime.record(&self.events[used], stream)?)

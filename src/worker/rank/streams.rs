@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::model::StreamId;
-use crate::native::runtime::{Event, Graph, Runtime, Stream};
+use crate::native::runtime::{Event, EventUse, Graph, Runtime, Stream};
 use crate::worker::halt::Halt;
 
 pub struct Streams {
@@ -61,7 +61,10 @@ impl Streams {
     }
 
     pub fn make(&mut self, id: StreamId) -> Result<(), Halt> {
-        self.all.insert(id, (self.runtime.create_stream()?, self.runtime.create_event()?));
+        self.all.insert(
+            id,
+            (self.runtime.create_stream()?, self.runtime.create_event(EventUse::Ordering)?),
+        );
         Ok(())
     }
 
