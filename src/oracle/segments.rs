@@ -53,6 +53,7 @@ pub struct Segment {
 pub type Sheet = Arc<[Segment]>;
 
 /// One rank's arena at each point where the host writes or reads it. It holds in every repetition.
+#[derive(Clone)]
 pub struct Timeline {
     pub start: Sheet,
     pub end: Sheet,

@@ -10,6 +10,7 @@ mod measure;
 mod msccl;
 mod presence;
 mod probe;
+mod prompter;
 mod rank;
 mod sabotage;
 mod serve;

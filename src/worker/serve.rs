@@ -8,7 +8,8 @@ use super::api::{TestFunction, run_function};
 use super::channel::Channel;
 use super::context::{Backend, Context};
 use super::halt::{Halt, PATIENCE, Stop};
-use super::interpret::{self, Ids, Run};
+use super::interpret::{self, Expectations, Ids, Run};
+use super::prompter::{Cue, Prompter};
 use super::rank::Rank;
 use super::threads::{Company, Driver, Lockstep};
 use super::{log, measure, presence, sabotage, stack};
@@ -18,7 +19,8 @@ use crate::wire::{Assignment, Command, Pass, Reply};
 
 /// What the threads share in order to take commands.
 struct Server {
-    commands: Lockstep<Option<Arc<Command>>>,
+    commands: Lockstep<Option<Arc<Cue>>>,
+    prompter: Prompter,
     own_id: OnceLock<Option<UniqueId>>,
     functions: &'static [(String, TestFunction)],
 }
@@ -32,7 +34,12 @@ pub fn run(
     let context: &'static Context = Box::leak(Box::new(Context::new(backend, channel, assignment)));
     let (threads, seats) = (context.threads, context.assignment.devices.len());
     let company: &'static Company = Box::leak(Box::new(Company::new(threads)));
-    let server = &Server { commands: Lockstep::new(threads), own_id: OnceLock::new(), functions };
+    let server = &Server {
+        commands: Lockstep::new(threads),
+        prompter: Prompter::start(context),
+        own_id: OnceLock::new(),
+        functions,
+    };
     if let Some(helpers) = context.cores_to_spare() {
         crate::oracle::keep_helpers_awake(helpers);
     }
@@ -72,21 +79,21 @@ impl Server {
         driver.each(Rank::equip)?;
         interpret::connect(driver, WORLD, &id.map_or(Ids::None, Ids::One), None)?;
         interpret::confirm_msccl(driver)?;
-        let mut command = self.next_command(driver, || {
+        let mut cue = self.next_command(driver, || {
             log::end_case();
             Some(Reply::Ready)
         })?;
         loop {
-            let mut passes = match &*command {
+            let mut passes = match &cue.command {
                 Command::Run { case, goes_on } => {
-                    vec![self.run_case(&mut lanes[0], case, *goes_on)?]
+                    vec![self.run_case(&mut lanes[0], case, &cue.programs, *goes_on)?]
                 }
-                Command::RunAbreast(cases) => interpret::run_abreast(lanes, cases)?,
+                Command::RunAbreast(cases) => interpret::run_abreast(lanes, cases, &cue.programs)?,
                 Command::Finish => break,
                 other => return Err(unexpected(&lanes[0], other)),
             };
             lock(&context.pass).merge(passes.remove(0));
-            command = self.next_command(&lanes[0], || {
+            cue = self.next_command(&lanes[0], || {
                 passes.insert(0, close_case(context));
                 Some(Reply::Passed(passes))
             })?;
@@ -104,20 +111,24 @@ impl Server {
         Err(Stop::Cancelled)
     }
 
-    fn run_case(&self, driver: &mut Driver, case: &Case, goes_on: bool) -> Result<Pass, Stop> {
+    fn run_case(
+        &self,
+        driver: &mut Driver,
+        case: &Case,
+        programs: &[Expectations],
+        goes_on: bool,
+    ) -> Result<Pass, Stop> {
         sabotage::note_case(&case.id);
         presence::begin_case();
         match &case.work {
-            Work::Program(program) => {
-                let mut run = Run::new(driver, case, program)?;
+            Work::Program(_) => {
+                let mut run = Run::new(driver, &programs[0])?;
                 run.goes_on = goes_on;
                 measure::run_program(run)
             }
-            Work::Timed(program, watch) => {
-                measure::time_program(Run::new(driver, case, program)?, *watch)
-            }
-            Work::Laps(program) => {
-                let mut run = Run::new(driver, case, program)?;
+            Work::Timed(_, watch) => measure::time_program(Run::new(driver, &programs[0])?, *watch),
+            Work::Laps(_) => {
+                let mut run = Run::new(driver, &programs[0])?;
                 run.goes_on = goes_on;
                 measure::time_each_launch(run)
             }
@@ -149,7 +160,7 @@ impl Server {
             driver.meet()?;
             return Ok(*self.own_id.get().expect("rank 0 has come to the meeting"));
         }
-        match &*self.next_command(driver, || None)? {
+        match &self.next_command(driver, || None)?.command {
             Command::Id(bytes) if let Ok(bytes) = bytes[..].try_into() => Ok(Some(UniqueId(bytes))),
             other => Err(unexpected(driver, other)),
         }
@@ -160,14 +171,14 @@ impl Server {
         &self,
         driver: &Driver,
         reply: impl FnOnce() -> Option<Reply>,
-    ) -> Result<Arc<Command>, Stop> {
+    ) -> Result<Arc<Cue>, Stop> {
         let channel = &driver.context.channel;
         driver.enter(Phase::Idle);
-        let command = self.commands.meet(|| {
+        let cue = self.commands.meet(|| {
             reply().inspect(|reply| channel.send(reply));
-            channel.receive().filter(|_| !presence::is_cancelled()).map(Arc::new)
+            self.prompter.next().filter(|_| !presence::is_cancelled())
         });
-        command.ok().flatten().ok_or(Stop::Cancelled)
+        cue.ok().flatten().ok_or(Stop::Cancelled)
     }
 }
 

@@ -5,9 +5,10 @@
 use std::time::Instant;
 
 use super::agreement::share_id;
+use super::expectations::Expectations;
 use super::making::{Ids, connect};
 use super::run::Run;
-use crate::model::{Case, Phase, WORLD, Work, lock};
+use crate::model::{Case, Phase, WORLD, lock};
 use crate::wire::Pass;
 use crate::worker::halt::Stop;
 use crate::worker::rank::Rank;
@@ -29,14 +30,18 @@ fn open_lanes(lanes: &mut Vec<Driver>, wanted: usize) -> Result<(), Stop> {
     Ok(())
 }
 
-pub fn run_abreast(lanes: &mut Vec<Driver>, cases: &[Case]) -> Result<Vec<Pass>, Stop> {
+pub fn run_abreast(
+    lanes: &mut Vec<Driver>,
+    cases: &[Case],
+    programs: &[Expectations],
+) -> Result<Vec<Pass>, Stop> {
     presence::begin_case();
     let start = Instant::now();
     open_lanes(lanes, cases.len())?;
     let (opening, mut runs) = (start.elapsed(), Vec::new());
-    for (driver, case) in lanes.iter_mut().zip(cases) {
-        let Work::Program(program) = &case.work else { unreachable!("only programs run abreast") };
-        runs.push(Run::new(driver, case, program)?);
+    assert_eq!(programs.len(), cases.len(), "only programs run abreast");
+    for (driver, expectations) in lanes.iter_mut().zip(programs) {
+        runs.push(Run::new(driver, expectations)?);
     }
     runs[0].pass.timing.startup += opening;
     let repeats = Vec::from_iter(runs.iter().map(|run| run.script.program.repeats));

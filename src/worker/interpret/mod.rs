@@ -4,6 +4,7 @@
 mod abreast;
 mod agreement;
 mod checks;
+mod expectations;
 mod launch;
 mod making;
 mod memory;
@@ -16,6 +17,7 @@ mod steps;
 pub use abreast::run_abreast;
 pub use agreement::{barrier, holds_on_any_rank};
 pub use checks::run_check;
+pub use expectations::Expectations;
 pub use launch::{issue, launch_graph};
 pub use making::{Ids, can_connect_all_at_once, connect};
 pub use memory::{deregister_windows, ensure_arena};

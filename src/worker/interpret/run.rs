@@ -1,18 +1,17 @@
 //! One program under way on one thread: its set-up, and its repetitions with their fills and checks.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::expectations::{Expectations, Expected};
 use super::making::can_connect_all_at_once;
 use super::memory::{deregister_windows, ensure_arena, register_for_calls};
 use super::script::Script;
 use super::steps::{Activity, Cursor, Walker};
 use crate::model::{
-    Action, CallError, Case, CommEnd, Digest, Making, Origin, Phase, Program, Symptom, WORLD,
-    derive_key, status,
+    Action, CallError, CommEnd, Digest, Making, Origin, Phase, Symptom, WORLD, derive_key, status,
 };
-use crate::oracle::{Data, Findings, Image, Scene, Timeline};
-use crate::program::{Arena, Flow};
+use crate::oracle::{Data, Findings, Image};
+use crate::program::Arena;
 use crate::wire::Pass;
 use crate::worker::halt::{Halt, Stop};
 use crate::worker::presence;
@@ -30,23 +29,16 @@ pub struct Run<'a> {
     is_set_up: bool,
     cursor: Cursor,
     /// For each of the thread's ranks, with the data of the repetition in hand.
-    expected: Vec<(Timeline, Arc<Data>)>,
+    expected: Vec<Expected>,
 }
 
 impl<'a> Run<'a> {
-    pub fn new(driver: &'a mut Driver, case: &Case, program: &Arc<Program>) -> Result<Self, Stop> {
-        let assignment = &driver.context.assignment;
-        let scene = Scene { key: case.key(assignment.seed), repetition: 0, fp8: assignment.fp8 };
-        let expect = |rank: &Rank| {
-            let flow = Flow::of_rank(program, rank.ranks(), rank.index, scene.key);
-            let flow =
-                flow.map_err(|flaw| driver.blame_all(Halt::Failed(Symptom::Harness(flaw.reason))))?;
-            Ok((
-                Timeline::new(program, &flow, rank.index),
-                Arc::new(Data::new(program.clone(), flow.into(), scene)),
-            ))
-        };
-        let expected: Vec<_> = driver.ranks.iter().map(expect).collect::<Result<_, Stop>>()?;
+    pub fn new(driver: &'a mut Driver, expectations: &Expectations) -> Result<Self, Stop> {
+        let Expectations { ref program, scene, .. } = *expectations;
+        let expected = driver.ranks.iter().map(|rank| expectations.of_seat(rank.seat).clone());
+        let expected = expected.collect::<Result<Vec<_>, _>>();
+        let expected =
+            expected.map_err(|flaw| driver.blame_all(Halt::Failed(Symptom::Harness(flaw))))?;
         let script = Script { program: program.clone(), flow: expected[0].1.flow.clone(), scene };
         let (pass, cursor, new_world) = (
             Pass::default(),
