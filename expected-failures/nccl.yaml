@@ -126,3 +126,11 @@
   before: 2.32.4
   kind: leak
   may_pass: true
+
+- cases: "Stalled.Abort/single/*"
+  reason: an abort frees a rank's buffers while a peer's kernel in the same process can still write to them
+  library: nccl
+  from: 2.32.3
+  before: 2.32.4
+  kind: runtime error 700
+  may_pass: true

@@ -127,3 +127,9 @@
   with: [a lost call, a shrink]
   reason: RCCL's shrink with an abort hangs while a call is in flight
   kind: hung in phase allocate
+
+- <<: *anywhere
+  cases: [Stalled.Abort, "Forced.Abort/threads/*"]
+  reason: an abort frees a rank's buffers while a peer's kernel in the same process can still write to them
+  kind: killed by signal 11 (SIGSEGV)
+  phase: destroy

@@ -69,6 +69,22 @@ tests:
     memory: [registered, window]
 
 ---
+suite: Stalled
+tests:
+  # The last rank's kernel is still queued when all ranks abort, for longer than a proxy thread naps.
+  - name: Abort
+    layouts: [single/r2]
+    counts: 64
+    repeats: 1
+    buffers: [a, b, lost]
+    steps:
+      - fill: a
+      - all_reduce: {from: a, to: b}
+      - sleep: {time: 700ms, ranks: last}
+      - all_reduce: {from: a, to: lost, ranks: last, lost: true}
+      - abort: world
+
+---
 # Libraries implement every algorithm only for all_reduce, and refuse a call that has none left.
 suite: Tuning
 defaults:

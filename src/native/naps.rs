@@ -6,35 +6,54 @@
 //! the same code, in an order that it can meet anywhere.
 
 use std::ffi::c_int;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+use rustix::event::{EventfdFlags, eventfd};
 
 use super::mapping::Mapping;
 
 const NAP_MS: c_int = 500;
-const BETWEEN_LOOKS_MS: c_int = 20;
+/// The threads of other communicators go on napping meanwhile, and must not spin.
+const SHORT_NAP_MS: c_int = 1;
+/// A proxy frees its buffers as it stops, and a kernel takes some milliseconds to see an abort. With
+/// shorter naps, a race that users hardly ever meet would decide cases at random.
+const NAP_BESIDE_KERNELS_MS: c_int = 50;
 
-/// How many threads are waiting for a communicator to end.
-static WAITING: AtomicUsize = AtomicUsize::new(0);
+/// Counts the threads that wait for a communicator to end, so it can be read while there are any.
+static BELL: OnceLock<OwnedFd> = OnceLock::new();
+/// How many of those communicators have kernels that still run.
+static WITH_KERNELS: AtomicUsize = AtomicUsize::new(0);
 
 /// Lets [`cut_short`] act on this library. Its other waits, and those of other libraries, stay as
 /// they are.
-pub fn watch(library: &Mapping) {
+pub fn watch(library: &Mapping) -> io::Result<()> {
+    let bell =
+        eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK | EventfdFlags::SEMAPHORE)?;
+    BELL.get_or_init(|| bell);
     // SAFETY: `nap` has the signature of `poll`, and does what it does.
-    unsafe { library.redirect(libc::poll as *const () as usize, nap as *const () as usize) }
+    unsafe { library.redirect(libc::poll as *const () as usize, nap as *const () as usize) };
+    Ok(())
 }
 
 /// Naps are cut short until this is dropped.
 #[must_use]
-pub struct Ending(());
+pub struct Ending {
+    has_kernels: bool,
+}
 
-pub fn cut_short() -> Ending {
-    WAITING.fetch_add(1, Relaxed);
-    Ending(())
+pub fn cut_short(has_kernels: bool) -> Ending {
+    WITH_KERNELS.fetch_add(has_kernels.into(), SeqCst);
+    BELL.get().inspect(|bell| _ = rustix::io::write(bell, &1u64.to_ne_bytes()));
+    Ending { has_kernels }
 }
 
 impl Drop for Ending {
     fn drop(&mut self) {
-        WAITING.fetch_sub(1, Relaxed);
+        BELL.get().inspect(|bell| _ = rustix::io::read(bell, &mut [0; size_of::<u64>()]));
+        WITH_KERNELS.fetch_sub(self.has_kernels.into(), SeqCst);
     }
 }
 
@@ -43,9 +62,18 @@ impl Drop for Ending {
 unsafe extern "C" fn nap(files: *mut libc::pollfd, count: libc::nfds_t, timeout: c_int) -> c_int {
     // SAFETY: the caller's promise.
     let poll = |timeout| unsafe { libc::poll(files, count, timeout) };
-    if timeout != NAP_MS {
-        return poll(timeout);
+    let Some(bell) = BELL.get().filter(|_| timeout == NAP_MS) else { return poll(timeout) };
+    // SAFETY: as above, `files` has so many entries.
+    let own = (0..count as usize).map(|index| unsafe { *files.add(index) });
+    let bell = libc::pollfd { fd: bell.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+    let mut all = Vec::from_iter([bell].into_iter().chain(own));
+    // SAFETY: the length is the vector's own.
+    if unsafe { libc::poll(all.as_mut_ptr(), all.len() as _, NAP_MS) } < 0 {
+        return -1;
     }
-    let mut looks = (0..NAP_MS / BETWEEN_LOOKS_MS).map(|_| poll(BETWEEN_LOOKS_MS));
-    looks.find(|&ready| ready != 0 || WAITING.load(Relaxed) > 0).unwrap_or(0)
+    poll(match (all[0].revents, WITH_KERNELS.load(SeqCst)) {
+        (0, _) => 0,
+        (_, 0) => SHORT_NAP_MS,
+        _ => NAP_BESIDE_KERNELS_MS,
+    })
 }

@@ -84,7 +84,7 @@ fn load(setup: &Setup, equipment: &Equipment) -> Result<Backend, String> {
     if let Some(mapping) = loaded.mapping
         && assignment.is_some_and(|own| own.cuts_naps_short)
     {
-        naps::watch(mapping);
+        naps::watch(mapping).map_err(|error| format!("cannot make an eventfd: {error}"))?;
     }
     let (table, runtime) = match &setup.plant {
         Some(name) => faults::wrap(loaded.table, loaded.runtime, faults::to_plant(name)?),

@@ -177,7 +177,8 @@ pub fn change(driver: &mut Driver, comm: usize, change: CommChange) -> Result<()
     };
     let standing = if change == CommChange::Resume { Standing::Working } else { Standing::Halted };
     if change == CommChange::Revoke {
-        let _ending = naps::cut_short();
+        let _ending =
+            naps::cut_short(driver.ranks.iter_mut().any(|rank| rank.comms.is_broken(comm)));
         driver.side_by_side(|rank| call(rank).and_then(|progress| rank.settle(progress)))?;
     } else {
         driver.grouped(false, call)?;

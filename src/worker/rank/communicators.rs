@@ -79,6 +79,10 @@ impl Communicators {
         self.held(comm).into_iter().for_each(|held| held.standing = standing);
     }
 
+    pub fn is_broken(&mut self, comm: usize) -> bool {
+        self.held(comm).is_some_and(|held| held.standing == Standing::Broken)
+    }
+
     /// 0 if there is none.
     pub fn handle(&self, comm: usize, what: Registered) -> usize {
         let mut all = self.slots[self.bound[comm]].iter().flat_map(|held| &held.registrations);
@@ -175,7 +179,7 @@ impl Communicators {
 
     pub fn abort_all(&mut self) -> Result<(), Halt> {
         let made = self.slots.drain(..).rev().flatten().filter(|held| !held.comm.is_null());
-        let _ending = naps::cut_short();
+        let _ending = naps::cut_short(true);
         Ok(made.into_iter().try_for_each(|held| self.library.abort(held.comm))?)
     }
 }
@@ -205,7 +209,7 @@ impl Held {
     }
 
     fn end(mut self, library: &Library, end: CommEnd) -> Result<(), Halt> {
-        let _ending = naps::cut_short();
+        let _ending = naps::cut_short(self.standing == Standing::Broken);
         // A peer may have gone, and deregistering a window needs them all.
         if self.standing == Standing::Working {
             self.deregister(library, |_| true)?;
