@@ -16,6 +16,8 @@ use rustix::event::{EventfdFlags, eventfd};
 use super::mapping::Mapping;
 
 const NAP_MS: c_int = 500;
+/// A proxy has about one for each rank.
+const MOST_FILES: usize = 1024;
 /// The threads of other communicators go on napping meanwhile, and must not spin.
 const SHORT_NAP_MS: c_int = 1;
 /// A proxy frees its buffers as it stops, and a kernel takes some milliseconds to see an abort. With
@@ -62,13 +64,17 @@ impl Drop for Ending {
 unsafe extern "C" fn nap(files: *mut libc::pollfd, count: libc::nfds_t, timeout: c_int) -> c_int {
     // SAFETY: the caller's promise.
     let poll = |timeout| unsafe { libc::poll(files, count, timeout) };
-    let Some(bell) = BELL.get().filter(|_| timeout == NAP_MS) else { return poll(timeout) };
-    // SAFETY: as above, `files` has so many entries.
-    let own = (0..count as usize).map(|index| unsafe { *files.add(index) });
-    let bell = libc::pollfd { fd: bell.as_raw_fd(), events: libc::POLLIN, revents: 0 };
-    let mut all = Vec::from_iter([bell].into_iter().chain(own));
-    // SAFETY: the length is the vector's own.
-    if unsafe { libc::poll(all.as_mut_ptr(), all.len() as _, NAP_MS) } < 0 {
+    let is_nap = timeout == NAP_MS && (count as usize) < MOST_FILES;
+    let Some(bell) = BELL.get().filter(|_| is_nap) else { return poll(timeout) };
+    // Not on the heap, which leak checks measure and a cancelled thread could not give back.
+    let mut all =
+        [libc::pollfd { fd: bell.as_raw_fd(), events: libc::POLLIN, revents: 0 }; MOST_FILES];
+    // SAFETY: `files` has so many entries, for which there is room behind the bell.
+    let woken = unsafe {
+        all.as_mut_ptr().add(1).copy_from(files, count as usize);
+        libc::poll(all.as_mut_ptr(), count + 1, NAP_MS)
+    };
+    if woken < 0 {
         return -1;
     }
     poll(match (all[0].revents, WITH_KERNELS.load(SeqCst)) {

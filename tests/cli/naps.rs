@@ -52,9 +52,14 @@ fn naps_are_cut_short_only_while_a_communicator_ends() {
     }
 }
 
-/// The abort fails if its nap is over too soon, or if a nap misses or misreports a readable pipe.
+/// The abort fails if its nap is over too soon, or if a nap is unlike `poll` in reporting a readable
+/// pipe or in letting its thread be cancelled.
 const ABORT: &str = r#"
+#include <pthread.h>
+static void *proxy(void *unused) { for (;;) poll(NULL, 0, 500); }
 int ncclCommAbort(void *comm) {
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, proxy, NULL) || pthread_cancel(thread) || pthread_join(thread, NULL)) return 3;
     int ends[2];
     if (pipe(ends) || write(ends[1], "", 1) != 1) return 3;
     struct pollfd files[] = {{ends[1], POLLIN, -1}, {ends[0], POLLIN, 0}};
