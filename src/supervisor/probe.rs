@@ -8,7 +8,7 @@ use sha2::{Digest, Sha256};
 
 use super::placement::users_variable;
 use super::pool::deadlines::Deadlines;
-use super::pool::{Pool, PoolError, WorkerSpec};
+use super::pool::{Pool, PoolError, WorkerSpec, limits};
 use super::settings::Settings;
 use super::switches::TO_START;
 use crate::model::{
@@ -59,7 +59,7 @@ pub fn probe(settings: &Settings, depth: Depth) -> Result<Target, String> {
             Err(PoolError::Interrupted) => return Err("interrupted".to_owned()),
             Err(PoolError::Failed(failure)) => failure,
         };
-        super::pool::limits::check(&failure)?;
+        limits::check(&failure)?;
         let (phase, problem) = (failure.ranks[0].phase, describe(&failure, usize::MAX));
         let Some(target) = probe.target.as_mut().filter(|_| phase != Phase::Load) else {
             return Err(format!("cannot load the library: {problem}"));
@@ -206,6 +206,9 @@ impl Probe<'_> {
                         devices,
                         tasks,
                     });
+                }
+                (Reply::Device(device), _) if let Err(reason) = limits::check_device(&device) => {
+                    return Ok(Err(reason));
                 }
                 (Reply::Device(device), Some(target)) => {
                     target.devices.truncate(device.index as usize);

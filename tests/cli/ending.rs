@@ -85,3 +85,28 @@ fn a_daemon_of_the_library_ends_with_the_run() {
     sandbox.case(ONE_SUM, "--library ./l.so").exits(0);
     wait_until("all are gone", || sandbox.processes().is_empty());
 }
+
+#[test]
+fn a_worker_that_runs_out_of_threads_is_no_failure_of_the_library() {
+    const RATION: &str = r#"
+#include <errno.h>
+int pthread_create(void *thread, const void *attributes, void *work, void *argument) {
+    static _Atomic int made;
+    if (getenv("CCLCHECK_WORKER") && ++made > atoi(getenv("THREADS"))) return EAGAIN;
+    return ((__typeof__(pthread_create) *)dlsym(RTLD_NEXT, __func__))(thread, attributes, work, argument);
+}"#;
+    let sandbox = Sandbox::new();
+    sandbox.library("ration.so", RATION, &[]);
+    let is_enough = |threads: &u32| {
+        let mut run =
+            sandbox.case("collective: all_reduce, counts: 7, ranks: 2, modes: threads", "");
+        run.env("LD_PRELOAD", sandbox.path("ration.so")).env("THREADS", threads.to_string());
+        let output = run.output().unwrap();
+        if !output.status.success() {
+            assert_eq!(output.status.code(), Some(3), "{}", text_of(&output));
+            assert_holds(&text_of(&output), &["this machine cannot go on"]);
+        }
+        output.status.success()
+    };
+    assert!((0..20).find(is_enough).is_some_and(|threads| threads > 4));
+}

@@ -198,7 +198,10 @@ impl Runtime for HostRuntime {
     }
 
     fn create_stream(&self) -> Result<Stream> {
-        let running = RunningStream::start().map_err(|_| Refusal::NO_THREAD.of("create_stream"))?;
+        let running = RunningStream::start().map_err(|cause| {
+            let error = Refusal::NO_THREAD.of("create_stream");
+            CallError { message: format!("{}: {cause}", error.message), ..error }
+        })?;
         let handle = running.stream.handle();
         lock(&self.streams.0).insert(handle, running);
         Ok(Stream(handle))

@@ -2,7 +2,7 @@
 
 use signal_hook::consts::{SIGKILL, SIGXCPU, SIGXFSZ};
 
-use crate::model::{CallError, Failure, Origin, Phase, RankReport, Symptom};
+use crate::model::{CallError, Device, Failure, Origin, Phase, RankReport, Symptom};
 use crate::wire::NO_THREAD;
 
 pub const NO_WORKER: &str = "cannot start a worker";
@@ -43,14 +43,12 @@ pub fn shortage(failure: &Failure) -> Option<String> {
 
 /// Why the run cannot go on, if that is what happened.
 pub fn check(failure: &Failure) -> Result<(), String> {
-    let tells = |text: &str| IN_ERRORS.iter().any(|words| text.contains(words));
     let is_limit = |(report, symptom): &(&RankReport, &Symptom)| match symptom {
         Symptom::Harness(message) => tells(message) || message.contains(TRY_AGAIN),
         Symptom::CallFailed(CallError { origin, message, .. }) => {
             let is_ours = *origin == Origin::Runtime;
-            let is_of_thread = is_ours || message.to_lowercase().contains("thread");
             tells(message)
-                || (is_of_thread && message.contains(TRY_AGAIN))
+                || (is_ours && message.contains(TRY_AGAIN))
                 || (is_ours && report.phase == Phase::Allocate && message.contains("out of memory"))
         }
         Symptom::Crashed { signal } => [SIGXFSZ, SIGXCPU].contains(signal),
@@ -61,7 +59,21 @@ pub fn check(failure: &Failure) -> Result<(), String> {
     let mut lines = failure.logs.iter().flat_map(|log| log.tail.lines());
     let logged = lines.find(|line| line.contains(NO_THREAD) || line.contains(NO_DESCRIPTOR));
     match cause.or(logged.map(str::to_owned)).filter(|_| !has_wrong_data) {
-        Some(cause) => Err(format!("this machine cannot go on (see `ulimit -a`): {cause}")),
+        Some(cause) => Err(cannot_go_on(&cause)),
         None => Ok(()),
     }
+}
+
+/// The same, for a device that the probe could not use.
+pub fn check_device(device: &Device) -> Result<(), String> {
+    device.problem.as_deref().filter(|it| tells(it)).map_or(Ok(()), |it| Err(cannot_go_on(it)))
+}
+
+fn tells(error: &str) -> bool {
+    IN_ERRORS.iter().any(|words| error.contains(words))
+        || (error.to_lowercase().contains("thread") && error.contains(TRY_AGAIN))
+}
+
+fn cannot_go_on(cause: &str) -> String {
+    format!("this machine cannot go on (see `ulimit -a`): {cause}")
 }
