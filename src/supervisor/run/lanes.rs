@@ -16,7 +16,7 @@ const CASES_BEFORE_LANES: usize = 64;
 /// A larger case keeps the GPU busy by itself, and each lane would keep as much memory.
 const MOST_BYTES_IN_A_LANE: u64 = 64 << 20;
 /// Of each other kind than plain device memory.
-const MOST_BYTES_OF_A_KIND: u64 = 4 << 20;
+const MOST_BYTES_OF_A_KIND: u64 = 8 << 20;
 
 /// Of one layout.
 pub struct Lanes {
