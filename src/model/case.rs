@@ -211,6 +211,10 @@ impl Case {
     }
 
     pub fn program(&self) -> Option<&Program> {
+        self.shared_program().map(Arc::as_ref)
+    }
+
+    pub fn shared_program(&self) -> Option<&Arc<Program>> {
         match &self.work {
             Work::Program(program) | Work::Timed(program, _) | Work::Laps(program) => Some(program),
             _ => None,

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use super::*;
 use crate::model::*;
-use crate::program::{Arena, Split, Teams, validate};
+use crate::program::{Arena, Split, validate};
 use crate::suite::{load, parse};
 
 fn cases(suite: &str, selection: &Selection, gpus: Option<u32>) -> Vec<Case> {
@@ -243,7 +243,7 @@ fn communicators_are_watched_for_leaks_after_every_kind_of_use() {
 fn the_default_suite_stays_within_its_budget() {
     let host = cases("default", &Selection::default(), None);
     let bytes = |(layout, program): (&Layout, &Program)| {
-        let slots = Arena::new(program, &Teams::new(program, layout.ranks)).slots;
+        let slots = Arena::at_ranks(program, layout.ranks).slots;
         let used = sound_calls(program).flat_map(Call::views).map(|view| &slots[view.buffer]);
         used.map(|slot| slot.elements * slot.width).sum::<u64>()
             * u64::from(layout.ranks * program.repeats)

@@ -75,11 +75,12 @@ impl Arena {
         }
     }
 
-    /// What one rank needs.
-    pub fn bytes_for(program: &Program, ranks: u32) -> u64 {
-        Self::new(program, &Teams::new(program, ranks)).bytes()
+    /// For a caller that has no other use for the teams.
+    pub fn at_ranks(program: &Program, ranks: u32) -> Self {
+        Self::new(program, &Teams::new(program, ranks))
     }
 
+    /// What one rank needs.
     pub fn bytes(&self) -> u64 {
         self.regions.last().map_or(0, |(_, bytes)| bytes.end)
     }

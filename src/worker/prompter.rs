@@ -22,12 +22,7 @@ pub struct Cue {
 
 impl Cue {
     fn new(command: Command, assignment: &Assignment) -> Self {
-        let programs = cases_of(&command).iter().filter_map(|case| match &case.work {
-            Work::Program(program) | Work::Timed(program, _) | Work::Laps(program) => {
-                Some(Expectations::new(case, program, assignment))
-            }
-            _ => None,
-        });
+        let programs = cases_of(&command).iter().filter_map(|it| Expectations::of(it, assignment));
         Self { programs: programs.collect(), command }
     }
 

@@ -98,8 +98,7 @@ int pthread_create(void *thread, const void *attributes, void *work, void *argum
     let sandbox = Sandbox::new();
     sandbox.library("ration.so", RATION, &[]);
     let is_enough = |threads: &u32| {
-        let mut run =
-            sandbox.case("collective: all_reduce, counts: 7, ranks: 2, modes: threads", "");
+        let mut run = sandbox.case(&format!("{ONE_SUM}, counts: 7"), "");
         run.env("LD_PRELOAD", sandbox.path("ration.so")).env("THREADS", threads.to_string());
         let output = run.output().unwrap();
         if !output.status.success() {

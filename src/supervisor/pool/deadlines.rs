@@ -90,9 +90,9 @@ impl Deadlines {
     /// The times of cases that run abreast add up.
     pub fn for_case(self, case: &Case, may_connect: bool) -> Self {
         let ranks = case.layout.ranks;
-        let bytes = case
-            .program()
-            .map_or(0, |program| Arena::bytes_for(program, ranks).max(program.bytes_counted()));
+        let bytes = case.program().map_or(0, |program| {
+            Arena::at_ranks(program, ranks).bytes().max(program.bytes_counted())
+        });
         let seconds = bytes as f64 * f64::from(ranks) / SLOWEST_BYTES_PER_SECOND;
         let queued = case.stopwatch().map_or(0, |watch| watch.calls_in_one_wait()) as f64;
         let launches = queued.max(case.program().map_or(0, Program::launches) as f64);

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use crate::model::{Action, Case, Failure, Manner, Memory, Program, StreamId, Work, counted};
-use crate::program::{Arena, Teams};
+use crate::program::Arena;
 use crate::wire::Pass;
 
 pub const USUAL_LANES: usize = 8;
@@ -99,7 +99,7 @@ fn can_run_abreast(case: &Case) -> bool {
                 .all(|call| !(call.must_fail() || call.is_lost || call.is_one_sided()))
             && !program.has_buffer_at_end()
             && program.streams_in(0..program.steps.len()).iter().all(|&it| it != StreamId::Null)
-            && Arena::new(program, &Teams::new(program, case.layout.ranks)).regions.iter().all(fits)
+            && Arena::at_ranks(program, case.layout.ranks).regions.iter().all(fits)
     };
     matches!(&case.work, Work::Program(program) if can(program))
 }

@@ -6,7 +6,7 @@ use std::num::NonZero;
 use rustix::process::{Resource, getrlimit};
 
 use crate::model::{Case, Device, Memory, Mode, RuntimeKind, Work, map_of};
-use crate::program::{Arena, Teams};
+use crate::program::Arena;
 use crate::supervisor::placement::{MOST_SHARING_BLOCKS, Placement};
 
 /// Generous guesses at what is taken besides the buffers: by a context, and by communicators.
@@ -71,8 +71,7 @@ impl Footprint {
         // A test function allocates and measures what it likes.
         self.must_be_alone |= case.work == Work::Function;
         let Some(program) = case.program() else { return };
-        for (memory, region) in Arena::new(program, &Teams::new(program, case.layout.ranks)).regions
-        {
+        for (memory, region) in Arena::at_ranks(program, case.layout.ranks).regions {
             let (bytes, held) = (region.end - region.start, self.arenas.entry(memory).or_default());
             *held = bytes.saturating_add(bytes.min(ARENA_STEP)).max(*held);
         }

@@ -199,7 +199,7 @@ fn fits(
     placement: &Placement,
     room: fn(&Device) -> u64,
 ) -> Verdict {
-    let each = Arena::bytes_for(program, ranks);
+    let each = Arena::at_ranks(program, ranks).bytes();
     placement.crowds.iter().try_for_each(|(device, ranks)| {
         let needed = each.saturating_mul(u64::from(*ranks));
         need(needed as f64 <= room(device) as f64 * USABLE_SHARE_OF_FREE_MEMORY, || {

@@ -19,14 +19,15 @@ pub struct Expectations {
 }
 
 impl Expectations {
-    pub fn new(case: &Case, program: &Arc<Program>, assignment: &Assignment) -> Self {
-        Self {
-            program: program.clone(),
+    /// `None` for a case that has no program.
+    pub fn of(case: &Case, assignment: &Assignment) -> Option<Self> {
+        Some(Self {
+            program: case.shared_program()?.clone(),
             scene: Scene { key: case.key(assignment.seed), repetition: 0, fp8: assignment.fp8 },
             first_rank: assignment.first_rank,
             ranks: assignment.layout.ranks,
             by_seat: vec![OnceLock::new(); assignment.devices.len()],
-        }
+        })
     }
 
     /// The error is a flaw of the program.
